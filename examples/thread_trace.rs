@@ -1,0 +1,3 @@
+//! Prints the summary of a thread trace.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The HSA runtime as a profiler sees it.

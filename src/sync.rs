@@ -1,0 +1,76 @@
+//! Locks that survive a panic elsewhere and a `fork`.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Changes in the child of every `fork`, once [`crate::sys::watch_forks`] has been called.
+#[inline]
+pub(crate) fn fork_generation() -> u32 {
+    FORKS.load(Ordering::Relaxed)
+}
+
+pub(crate) fn count_fork() {
+    FORKS.fetch_add(1, Ordering::Relaxed);
+}
+
+/// Locks, whether or not an earlier holder panicked.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A mutex that a forked child can always take.
+///
+/// If another thread held it at the `fork`, nobody will unlock it and its value may be half
+/// written, so the child starts over with a default value.
+#[derive(Default)]
+pub(crate) struct ForkSafeMutex<T> {
+    mutex: Mutex<T>,
+    usable_in: AtomicU32,
+    replacement: OnceLock<Box<ForkSafeMutex<T>>>,
+}
+
+impl<T: Default> ForkSafeMutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self {
+            mutex: Mutex::new(value),
+            usable_in: AtomicU32::new(0),
+            replacement: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        if self.usable_in.load(Ordering::Acquire) == fork_generation() {
+            lock(&self.mutex)
+        } else {
+            self.lock_after_fork()
+        }
+    }
+
+    #[cold]
+    fn lock_after_fork(&self) -> MutexGuard<'_, T> {
+        // A live thread that won the race to get here needs a moment to say so.
+        for _ in 0..100 {
+            if let Some(replacement) = self.replacement.get() {
+                return replacement.lock();
+            }
+            if self.usable_in.load(Ordering::Acquire) == fork_generation() {
+                return lock(&self.mutex);
+            }
+            let guard = match self.mutex.try_lock() {
+                Ok(guard) => guard,
+                Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+                Err(TryLockError::WouldBlock) => {
+                    std::thread::sleep(std::time::Duration::from_micros(100));
+                    continue;
+                }
+            };
+            self.usable_in.store(fork_generation(), Ordering::Release);
+            return guard;
+        }
+        self.replacement.get_or_init(Box::default).lock()
+    }
+}

@@ -1,0 +1,1 @@
+//! The thread-trace decoder and comgr.

@@ -1,0 +1,87 @@
+//! Tells which profiler started this process, from the traces that it leaves.
+
+use once_cell::sync::Lazy;
+
+use super::{find, has_global_symbol};
+use crate::{env, status};
+
+/// A profiler that the process runs under.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tool {
+    Rocprofv3,
+    /// Any other client of rocprofiler-sdk.
+    Sdk,
+    /// `rocprof` or `rocprofv2`, which hear only `libroctx64`.
+    Legacy,
+}
+
+/// What was there before this crate loaded anything.
+#[derive(Debug, Default)]
+pub(crate) struct Signs {
+    pub(crate) tool: Option<Tool>,
+    pub(crate) roctx_was_loaded: bool,
+    /// The tool records ranges and marks, as far as can be told.
+    pub(crate) traces_markers: bool,
+    pub(crate) kernel_rename: bool,
+    pub(crate) selected_regions: bool,
+    pub(crate) collection_period: bool,
+}
+
+/// Call it before loading any of AMD's libraries, which leave traces of their own.
+pub(crate) fn signs() -> &'static Signs {
+    static SIGNS: Lazy<Signs> = Lazy::new(|| if env::is_off() { Signs::default() } else { read() });
+    &SIGNS
+}
+
+fn read() -> Signs {
+    super::watch_forks();
+    let is_on = |name: &str| env::text(name).and_then(|v| env::parse_switch(&v)) == Some(true);
+    let names = |name: &str, part: &str| env::text(name).is_some_and(|v| v.contains(part));
+
+    let v3_markers = is_on("ROCPROF_MARKER_API_TRACE");
+    let kernel_rename = is_on("ROCPROF_KERNEL_RENAME");
+    let selected_regions = is_on("ROCPROF_SELECTED_REGIONS");
+    let legacy_markers = names("ROCTRACER_DOMAIN", "roctx") || is_on("ROCPROFILER_ROCTX_TRACE");
+    let legacy_tool = ["libroctracer_tool.so", "librocprof-tool.so", "librocprofiler_tool.so"];
+
+    let (tool, traces_markers) = if v3_markers
+        || kernel_rename
+        || selected_regions
+        || is_on("ROCPROF_KERNEL_TRACE")
+        || names("ROCP_TOOL_LIBRARIES", "librocprofiler-sdk-tool")
+    {
+        (Some(Tool::Rocprofv3), v3_markers)
+    } else if env::text("ROCP_TOOL_LIBRARIES").is_some()
+        || has_global_symbol(c"rocprofiler_configure")
+    {
+        (Some(Tool::Sdk), true)
+    } else if legacy_markers
+        || env::text("ROCTRACER_DOMAIN").is_some()
+        || legacy_tool.iter().any(|stem| find::loaded(stem).is_some())
+    {
+        (Some(Tool::Legacy), legacy_markers)
+    } else {
+        (None, false)
+    };
+    status::update(|status| status.profiler = tool.map(Tool::name));
+    Signs {
+        tool,
+        roctx_was_loaded: ["librocprofiler-sdk-roctx.so", "libroctx64.so"]
+            .iter()
+            .any(|stem| find::loaded(stem).is_some()),
+        traces_markers,
+        kernel_rename,
+        selected_regions,
+        collection_period: env::text("ROCPROF_COLLECTION_PERIOD").is_some(),
+    }
+}
+
+impl Tool {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Rocprofv3 => "rocprofv3",
+            Self::Sdk => "a rocprofiler-sdk tool",
+            Self::Legacy => "rocprof",
+        }
+    }
+}

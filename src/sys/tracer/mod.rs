@@ -1,0 +1,1 @@
+//! HIP and its two tracers.

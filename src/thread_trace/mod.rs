@@ -1,0 +1,1 @@
+//! Decodes thread traces.
