@@ -1,1 +1,199 @@
-//! The HSA runtime.
+//! The HSA runtime: its table of pointers, and wrappers that are safe to call.
+
+mod agent;
+mod consts;
+mod started;
+
+use std::ffi::{CStr, c_char, c_void};
+
+use once_cell::sync::OnceCell;
+
+pub(crate) use self::agent::Agent;
+pub(crate) use self::consts::*;
+pub(crate) use self::started::{Reference, without_shutting_down};
+use super::{Library, Visibility, find};
+use crate::Error;
+
+const LIBRARY: find::Wanted =
+    find::Wanted { stem: "libhsa-runtime64.so", versions: &["1"], visibility: Visibility::Local };
+
+static API: OnceCell<Api> = OnceCell::new();
+
+type Status = u32;
+/// Every `hsa_*_t` handle is a struct of one `uint64_t`, which is passed as the integer is.
+type Handle = u64;
+type Visit = unsafe extern "C" fn(Handle, *mut c_void) -> Status;
+type Iterate = unsafe extern "C" fn(Handle, Visit, *mut c_void) -> Status;
+type GetInfo = unsafe extern "C" fn(Handle, u32, *mut c_void) -> Status;
+
+/// A function and its name, for errors.
+#[derive(Clone, Copy)]
+struct Function<F> {
+    name: &'static str,
+    call: F,
+}
+
+macro_rules! api {
+    ($($name:ident: $signature:ty,)*) => {
+        pub(crate) struct Api {
+            $($name: Function<$signature>,)*
+        }
+
+        impl Api {
+            fn bind(library: Library) -> Result<Self, Error> {
+                Ok(Self {$($name: Function {
+                    name: stringify!($name),
+                    call: {
+                        let name = concat!(stringify!($name), "\0").as_bytes();
+                        let name = CStr::from_bytes_with_nul(name).unwrap_or_default();
+                        // SAFETY: the signature is that of AMD's headers.
+                        unsafe { library.required(name) }?
+                    },
+                },)*})
+            }
+        }
+    };
+}
+
+api! {
+    hsa_init: unsafe extern "C" fn() -> Status,
+    hsa_shut_down: unsafe extern "C" fn() -> Status,
+    hsa_status_string: unsafe extern "C" fn(Status, *mut *const c_char) -> Status,
+    hsa_system_get_info: unsafe extern "C" fn(u32, *mut c_void) -> Status,
+    hsa_iterate_agents: unsafe extern "C" fn(Visit, *mut c_void) -> Status,
+    hsa_agent_get_info: GetInfo,
+    hsa_agent_iterate_isas: Iterate,
+    hsa_isa_get_info_alt: GetInfo,
+    hsa_agent_iterate_caches: Iterate,
+    hsa_cache_get_info: GetInfo,
+    hsa_agent_iterate_regions: Iterate,
+    hsa_region_get_info: GetInfo,
+    hsa_amd_agent_iterate_memory_pools: Iterate,
+    hsa_amd_memory_pool_get_info: GetInfo,
+}
+
+/// Whether an HSA runtime is loaded and initialised. It neither loads nor starts one.
+pub(crate) fn is_started() -> bool {
+    started().is_some()
+}
+
+/// The runtime, if someone has started it.
+///
+/// No reference is taken, since that needs a lock which the runtime holds while it shuts down and
+/// its tools deliver their last records.
+pub(crate) fn started() -> Option<&'static Api> {
+    let api = match API.get() {
+        Some(api) => api,
+        None => find::loaded(LIBRARY.stem).and_then(|_| load().ok())?,
+    };
+    api.system(SYSTEM_VERSION_MAJOR).is_ok().then_some(api)
+}
+
+fn load() -> Result<&'static Api, Error> {
+    if let Some(api) = API.get() {
+        return Ok(api);
+    }
+    // Bound outside the cell, so that no thread waits there for one that waits for the loader.
+    let api = find::anywhere(&[LIBRARY], Api::bind)?;
+    Ok(API.get_or_init(|| api))
+}
+
+impl Api {
+    pub(crate) fn system<T: Default>(&self, attribute: System<T>) -> Result<T, Error> {
+        let mut value = T::default();
+        // SAFETY: the attribute's type is `T`, and the call checks that the runtime is started.
+        self.checked(self.hsa_system_get_info, |get| unsafe {
+            get(attribute.id, (&raw mut value).cast())
+        })?;
+        Ok(value)
+    }
+
+    pub(crate) fn agents(&'static self) -> Result<Vec<Agent>, Error> {
+        let mut handles: Vec<Handle> = Vec::new();
+        // SAFETY: `collect` gets the vector that it expects, during this call only.
+        self.checked(self.hsa_iterate_agents, |iterate| unsafe {
+            iterate(collect, (&raw mut handles).cast())
+        })?;
+        Ok(handles.into_iter().map(|handle| Agent { api: self, handle }).collect())
+    }
+
+    /// In the runtime's order, which `ROCR_VISIBLE_DEVICES` has shaped already.
+    pub(crate) fn gpus(&'static self) -> Result<Vec<Agent>, Error> {
+        let mut gpus = Vec::new();
+        for agent in self.agents()? {
+            if agent.info(AGENT_DEVICE)? == DEVICE_GPU {
+                gpus.push(agent);
+            }
+        }
+        Ok(gpus)
+    }
+
+    /// Makes a call, and turns a bad status into an error in AMD's own words.
+    fn checked<F>(
+        &self,
+        function: Function<F>,
+        call: impl FnOnce(F) -> Status,
+    ) -> Result<(), Error> {
+        match call(function.call) {
+            SUCCESS => Ok(()),
+            status => Err(Error::failed(format!("{}: {}", function.name, self.explain(status)))),
+        }
+    }
+
+    fn explain(&self, status: Status) -> String {
+        let mut text = std::ptr::null();
+        // SAFETY: on success the call stores a pointer to a static, terminated string.
+        unsafe {
+            if (self.hsa_status_string.call)(status, &raw mut text) == SUCCESS && !text.is_null() {
+                return CStr::from_ptr(text).to_string_lossy().into();
+            }
+        }
+        format!("status {status:#x}")
+    }
+
+    /// # Safety
+    /// `handle` must be a live object of the kind that `get` and `attribute` are for.
+    unsafe fn info<Of, T: Default>(
+        &self,
+        get: Function<GetInfo>,
+        handle: Handle,
+        attribute: Attribute<Of, T>,
+    ) -> Result<T, Error> {
+        let mut value = T::default();
+        // SAFETY: the caller vouches for the handle, and the attribute's type is `T`.
+        self.checked(get, |get| unsafe { get(handle, attribute.id, (&raw mut value).cast()) })?;
+        Ok(value)
+    }
+
+    /// A name whose length is an attribute of its own.
+    ///
+    /// # Safety
+    /// As for [`Self::info`].
+    unsafe fn long_name(
+        &self,
+        get: Function<GetInfo>,
+        handle: Handle,
+        name: LongName,
+    ) -> Result<String, Error> {
+        // SAFETY: the caller vouches for the handle.
+        let length = unsafe { self.info(get, handle, name.length) }?;
+        // Some lengths count a terminator, and some names have none.
+        let mut bytes = vec![0u8; length as usize + 1];
+        // SAFETY: as above, and there is room for the name.
+        self.checked(get, |get| unsafe { get(handle, name.text, bytes.as_mut_ptr().cast()) })?;
+        Ok(text_of(&bytes))
+    }
+}
+
+/// # Safety
+/// `list` must point to a `Vec<Handle>`.
+unsafe extern "C" fn collect(handle: Handle, list: *mut c_void) -> Status {
+    // SAFETY: the caller vouches for `list`.
+    unsafe { (*list.cast::<Vec<Handle>>()).push(handle) };
+    SUCCESS
+}
+
+fn text_of(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).trim().into()
+}

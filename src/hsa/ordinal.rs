@@ -1,0 +1,38 @@
+//! Works out HIP's device numbers as HIP does. Asking HIP would start it, and is unsafe at exit.
+
+use crate::Error;
+use crate::sys::hsa::{AGENT_UUID, Agent};
+
+/// HIP's ordinal for `agent`, or `None` if HIP does not see it.
+pub(crate) fn hip_ordinal(agent: Agent) -> Result<Option<u32>, Error> {
+    let gpus = agent.api.gpus()?;
+    let uuids = gpus.iter().map(|gpu| gpu.info(AGENT_UUID).map(String::from));
+    let uuids = uuids.collect::<Result<Vec<_>, _>>()?;
+    // Not `env::text`: to HIP a blank value is set, and hides every GPU.
+    let setting =
+        ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().find_map(std::env::var_os);
+    let visible = match setting {
+        Some(list) => listed(&list.to_string_lossy(), &uuids),
+        None => (0..gpus.len()).collect(),
+    };
+    let mut visible = visible.into_iter().filter_map(|index| gpus.get(index));
+    Ok(visible.position(|gpu| gpu.handle() == agent.handle()).map(|ordinal| ordinal as u32))
+}
+
+/// The GPUs that `list` names by index or UUID, each once, up to its first bad entry.
+fn listed(list: &str, uuids: &[String]) -> Vec<usize> {
+    let index_of = |entry: &str| {
+        if entry.contains("GPU-") {
+            uuids.iter().position(|uuid| uuid.contains(entry))
+        } else {
+            (0..uuids.len()).find(|index| index.to_string() == entry)
+        }
+    };
+    let mut indices = Vec::new();
+    for index in list.split(',').map_while(index_of) {
+        if !indices.contains(&index) {
+            indices.push(index);
+        }
+    }
+    indices
+}
