@@ -1,0 +1,181 @@
+//! What the decoder calls while it works.
+
+use std::borrow::Cow;
+use std::ffi::{c_char, c_void};
+
+use super::layout::{
+    Instruction, Occupancy, OtherSimd, Pc, PerfEvent, RealTime, ShaderData, Wave, WaveState,
+};
+use super::{HeldPanic, Padded, owned_text};
+
+const SUCCESS: u32 = 0;
+const NEEDS_ROOM: u32 = 2;
+const NO_SUCH_ADDRESS: u32 = 3;
+
+/// The decoder walks on over text that it does not know, for as long as there is any. No wave
+/// runs through this much code that none before it has.
+const MOST_LOOKUPS_PER_WAVE: u32 = 1 << 20;
+
+/// Gives the text and the size in bytes of the instruction at an address.
+pub(crate) type Lookup<'a> = &'a dyn Fn(Pc) -> Option<(Cow<'a, str>, u32)>;
+
+/// Records that are valid during one callback.
+#[derive(Clone, Copy)]
+pub(crate) enum Batch<'a> {
+    Generation(u32),
+    Occupancy(&'a [Occupancy]),
+    PerfEvents(&'a [PerfEvent]),
+    Wave(&'a Wave, &'a [WaveState], &'a [Instruction]),
+    Info(&'a [u32]),
+    Debug(u64),
+    ShaderData(&'a [ShaderData]),
+    RealTime(&'a [RealTime]),
+    Frequency(&'a [u64]),
+    OtherSimd(&'a [OtherSimd]),
+    Unknown(u64),
+}
+
+pub(super) struct Parse<'a> {
+    unlent: Option<&'a Padded>,
+    lookup: Lookup<'a>,
+    lookups: u32,
+    sink: &'a mut dyn FnMut(Batch<'_>),
+    has_debug_records: bool,
+    pub(super) panic: HeldPanic,
+}
+
+impl<'a> Parse<'a> {
+    pub(super) fn new(
+        trace: &'a Padded,
+        lookup: Lookup<'a>,
+        sink: &'a mut dyn FnMut(Batch<'_>),
+        has_debug_records: bool,
+    ) -> Self {
+        let panic = HeldPanic::default();
+        Self { unlent: Some(trace), lookup, lookups: 0, sink, has_debug_records, panic }
+    }
+
+    fn deliver(&mut self, batch: Batch<'_>) {
+        self.panic.run(|| (self.sink)(batch));
+    }
+}
+
+pub(super) struct Dump<'a> {
+    pub(super) sink: &'a mut dyn FnMut(i64, &str, &str),
+    pub(super) panic: HeldPanic,
+}
+
+/// Lends the whole trace at the first call, as the decoder cannot join pieces.
+pub(super) unsafe extern "C" fn lend_data(
+    buffer: *mut *const u8,
+    size: *mut u64,
+    parse: *mut c_void,
+) -> u64 {
+    // SAFETY: `parse` is the `Parse` of this call, and the decoder passes two places to write to.
+    unsafe {
+        let trace = (*parse.cast::<Parse<'_>>()).unlent.take();
+        *buffer = trace.map_or(std::ptr::null(), |trace| trace.0.as_ptr());
+        *size = trace.map_or(0, |trace| trace.len() as u64);
+        *size
+    }
+}
+
+pub(super) unsafe extern "C" fn take_records(
+    kind: u32,
+    records: *const c_void,
+    count: u64,
+    parse: *mut c_void,
+) -> u32 {
+    // SAFETY: `parse` is the `Parse` of this call. `records` holds `count` records of the type
+    // that `kind` stands for, and they and a wave's arrays live until this callback returns.
+    unsafe {
+        let parse = &mut *parse.cast::<Parse<'_>>();
+        let batch = match kind {
+            0 => Batch::Generation(records.addr() as u32),
+            1 => Batch::Occupancy(slice(records.cast(), count)),
+            2 => Batch::PerfEvents(slice(records.cast(), count)),
+            3 => {
+                parse.lookups = 0;
+                for wave in slice::<Wave>(records.cast(), count) {
+                    let states = slice(wave.states, wave.state_count);
+                    let instructions = slice(wave.instructions, wave.instruction_count);
+                    parse.deliver(Batch::Wave(wave, states, instructions));
+                }
+                return SUCCESS;
+            }
+            4 => Batch::Info(slice(records.cast(), count)),
+            5 if parse.has_debug_records => Batch::Debug(count),
+            6 => Batch::ShaderData(slice(records.cast(), count)),
+            7 => Batch::RealTime(slice(records.cast(), count)),
+            8 => Batch::Frequency(slice(records.cast(), count)),
+            // This record states its size, so that it can grow.
+            9 => match slice::<OtherSimd>(records.cast(), count.min(1)) {
+                [first] if first.size != size_of::<OtherSimd>() as u64 => Batch::Unknown(count),
+                _ => Batch::OtherSimd(slice(records.cast(), count)),
+            },
+            _ => Batch::Unknown(count.max(1)),
+        };
+        parse.deliver(batch);
+    }
+    SUCCESS
+}
+
+pub(super) unsafe extern "C" fn give_text(
+    buffer: *mut u8,
+    instruction_size: *mut u64,
+    text_size: *mut u64,
+    pc: Pc,
+    parse: *mut c_void,
+) -> u32 {
+    // SAFETY: `parse` is the `Parse` of this call.
+    let parse = unsafe { &mut *parse.cast::<Parse<'_>>() };
+    if parse.lookups >= MOST_LOOKUPS_PER_WAVE {
+        return NO_SUCH_ADDRESS;
+    }
+    parse.lookups += 1;
+    let Some((text, size)) = parse.panic.run(|| (parse.lookup)(pc)).flatten() else {
+        return NO_SUCH_ADDRESS;
+    };
+    let text = bare(&text);
+    // The decoder never returns from a line that is empty or does not lead onwards.
+    if text.is_empty() || pc.address.wrapping_add(size.into()) <= pc.address {
+        return NO_SUCH_ADDRESS;
+    }
+    // SAFETY: the sizes are places to write to, and `buffer` has the room that `text_size` states.
+    unsafe {
+        if text_size.replace(text.len() as u64) < text.len() as u64 {
+            return NEEDS_ROOM;
+        }
+        buffer.copy_from_nonoverlapping(text.as_ptr(), text.len());
+        *instruction_size = size.into();
+    }
+    SUCCESS
+}
+
+/// The decoder reads the mnemonic at a line's very start, and a branch's offset at its very end.
+fn bare(line: &str) -> &str {
+    let end = line.bytes().position(|byte| matches!(byte, b'/' | b';' | 0));
+    end.and_then(|end| line.get(..end)).unwrap_or(line).trim_ascii()
+}
+
+pub(super) unsafe extern "C" fn take_token(
+    time: i64,
+    kind: *const c_char,
+    detail: *const c_char,
+    dump: *mut c_void,
+) {
+    // SAFETY: `dump` is the `Dump` of this call, and the texts are terminated.
+    let (dump, kind, detail) =
+        unsafe { (&mut *dump.cast::<Dump<'_>>(), owned_text(kind), owned_text(detail)) };
+    dump.panic.run(|| (dump.sink)(time, &kind, &detail));
+}
+
+/// # Safety
+/// `start` must be null, as it is for most waves, or point to `count` values that outlive `'a`.
+unsafe fn slice<'a, T>(start: *const T, count: u64) -> &'a [T] {
+    if start.is_null() || count == 0 {
+        return &[];
+    }
+    // SAFETY: the caller vouches for the values.
+    unsafe { std::slice::from_raw_parts(start, count as usize) }
+}

@@ -1,0 +1,142 @@
+//! The table of instructions that rocprofv3 writes beside its traces.
+
+use std::collections::hash_map::Entry;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{InstructionText, Line};
+use crate::Error;
+use crate::thread_trace::{Address, file, sheet};
+
+const SHORTEST_INSTRUCTION: u32 = 4;
+const LONGEST_INSTRUCTION: u32 = 20;
+
+/// The instructions in one of rocprofv3's `stats_*.csv` or `code.json` files. It needs no ROCm.
+///
+/// ```
+/// use tracing_roctx::thread_trace::{Address, CodeTable, InstructionText};
+///
+/// let table = CodeTable::parse(b"CodeObj,Vaddr,Instruction\n2,5888,s_endpgm\n")?;
+/// let line = table.instruction(Address { code_object: 2, address: 5888 });
+/// assert_eq!(line.unwrap().text, "s_endpgm");
+/// # Ok::<(), tracing_roctx::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CodeTable {
+    lines: FxHashMap<Address, Line<'static>>,
+    kernels: FxHashMap<Address, String>,
+    /// How many executions rocprofv3 counted.
+    pub(in crate::thread_trace) hits: u64,
+}
+
+impl CodeTable {
+    /// Reads either kind of file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is no such table. The error names the file and the line.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        file::read(path.as_ref(), |bytes| Self::parse(&bytes))
+    }
+
+    /// Takes the content of either kind of file.
+    ///
+    /// # Errors
+    /// If it is no such table.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let mut table = Self { lines: Default::default(), kernels: Default::default(), hits: 0 };
+        let text = sheet::decode(bytes);
+        if text.trim_start().starts_with('{') {
+            table.add_json(&text)?;
+        } else {
+            table.add_csv(text.as_bytes())?;
+        }
+        table.measure();
+        Ok(table)
+    }
+
+    pub(in crate::thread_trace) fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    fn add_csv(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let columns = ["CodeObj", "Vaddr", "Instruction", "Source", "Hitcount"];
+        sheet::read(bytes, columns, 3, |[id, address, text, source, hits]| {
+            let at = Address { code_object: id.number()?, address: address.number()? };
+            // The count is only a cross-check, which a lower sum cannot fail.
+            self.add(at, text.text, source.text, hits.number().unwrap_or(0))
+        })
+    }
+
+    fn add_json(&mut self, text: &str) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Code {
+            /// Null if no instruction was traced, but never absent.
+            #[serde(deserialize_with = "Option::deserialize")]
+            code: Option<Vec<Vec<Value>>>,
+        }
+        let Code { code } = serde_json::from_str(text)
+            .map_err(|error| Error::invalid(format!("not rocprofv3's code.json: {error}")))?;
+        for (row, number) in code.iter().flatten().zip(1u64..) {
+            let mut add = || {
+                let [text, _, _, source, id, address, hits, ..] = &row[..] else { return None };
+                let at = Address { code_object: id.as_u64()?, address: address.as_u64()? };
+                Some(self.add(at, text.as_str()?.trim(), source.as_str()?, hits.as_u64()?))
+            };
+            let added = add().unwrap_or_else(|| Err(Error::invalid("not an instruction's row")));
+            added.map_err(|error| error.about(format!("row {number}")))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, at: Address, text: &str, source: &str, hits: u64) -> Result<(), Error> {
+        if let Some(symbol) = text.strip_prefix(';') {
+            self.kernels.insert(at, symbol.trim().to_owned());
+            return Ok(());
+        }
+        // Without its row, the instruction before it would seem longer, and later ones shift.
+        if text.is_empty() {
+            return Err(Error::invalid("the instruction is empty"));
+        }
+        match self.lines.entry(at) {
+            Entry::Occupied(first) if first.get().text != text => {
+                return Err(Error::invalid(format!("a second, different instruction at {at}")));
+            }
+            Entry::Occupied(_) => {}
+            Entry::Vacant(place) => {
+                let source = (!source.is_empty()).then(|| source.to_owned().into());
+                place.insert(Line { source, ..Line::new(text.to_owned(), SHORTEST_INSTRUCTION) });
+                self.hits = self.hits.saturating_add(hits);
+            }
+        }
+        Ok(())
+    }
+
+    /// The table has no sizes: an instruction reaches to the next one.
+    fn measure(&mut self) {
+        let mut lines: Vec<_> = self.lines.iter_mut().collect();
+        lines.sort_unstable_by_key(|(at, _)| **at);
+        let mut next: Option<Address> = None;
+        for (at, line) in lines.into_iter().rev() {
+            if let Some(next) = next.filter(|next| next.code_object == at.code_object)
+                && let Ok(size @ ..=LONGEST_INSTRUCTION) = (next.address - at.address).try_into()
+            {
+                line.size = size;
+            }
+            next = Some(*at);
+        }
+    }
+}
+
+impl InstructionText for CodeTable {
+    fn instruction(&self, at: Address) -> Option<Line<'_>> {
+        let Line { text, size, source } = self.lines.get(&at)?;
+        Some(Line { source: source.as_deref().map(Into::into), ..Line::new(&**text, *size) })
+    }
+
+    fn kernel_symbol(&self, entry: Address) -> Option<String> {
+        self.kernels.get(&entry).cloned()
+    }
+}
