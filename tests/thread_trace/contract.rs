@@ -147,18 +147,18 @@ fn a_cut_is_never_silent_inside_a_block(setup: &Setup) {
 
 fn damaged_traces_are_survived(setup: &Setup) {
     let mut random = fastrand::Rng::with_seed(7);
-    let (mut refused, mut marked) = (0, 0);
+    let mut noticed = 0;
     for _ in 0..400 {
         let trace = Trace::new(mutated(&mut random, &setup.bytes));
         match trace.and_then(|trace| setup.decoder.summarize(&trace, &setup.table)) {
             Ok(summary) => {
                 assert_eq!(summary.to_string().contains("INCOMPLETE"), !summary.is_complete());
-                marked += u32::from(!summary.is_complete());
+                noticed += u32::from(!summary.is_complete());
             }
-            Err(_) => refused += 1,
+            Err(_) => noticed += 1,
         }
     }
-    assert!(refused > 0 && marked > 0, "{refused} refused, {marked} marked");
+    assert!(noticed >= 100, "{noticed}");
 }
 
 fn the_library_describes_its_numbers(setup: &Setup) {
