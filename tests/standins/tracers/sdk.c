@@ -26,7 +26,7 @@ _Static_assert(sizeof(struct record) == 184, "a dispatch record");
 struct header { uint32_t category, kind; struct record *payload; };
 struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, rest[6]; };
 struct event { uint64_t context, thread, id[VERSION >= 10000 ? 3 : 2]; uint32_t kind, operation, phase; void *payload; };
-struct agent { uint64_t size, id; uint32_t type; char middle[260]; uint32_t node; char rest[28]; };
+struct agent { uint64_t size, id; uint32_t type; char middle[260]; uint32_t sysfs_node, node; char rest[24]; };
 _Static_assert(sizeof(struct agent) == 312, "an agent");
 struct client { size_t size; int (*initialize)(void *, void *); void (*finalize)(void *); void *data; };
 

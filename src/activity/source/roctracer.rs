@@ -1,0 +1,234 @@
+//! Records from roctracer. HIP's calls say who launched; the pool says what ran.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::streams::Streams;
+use super::{PlainNames, Tracer};
+use crate::activity::device;
+use crate::activity::record::{Direction, Expect, Kind, Kinds, Names, Record, Sink};
+use crate::sync::ForkSafeMutex;
+use crate::sys::tracer::calls::{self, Effect, Entered};
+use crate::sys::tracer::hip::Hip;
+use crate::sys::tracer::roctracer::{Activity, Api, COPY, Client, DISPATCH, Session};
+use crate::{Error, status, sys};
+
+/// HIP's command types.
+const READ: [u32; 2] = [0x11f3, 0x1201];
+const WRITE: [u32; 2] = [0x11f4, 0x1202];
+const FILL: [u32; 2] = [0x1207, 0x1208];
+
+/// Copies that never get a record are forgotten, oldest first, beyond this many.
+const MOST_STATED_COPIES: usize = 64 * 1024;
+
+pub(super) struct Roctracer {
+    session: Session<Listener>,
+    hip: Hip,
+    has_checked_clock: AtomicBool,
+}
+
+struct Listener {
+    sink: &'static dyn Sink,
+    wants_kernels: AtomicBool,
+    streams: Streams,
+    stated_copies: ForkSafeMutex<BTreeMap<u64, StatedCopy>>,
+    reader: ForkSafeMutex<Reader>,
+}
+
+/// A copy as its call describes it. The record's own account is often wrong: with pinned memory
+/// the size is 0, and the direction can be that of an earlier copy on the stream.
+#[derive(Clone, Copy, Default)]
+struct StatedCopy {
+    bytes: Option<u64>,
+    direction: Option<Direction>,
+}
+
+#[derive(Default)]
+struct Reader {
+    names: Names,
+    plain: PlainNames,
+    batch: Vec<Record>,
+}
+
+impl Roctracer {
+    pub(super) fn start(api: Api, hip: Hip, sink: &'static dyn Sink) -> Result<Self, Error> {
+        let listener = Listener {
+            sink,
+            wants_kernels: AtomicBool::new(false),
+            streams: Streams::default(),
+            stated_copies: ForkSafeMutex::default(),
+            reader: ForkSafeMutex::default(),
+        };
+        let session = Session::open(api, listener)?;
+        Ok(Self { session, hip, has_checked_clock: AtomicBool::new(false) })
+    }
+
+    fn check_clock(&self) {
+        const SLACK_NS: u64 = 1_000_000_000;
+        let (earliest, theirs) = (sys::now_ns().saturating_sub(SLACK_NS), self.session.now_ns());
+        if theirs.is_some_and(|ns| !(earliest..sys::now_ns() + SLACK_NS).contains(&ns)) {
+            status::note(
+                "roctracer's clock is not CLOCK_BOOTTIME: trust durations, not start times",
+            );
+        }
+    }
+}
+
+impl Tracer for Roctracer {
+    fn collect(&self, kinds: Kinds) -> Result<(), Error> {
+        let listener = self.session.client();
+        if kinds == Kinds::NONE {
+            let outcome = self.session.stop();
+            listener.streams.forget_all();
+            return outcome;
+        }
+        listener.wants_kernels.store(kinds.kernels, Relaxed);
+        self.session
+            .trace(kinds.copies, |effect| work_of(effect).is_none_or(|w| w.0.overlaps(kinds)))
+    }
+
+    fn flush(&self) -> Result<(), Error> {
+        if !self.has_checked_clock.swap(true, Relaxed) {
+            self.check_clock();
+        }
+        self.session.flush()
+    }
+
+    fn nudge(&self) {
+        self.session.client().streams.nudge(&self.hip);
+    }
+
+    fn sees_hsa(&self) -> bool {
+        false
+    }
+}
+
+fn work_of(effect: Effect) -> Option<(Kinds, Expect)> {
+    match effect {
+        Effect::Kernel => Some((Kinds::KERNELS, Expect::One)),
+        Effect::Kernels => Some((Kinds::KERNELS, Expect::Several)),
+        Effect::Copy | Effect::Fill => Some((Kinds::COPIES, Expect::One)),
+        Effect::Transfers => Some((Kinds::COPIES, Expect::Several)),
+        Effect::Graph => Some((Kinds::ALL, Expect::Several)),
+        Effect::Unknown => Some((Kinds::ALL, Expect::Maybe)),
+        Effect::BeginCapture | Effect::EndCapture | Effect::DestroyStream | Effect::ResetDevice => {
+            None
+        }
+    }
+}
+
+impl Client for Listener {
+    #[inline]
+    fn entered(&self, id: u64, call: Entered<'_>) {
+        let Some((kinds, mut expect)) = work_of(call.effect()) else {
+            return self.follow_streams(&call);
+        };
+        if call.size() == Some(0) {
+            return;
+        }
+        // HIP copies between two pageable buffers by itself, and leaves no record.
+        if self.streams.is_capturing() || call.route() == Some(calls::HOST_TO_HOST) {
+            expect = Expect::Maybe;
+        }
+        if call.effect() == Effect::Copy {
+            self.remember_copy(id, &call);
+        }
+        if let Some(stream) = call.stream() {
+            self.streams.used(stream);
+        }
+        self.sink.launched(id, kinds, expect);
+    }
+
+    fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>) {
+        let wants_kernels = self.wants_kernels.load(Relaxed);
+        let mut reader = self.reader.lock();
+        for (activity, symbol) in records {
+            let id = activity.correlation_id;
+            // Dispatches are on for the sake of copies, too.
+            if activity.op == DISPATCH && id == 0 && !wants_kernels {
+                continue;
+            }
+            let stated = (activity.op == COPY).then(|| self.stated_copies.lock().remove(&id));
+            reader.add(activity, symbol, stated.flatten().unwrap_or_default());
+        }
+        self.sink.finished(&mut reader.batch);
+    }
+}
+
+impl Listener {
+    fn follow_streams(&self, call: &Entered<'_>) {
+        match (call.effect(), call.stream()) {
+            (Effect::BeginCapture, Some(stream)) => self.streams.capture_began(stream),
+            (Effect::EndCapture, Some(stream)) => self.streams.capture_ended(stream),
+            (Effect::DestroyStream, Some(stream)) => self.streams.destroyed(stream),
+            _ => self.streams.forget_all(),
+        }
+    }
+
+    fn remember_copy(&self, id: u64, call: &Entered<'_>) {
+        let direction = call.route().and_then(|route| match route {
+            calls::HOST_TO_HOST => Some(Direction::HostToHost),
+            calls::HOST_TO_DEVICE => Some(Direction::HostToDevice),
+            calls::DEVICE_TO_HOST => Some(Direction::DeviceToHost),
+            calls::DEVICE_TO_DEVICE | calls::DEVICE_TO_DEVICE_BY_ENGINE => {
+                Some(Direction::DeviceToDevice)
+            }
+            _ => None,
+        });
+        let mut copies = self.stated_copies.lock();
+        if copies.len() == MOST_STATED_COPIES {
+            copies.pop_first();
+        }
+        copies.insert(id, StatedCopy { bytes: call.size(), direction });
+    }
+}
+
+impl Reader {
+    fn add(&mut self, activity: &Activity, symbol: Option<&[u8]>, stated: StatedCopy) {
+        let bytes = Some(activity.bytes as u64).filter(|&bytes| bytes != 0);
+        let (kind, name, bytes, direction) = match activity.op {
+            DISPATCH => {
+                let name = match symbol {
+                    None | Some([]) => self.plain.unnamed_kernel.clone(),
+                    Some(symbol) => self.names.of_symbol(symbol),
+                };
+                (Kind::Kernel, name, None, None)
+            }
+            COPY if FILL.contains(&activity.kind) => {
+                (Kind::Fill, self.plain.fill.clone(), bytes, None)
+            }
+            COPY => {
+                let direction = stated.direction.filter(|&stated| !contradicts(activity, stated));
+                (Kind::Copy, self.plain.copy(direction), bytes.or(stated.bytes), direction)
+            }
+            _ => return,
+        };
+        self.batch.push(Record {
+            launch: activity.correlation_id,
+            correlation_id: activity.correlation_id,
+            kind,
+            name,
+            device: device::by_node(activity.node),
+            queue: activity.queue,
+            start_ns: activity.begin_ns,
+            end_ns: activity.end_ns,
+            bytes,
+            direction,
+            shape: None,
+        });
+    }
+}
+
+/// HIP runs a copy whatever direction is stated. A read or write with a size is one that it has
+/// not relabelled, and has pageable memory at that end.
+fn contradicts(activity: &Activity, stated: Direction) -> bool {
+    let (from_host, to_host) = match stated {
+        Direction::HostToDevice => (true, false),
+        Direction::DeviceToHost => (false, true),
+        Direction::DeviceToDevice => (false, false),
+        Direction::HostToHost => (true, true),
+    };
+    activity.bytes != 0
+        && (READ.contains(&activity.kind) && !to_host
+            || WRITE.contains(&activity.kind) && !from_host)
+}

@@ -1,0 +1,149 @@
+//! Finds the HIP runtime that the program uses, or will use.
+
+use std::ffi::c_int;
+use std::path::{Path, PathBuf};
+
+use crate::sys::{Library, Visibility, find};
+use crate::{Error, env};
+
+const STEM: &str = "libamdhip64.so";
+
+pub(crate) struct Hip {
+    library: Library,
+    queries: Option<Queries>,
+}
+
+struct Queries {
+    peek_at_last_error: unsafe extern "C" fn() -> c_int,
+    take_last_error: unsafe extern "C" fn() -> c_int,
+    exchange_capture_mode: unsafe extern "C" fn(&mut c_int) -> c_int,
+    is_capturing: unsafe extern "C" fn(usize, &mut c_int) -> c_int,
+    query: unsafe extern "C" fn(usize) -> c_int,
+}
+
+/// The file of the HIP that is in the process.
+pub(crate) fn loaded() -> Option<PathBuf> {
+    find::loaded(STEM)
+}
+
+/// Each different HIP that a program could get by the usual means.
+pub(crate) fn candidates() -> Vec<PathBuf> {
+    let roots = ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(env::path);
+    let named =
+        roots.filter_map(|root| ["lib", "lib64"].iter().find_map(|l| hip_in(&root.join(l))));
+    let searched = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let by_loader = match std::env::split_paths(&searched).find_map(|folder| hip_in(&folder)) {
+        Some(file) => vec![file],
+        None => in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default()),
+    };
+    let mut files: Vec<PathBuf> = Vec::new();
+    for file in named.chain(by_loader) {
+        if let Ok(real) = file.canonicalize()
+            && !files.iter().any(|known| known.canonicalize().is_ok_and(|known| known == real))
+        {
+            files.push(file);
+        }
+    }
+    if files.is_empty() {
+        files.extend(hip_in(Path::new("/opt/rocm/lib")));
+    }
+    files
+}
+
+fn hip_in(folder: &Path) -> Option<PathBuf> {
+    let names = ["", ".8", ".7", ".6", ".5"].map(|version| format!("{STEM}{version}"));
+    names.iter().map(|name| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
+}
+
+/// The cache holds each library's path as a terminated string.
+fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
+    let strings = cache.split(|&byte| byte == 0).filter_map(|text| str::from_utf8(text).ok());
+    let is_hip = |path: &&str| {
+        path.starts_with('/') && path.rsplit('/').next().is_some_and(|name| name.starts_with(STEM))
+    };
+    strings.filter(is_hip).map(PathBuf::from).collect()
+}
+
+impl Hip {
+    /// Loads HIP, or keeps the loaded one from being unloaded. It does not start it.
+    pub(crate) fn open(file: &Path) -> Result<Self, Error> {
+        find::exactly(file, Visibility::Local, |library| {
+            Ok(Self { queries: Queries::bind(&library), library })
+        })
+    }
+
+    /// Where this HIP's own tracers are. Those of another version can crash it.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        let file = self.library.path();
+        let files = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
+        let mut folders: Vec<PathBuf> = files.filter_map(|f| Some(f.parent()?.into())).collect();
+        folders.retain(|folder| folder.is_absolute());
+        folders.dedup();
+        folders
+    }
+
+    /// Whether the HSA runtime below HIP links rocprofiler-register, which tells the SDK of it.
+    pub(crate) fn has_register(&self) -> bool {
+        let has_it = |hsa: Library| {
+            // SAFETY: the address is not used. A library's handle also finds what it links.
+            Ok(unsafe { hsa.symbol::<fn()>(c"rocprofiler_register_library_api_table") }.is_some())
+        };
+        find::loaded("libhsa-runtime64.so")
+            .is_some_and(|hsa| find::exactly(&hsa, Visibility::Local, has_it).unwrap_or(false))
+    }
+
+    /// Asks whether each stream is idle, which makes HIP report the work that is on it.
+    ///
+    /// HIP must have started. Captures and this thread's last error are left as they are.
+    pub(crate) fn query(&self, streams: impl Iterator<Item = usize>) {
+        const RELAXED: c_int = 2;
+        let Some(hip) = &self.queries else { return };
+        // SAFETY: HIP looks a stream up in its own list before using it; the rest are references.
+        unsafe {
+            // Up to HIP 6 every call overwrites the error that the program has yet to read.
+            if (hip.peek_at_last_error)() != 0 {
+                return;
+            }
+            // In any other mode a query spoils the captures that are running on other streams.
+            let mut mode = RELAXED;
+            if (hip.exchange_capture_mode)(&mut mode) == 0 {
+                for stream in streams {
+                    let mut capture = 0;
+                    if (hip.is_capturing)(stream, &mut capture) == 0 && capture == 0 {
+                        (hip.query)(stream);
+                    }
+                }
+                (hip.exchange_capture_mode)(&mut mode);
+            }
+            (hip.take_last_error)();
+        }
+    }
+}
+
+impl Queries {
+    fn bind(library: &Library) -> Option<Self> {
+        // SAFETY: the fields have the types of HIP's headers.
+        unsafe {
+            Some(Self {
+                peek_at_last_error: library.symbol(c"hipPeekAtLastError")?,
+                take_last_error: library.symbol(c"hipGetLastError")?,
+                exchange_capture_mode: library.symbol(c"hipThreadExchangeStreamCaptureMode")?,
+                is_capturing: library.symbol(c"hipStreamIsCapturing")?,
+                query: library.symbol(c"hipStreamQuery")?,
+            })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loader_cache_gives_only_paths_of_hip() {
+        let cache = b"glibc-ld.so.cache1.1\xff\0libamdhip64.so.6\0/opt/a/libamdhip64.so.6\0\
+            /opt/libamdhip64.so.d/libc.so.6\0/usr/lib/libamdhip64.so\0";
+        let expected = ["/opt/a/libamdhip64.so.6", "/usr/lib/libamdhip64.so"];
+        assert_eq!(in_loader_cache(cache), expected.map(PathBuf::from));
+    }
+}

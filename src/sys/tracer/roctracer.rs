@@ -1,0 +1,271 @@
+//! `libroctracer64`: callbacks on HIP's calls, and a pool of records of GPU work.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::path::PathBuf;
+use std::ptr::null_mut;
+
+use super::calls::{Call, CallData, Effect, Entered};
+use super::{bytes_of, check_layout, slice_of};
+use crate::Error;
+use crate::sys::find::{self, Wanted};
+use crate::sys::{Library, Visibility, contain};
+
+pub(crate) const LIBRARY: Wanted =
+    Wanted { stem: "libroctracer64.so", versions: &["4"], visibility: Visibility::Local };
+
+const HIP_OPS: u32 = 2;
+const HIP_API: u32 = 3;
+pub(crate) const DISPATCH: u32 = 0;
+pub(crate) const COPY: u32 = 1;
+const ENTER: u32 = 0;
+/// HIP 7.2 has about 460.
+const MOST_CALLS: u32 = 1024;
+const POOL_BYTES: usize = 256 * 1024;
+
+/// `activity_record_t`, as it is for GPU work.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Activity {
+    domain: u32,
+    /// HIP's command type.
+    pub(crate) kind: u32,
+    pub(crate) op: u32,
+    pub(crate) correlation_id: u64,
+    pub(crate) begin_ns: u64,
+    pub(crate) end_ns: u64,
+    /// The driver's node number.
+    pub(crate) node: u32,
+    pub(crate) queue: u64,
+    /// For a dispatch, the address of the kernel's name.
+    pub(crate) bytes: usize,
+}
+check_layout!(Activity, 64, domain: 0, kind: 4, op: 8, correlation_id: 16, begin_ns: 24,
+    end_ns: 32, node: 40, queue: 48, bytes: 56);
+
+#[repr(C)]
+struct PoolProperties {
+    mode: u32,
+    buffer_size: usize,
+    allocator: [usize; 2],
+    callback: unsafe extern "C" fn(*const Activity, *const Activity, *const c_void),
+    argument: *const c_void,
+}
+check_layout!(PoolProperties, 48, mode: 0, buffer_size: 8, allocator: 16, callback: 32,
+    argument: 40);
+
+type Pool = usize;
+type CallCallback = unsafe extern "C" fn(u32, u32, *const CallData, *const c_void);
+
+/// Hears from roctracer.
+pub(crate) trait Client: Sync + 'static {
+    /// On the calling thread.
+    fn entered(&self, correlation_id: u64, call: Entered<'_>);
+
+    /// On roctracer's thread. A dispatch comes with its kernel's symbol, if HIP gave one.
+    fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>);
+}
+
+pub(crate) struct Api {
+    pub(crate) path: PathBuf,
+    open_pool: unsafe extern "C" fn(&PoolProperties, &mut Pool) -> c_int,
+    default_pool: unsafe extern "C" fn(Pool) -> Pool,
+    enable_domain_callback: unsafe extern "C" fn(u32, CallCallback, *const c_void) -> c_int,
+    disable_domain_callback: unsafe extern "C" fn(u32) -> c_int,
+    enable_op_callback: unsafe extern "C" fn(u32, u32, CallCallback, *const c_void) -> c_int,
+    disable_op_callback: unsafe extern "C" fn(u32, u32) -> c_int,
+    enable_domain_activity: unsafe extern "C" fn(u32, Pool) -> c_int,
+    disable_domain_activity: unsafe extern "C" fn(u32) -> c_int,
+    enable_op_activity: unsafe extern "C" fn(u32, u32, Pool) -> c_int,
+    disable_op_activity: unsafe extern "C" fn(u32, u32) -> c_int,
+    flush_activity: unsafe extern "C" fn(Pool) -> c_int,
+    get_timestamp: unsafe extern "C" fn(&mut u64) -> c_int,
+    op_string: unsafe extern "C" fn(u32, u32, u32) -> *const c_char,
+    error_string: unsafe extern "C" fn() -> *const c_char,
+    set_properties: unsafe extern "C" fn(u32, *mut c_void) -> c_int,
+}
+
+impl Api {
+    /// HIP must be loaded: roctracer looks for it only once.
+    pub(crate) fn load(folders: &[PathBuf]) -> Result<Self, Error> {
+        find::in_places(&[LIBRARY], folders, Self::bind)
+    }
+
+    fn bind(library: Library) -> Result<Self, Error> {
+        // SAFETY: the fields have the types of roctracer.h.
+        unsafe {
+            Ok(Self {
+                path: library.path().into(),
+                open_pool: library.required(c"roctracer_open_pool_expl")?,
+                default_pool: library.required(c"roctracer_default_pool_expl")?,
+                enable_domain_callback: library.required(c"roctracer_enable_domain_callback")?,
+                disable_domain_callback: library.required(c"roctracer_disable_domain_callback")?,
+                enable_op_callback: library.required(c"roctracer_enable_op_callback")?,
+                disable_op_callback: library.required(c"roctracer_disable_op_callback")?,
+                enable_domain_activity: library
+                    .required(c"roctracer_enable_domain_activity_expl")?,
+                disable_domain_activity: library.required(c"roctracer_disable_domain_activity")?,
+                enable_op_activity: library.required(c"roctracer_enable_op_activity_expl")?,
+                disable_op_activity: library.required(c"roctracer_disable_op_activity")?,
+                flush_activity: library.required(c"roctracer_flush_activity_expl")?,
+                get_timestamp: library.required(c"roctracer_get_timestamp")?,
+                op_string: library.required(c"roctracer_op_string")?,
+                error_string: library.required(c"roctracer_error_string")?,
+                set_properties: library.required(c"roctracer_set_properties")?,
+            })
+        }
+    }
+
+    /// Whether other code in the process has set roctracer up for itself.
+    pub(crate) fn has_another_client(&self) -> bool {
+        // SAFETY: with no pool given, the call only reads.
+        unsafe { (self.default_pool)(0) != 0 }
+    }
+
+    fn check(&self, status: c_int, doing: &str) -> Result<(), Error> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: the result is null or a string that stays allocated.
+        let text = unsafe { bytes_of((self.error_string)()) }.unwrap_or_default();
+        let text = String::from_utf8_lossy(text);
+        Err(Error::failed(format!("roctracer could not {doing}: {} ({status})", text.trim())))
+    }
+
+    fn calls(&self) -> Vec<Option<Call>> {
+        let call = |op| {
+            // SAFETY: any number is accepted, and the result is null or a static string.
+            let name = unsafe { bytes_of((self.op_string)(HIP_API, op, 0)) }?;
+            Call::named(str::from_utf8(name).ok()?)
+        };
+        (0..MOST_CALLS).map(call).collect()
+    }
+}
+
+/// roctracer with a pool open. It is never closed, as HIP may report until the process is gone.
+pub(crate) struct Session<C: 'static> {
+    api: Api,
+    pool: Pool,
+    listener: &'static Listener<C>,
+}
+
+struct Listener<C> {
+    client: C,
+    /// By HIP's number for the call. `None` if roctracer could name no launch.
+    calls: Option<Vec<Option<Call>>>,
+}
+
+impl<C: Client> Session<C> {
+    pub(crate) fn open(api: Api, client: C) -> Result<Self, Error> {
+        let calls = Some(api.calls())
+            .filter(|calls| calls.iter().flatten().any(|call| call.effect == Effect::Kernel));
+        let listener = &*Box::leak(Box::new(Listener { client, calls }));
+        let properties = PoolProperties {
+            mode: 0,
+            buffer_size: POOL_BYTES,
+            allocator: [0; 2],
+            callback: on_records::<C>,
+            argument: std::ptr::from_ref(listener).cast(),
+        };
+        let mut pool = 0;
+        // SAFETY: HIP's domain takes no properties, and the callback matches its argument.
+        unsafe {
+            api.check((api.set_properties)(HIP_API, null_mut()), "prepare HIP's calls")?;
+            api.check((api.open_pool)(&properties, &mut pool), "open a pool")?;
+        }
+        Ok(Self { api, pool, listener })
+    }
+
+    pub(crate) fn client(&self) -> &C {
+        &self.listener.client
+    }
+
+    /// Has HIP report dispatches, copies if asked for, and the calls for which `wants` holds.
+    pub(crate) fn trace(&self, copies: bool, wants: impl Fn(Effect) -> bool) -> Result<(), Error> {
+        let Self { api, pool, listener } = self;
+        let argument = std::ptr::from_ref(*listener).cast();
+        let check = |status| api.check(status, "switch tracing on");
+        // SAFETY: the pool and the listener live for ever, and the callback matches its argument.
+        unsafe {
+            // HIP reports no copy either unless dispatches are on.
+            if copies {
+                check((api.enable_domain_activity)(HIP_OPS, *pool))?;
+            } else {
+                check((api.enable_op_activity)(HIP_OPS, DISPATCH, *pool))?;
+                check((api.disable_op_activity)(HIP_OPS, COPY))?;
+            }
+            let Some(calls) = &listener.calls else {
+                return check((api.enable_domain_callback)(HIP_API, on_call::<C>, argument));
+            };
+            for (op, call) in (0..).zip(calls) {
+                match call.map(|call| wants(call.effect)) {
+                    Some(true) => {
+                        check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
+                    }
+                    Some(false) => check((api.disable_op_callback)(HIP_API, op))?,
+                    None => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Detaches from HIP, which then drops the records of work that is still in flight.
+    pub(crate) fn stop(&self) -> Result<(), Error> {
+        // SAFETY: both take only a domain.
+        let statuses = unsafe {
+            [
+                (self.api.disable_domain_activity)(HIP_OPS),
+                (self.api.disable_domain_callback)(HIP_API),
+            ]
+        };
+        statuses.into_iter().try_for_each(|status| self.api.check(status, "switch tracing off"))
+    }
+
+    pub(crate) fn flush(&self) -> Result<(), Error> {
+        // SAFETY: the pool is open.
+        self.api.check(unsafe { (self.api.flush_activity)(self.pool) }, "flush its pool")
+    }
+
+    /// The time on the records' clock, where roctracer can tell it.
+    pub(crate) fn now_ns(&self) -> Option<u64> {
+        let mut ns = 0;
+        // SAFETY: the argument is a reference.
+        (unsafe { (self.api.get_timestamp)(&mut ns) } == 0 && ns != 0).then_some(ns)
+    }
+}
+
+unsafe extern "C" fn on_call<C: Client>(
+    _domain: u32,
+    op: u32,
+    data: *const CallData,
+    listener: *const c_void,
+) {
+    // SAFETY: roctracer passes the call's data, and the argument that it was given.
+    let (start, listener) = unsafe { (data.as_ref(), &*listener.cast::<Listener<C>>()) };
+    let Some(start) = start.filter(|start| start.phase == ENTER) else { return };
+    let call = match &listener.calls {
+        Some(calls) => calls.get(op as usize).and_then(Option::as_ref),
+        None => Some(&Call::UNKNOWN),
+    };
+    if let Some(call) = call {
+        // SAFETY: `call` was found by this `op`, and `data` outlives the callback.
+        let call = unsafe { Entered::new(call, data) };
+        contain(|| listener.client.entered(start.correlation_id, call));
+    }
+}
+
+unsafe extern "C" fn on_records<C: Client>(
+    begin: *const Activity,
+    end: *const Activity,
+    listener: *const c_void,
+) {
+    let count = end.addr().saturating_sub(begin.addr()) / size_of::<Activity>();
+    // SAFETY: roctracer passes whole records, and the argument that it was given.
+    let (records, listener) = unsafe { (slice_of(begin, count), &*listener.cast::<Listener<C>>()) };
+    let records = records.iter().filter(|record| record.domain == HIP_OPS).map(|record| {
+        let name = if record.op == DISPATCH { record.bytes } else { 0 };
+        // SAFETY: a dispatch's name is null, or a string that lasts as long as the callback.
+        (record, unsafe { bytes_of(std::ptr::with_exposed_provenance(name)) })
+    });
+    contain(|| listener.client.finished(records));
+}
