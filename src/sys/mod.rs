@@ -15,6 +15,7 @@ pub(crate) mod decoder;
 mod elf;
 pub(crate) mod find;
 pub(crate) mod hsa;
+pub(crate) mod roctx;
 pub(crate) mod tool;
 pub(crate) mod tracer;
 

@@ -51,6 +51,10 @@ pub(crate) fn host_name() -> Option<String> {
     None
 }
 
+pub(crate) fn is_locked_elsewhere(_: &std::fs::File) -> bool {
+    false
+}
+
 pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 pub(crate) fn in_forked_child(_: extern "C" fn()) {}

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -141,6 +142,14 @@ pub(crate) fn thread_name() -> String {
 pub(crate) fn host_name() -> Option<String> {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok()?;
     Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+/// Takes the file's lock until it is closed, unless another holds it. A file system without locks
+/// counts as free.
+pub(crate) fn is_locked_elsewhere(file: &std::fs::File) -> bool {
+    // SAFETY: the descriptor is open for as long as `file` is borrowed.
+    let failed = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0;
+    failed && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
 }
 
 /// Runs `handler` at exit, before the handlers and C++ destructors that are registered already.

@@ -1,0 +1,163 @@
+//! Counts a window's occurrences for one layer, and tells it when the window opens and closes.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustc_hash::FxHashMap;
+use tracing::Metadata;
+use tracing::span::Id;
+
+use super::window::Window;
+use crate::spans::thread_number;
+use crate::sync::ForkSafeMutex;
+
+const MOST_NAMES: usize = 4096;
+
+pub(crate) struct Occurrences {
+    window: Window,
+    has_matched: AtomicBool,
+    counts: ForkSafeMutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    made: u64,
+    entered: u64,
+    has_opened: bool,
+    /// Chosen spans, and whether each has been entered.
+    chosen: FxHashMap<u64, bool>,
+    entries: Vec<Entry>,
+    /// Targets and names of the spans seen before the first match.
+    others: BTreeSet<(&'static str, &'static str)>,
+}
+
+struct Entry {
+    span: u64,
+    thread: u64,
+    is_chosen: bool,
+}
+
+/// What entering the window's span meant.
+#[derive(Clone, Copy)]
+pub(crate) struct Entered {
+    pub(crate) is_chosen: bool,
+    /// An occurrence began. `exited` or `closed` will report its end.
+    pub(crate) opens: bool,
+}
+
+impl Occurrences {
+    pub(super) fn new(window: Window) -> Self {
+        Self { window, has_matched: AtomicBool::new(false), counts: ForkSafeMutex::default() }
+    }
+
+    /// The methods below `made` are only for spans that match.
+    pub(crate) fn matches(&self, span: &Metadata<'_>) -> bool {
+        self.window.matches(span)
+    }
+
+    /// Returns whether the span is, or may come to be, a chosen occurrence.
+    pub(crate) fn made(&self, id: &Id, span: &'static Metadata<'static>) -> bool {
+        if !self.matches(span) {
+            if !self.has_matched.load(Ordering::Relaxed) {
+                let others = &mut self.counts.lock().others;
+                others.extend((others.len() < MOST_NAMES).then_some((span.target(), span.name())));
+            }
+            return false;
+        }
+        self.has_matched.store(true, Ordering::Relaxed);
+        let mut counts = self.counts.lock();
+        let is_chosen = !self.window.per_entry && self.window.chooses(counts.made);
+        counts.made += 1;
+        if is_chosen {
+            counts.chosen.insert(id.into_u64(), false);
+        }
+        is_chosen || self.window.per_entry
+    }
+
+    pub(crate) fn may_open_for(&self, id: &Id) -> bool {
+        self.window.per_entry || self.counts.lock().chosen.contains_key(&id.into_u64())
+    }
+
+    /// Begins a chosen span's occurrence ahead of its first entry. Returns whether it did.
+    pub(crate) fn open_early(&self, id: &Id) -> bool {
+        self.counts.lock().begin(id).opens
+    }
+
+    pub(crate) fn entered(&self, id: &Id) -> Entered {
+        let mut counts = self.counts.lock();
+        let number = counts.entered;
+        counts.entered += 1;
+        if !self.window.per_entry {
+            return counts.begin(id);
+        }
+        let is_chosen = self.window.chooses(number);
+        counts.has_opened |= is_chosen;
+        counts.entries.push(Entry { span: id.into_u64(), thread: thread_number(), is_chosen });
+        Entered { is_chosen, opens: is_chosen }
+    }
+
+    /// Returns how many occurrences ended.
+    pub(crate) fn exited(&self, id: &Id) -> u32 {
+        if !self.window.per_entry {
+            return 0;
+        }
+        let entries = &mut self.counts.lock().entries;
+        let (span, thread) = (id.into_u64(), thread_number());
+        let here = entries.iter().rposition(|entry| entry.span == span && entry.thread == thread);
+        let found = here.or_else(|| entries.iter().rposition(|entry| entry.span == span));
+        found.is_some_and(|at| entries.remove(at).is_chosen).into()
+    }
+
+    /// Returns how many occurrences ended.
+    pub(crate) fn closed(&self, id: &Id) -> u32 {
+        let mut counts = self.counts.lock();
+        let mut ended = u32::from(counts.chosen.remove(&id.into_u64()) == Some(true));
+        counts.entries.retain(|entry| {
+            let is_forgotten = entry.span == id.into_u64();
+            ended += u32::from(is_forgotten && entry.is_chosen);
+            !is_forgotten
+        });
+        ended
+    }
+
+    /// Why nothing was collected, if so.
+    pub(super) fn why_never_opened(&self) -> Option<String> {
+        let counts = self.counts.lock();
+        let Counts { made, entered, .. } = *counts;
+        let Window { span, skip, per_entry, .. } = &self.window;
+        let why = if counts.has_opened {
+            return None;
+        } else if made == 0 && entered == 0 {
+            match counts.nearest_to(span) {
+                Some(name) => format!("no span `{span}` ran; the nearest name seen is `{name}`"),
+                None => format!("no span `{span}` ran, nor any other; check RUST_LOG and filters"),
+            }
+        } else if !per_entry && made <= *skip && entered > *skip {
+            format!(
+                "`{span}` was made {made} times and entered {entered} times, with skip={skip}; \
+                 add per=entry to count entries"
+            )
+        } else {
+            format!("`{span}` was made {made} times and entered {entered} times, with skip={skip}")
+        };
+        Some(format!("the capture window never opened: {why}"))
+    }
+}
+
+impl Counts {
+    fn begin(&mut self, id: &Id) -> Entered {
+        let was_entered = self.chosen.get_mut(&id.into_u64()).map(|it| std::mem::replace(it, true));
+        self.has_opened |= was_entered.is_some();
+        Entered { is_chosen: was_entered.is_some(), opens: was_entered == Some(false) }
+    }
+
+    fn nearest_to(&self, wanted: &str) -> Option<String> {
+        let (lead, name) = wanted.rsplit_once("::").unwrap_or(("", wanted));
+        let likeness = |other: &str| {
+            strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+        };
+        let (target, name) =
+            self.others.iter().max_by(|a, b| likeness(a.1).total_cmp(&likeness(b.1)))?;
+        Some(if lead.is_empty() { (*name).into() } else { format!("{target}::{name}") })
+    }
+}

@@ -1,0 +1,206 @@
+//! Turns messages and fields into label text.
+
+use std::cell::Cell;
+use std::fmt::{self, Write};
+
+use tracing::Event;
+use tracing::field::{Field, Visit};
+
+use super::site::{self, Site};
+use crate::roctx::label::Label;
+
+/// Fields as ` a=1 b=two`, and where each one ends.
+#[derive(Default)]
+pub(super) struct Fields {
+    text: Label,
+    ends: Vec<(usize, usize)>,
+}
+
+impl Fields {
+    /// Lends this thread's empty buffer. A field's `Debug` that gets here again gets a fresh one.
+    #[inline]
+    pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Self) -> R) -> R {
+        thread_local!(static SCRATCH: Cell<Option<Box<Fields>>> = const { Cell::new(None) });
+        let mut fields = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        fields.clear();
+        let result = body(&mut fields);
+        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(fields)));
+        result
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+    }
+
+    /// With `is_shown` off, it notes which fields were recorded and formats none.
+    pub(super) fn visitor(&mut self, is_shown: bool) -> impl Visit {
+        Values(SpanFields { fields: self, is_shown })
+    }
+
+    /// Puts `newer` in the place of the fields that it has, in the order of their declaration.
+    pub(super) fn update(&mut self, newer: &Self, scratch: &mut Self) {
+        let last = self.ends.iter().chain(&newer.ends).map(|&(index, _)| index).max();
+        scratch.clear();
+        for index in 0..=last.unwrap_or(0) {
+            if let Some(text) = newer.get(index).or_else(|| self.get(index)) {
+                scratch.text.push_clean(text);
+                scratch.end(index);
+            }
+        }
+        std::mem::swap(self, scratch);
+    }
+
+    fn get(&self, index: usize) -> Option<&str> {
+        let position = self.ends.iter().position(|&(other, _)| other == index)?;
+        let start = position.checked_sub(1).map_or(0, |before| self.ends[before].1);
+        self.text.as_str().get(start..self.ends[position].1)
+    }
+
+    fn end(&mut self, index: usize) {
+        self.ends.push((index, self.text.as_str().len()));
+    }
+
+    /// Appends `{a=1 b=two}`, or nothing if there are none.
+    pub(super) fn append_to(&self, label: &mut Label) {
+        if let Some(text) = self.text.as_str().strip_prefix(' ') {
+            label.push_clean("{");
+            label.push_clean(text);
+            label.push_clean("}");
+        }
+    }
+}
+
+/// Writes an event's label. Returns false if `TRACING_ROCTX_FILTER` rejects a `log` record.
+#[inline]
+pub(super) fn label_event(
+    label: &mut Label,
+    event: &Event<'_>,
+    site: &Site,
+    with_target: bool,
+    with_fields: bool,
+) -> bool {
+    let metadata = site.metadata;
+    let mut passes = true;
+    let mut lead_with = |target: &str| {
+        passes = !site.is_log || site::passes_filter(target, metadata.level());
+        if with_target {
+            label.push(target);
+            label.push_clean("::");
+        }
+    };
+    if site.is_log {
+        event.record(&mut LogTarget(lead_with));
+    } else {
+        lead_with(metadata.target());
+    }
+    if !passes {
+        return false;
+    }
+    let lead = label.as_str().len();
+    let with_fields = with_fields && !site.is_log;
+    // Macros put the message first, so one pass nearly always does.
+    let mut visitor =
+        Values(EventFields { label, lead, with_message: true, with_fields, skipped: false });
+    event.record(&mut visitor);
+    let Values(first) = visitor;
+    if first.label.as_str().len() == lead {
+        first.label.push(metadata.name());
+    }
+    if first.skipped {
+        event.record(&mut Values(EventFields { with_message: false, ..first }));
+    }
+    true
+}
+
+/// Where a field's value goes.
+trait Destination {
+    fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label));
+}
+
+#[inline]
+fn write_pair(label: &mut Label, field: &Field, value: impl FnOnce(&mut Label)) {
+    label.push_clean(" ");
+    label.push(field.name());
+    label.push_clean("=");
+    value(label);
+}
+
+struct SpanFields<'a> {
+    fields: &'a mut Fields,
+    is_shown: bool,
+}
+
+impl Destination for SpanFields<'_> {
+    #[inline]
+    fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
+        if self.is_shown {
+            write_pair(&mut self.fields.text, field, value);
+        }
+        self.fields.end(field.index());
+    }
+}
+
+struct EventFields<'a> {
+    label: &'a mut Label,
+    /// The label's length before the message.
+    lead: usize,
+    with_message: bool,
+    with_fields: bool,
+    /// A field came before there was a message, so all fields wait for a second pass.
+    skipped: bool,
+}
+
+impl Destination for EventFields<'_> {
+    #[inline]
+    fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
+        if field.name() == "message" {
+            if self.with_message {
+                value(self.label);
+            }
+        } else if self.with_fields {
+            self.skipped |= self.label.as_str().len() == self.lead;
+            if !(self.skipped && self.with_message) {
+                write_pair(self.label, field, value);
+            }
+        }
+    }
+}
+
+/// Formats each kind of value the cheapest way.
+struct Values<D>(D);
+
+impl<D: Destination> Visit for Values<D> {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.write(field, |label| label.push_clean(itoa::Buffer::new().format(value)));
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.0.write(field, |label| label.push_clean(itoa::Buffer::new().format(value)));
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.0.write(field, |label| label.push_clean(ryu::Buffer::new().format(value)));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.write(field, |label| label.push(value));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        // A `Debug` that fails leaves what it wrote.
+        self.0.write(field, |label| write!(label, "{value:?}").unwrap_or(()));
+    }
+}
+
+struct LogTarget<F>(F);
+
+impl<F: FnMut(&str)> Visit for LogTarget<F> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        if field.name() == "log.target" {
+            (self.0)(value);
+        }
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
+}

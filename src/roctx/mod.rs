@@ -1,0 +1,204 @@
+//! Safe calls for AMD's marker library, roctx, for code that wants ranges without spans.
+//!
+//! They share each thread's stack with [`RoctxLayer`](crate::RoctxLayer), clean their text as it
+//! does, and do nothing when no profiler is there.
+//!
+//! ```
+//! use tracing_roctx::roctx;
+//!
+//! let _upload = roctx::push("upload");
+//! roctx::mark("first batch");
+//! if let Err(why) = roctx::name_hip_device(0, "trainer") {
+//!     println!("the device keeps its number: {why}");
+//! }
+//! ```
+
+pub(crate) mod gate;
+pub(crate) mod label;
+pub(crate) mod profiler;
+mod recorder;
+pub(crate) mod session;
+pub(crate) mod stack;
+mod teardown;
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
+
+pub use recorder::{Call, Recorder};
+
+use crate::Error;
+use crate::spans::Salt;
+use crate::sys::roctx::Api;
+use label::Label;
+use stack::{Naming, Started, Text};
+
+/// Marks an instant (`roctxMarkA`). Under `rocprofv3 --kernel-rename` it is an empty range.
+#[inline]
+pub fn mark(label: &str) {
+    if let Ok(profiler) = session::profiler() {
+        cleaned(label, |label| profiler.add_mark(label, Naming::Off));
+    }
+}
+
+/// Begins a range on this thread (`roctxRangePushA`), which ends with the guard.
+#[inline]
+pub fn push(label: &str) -> PushedRange {
+    let key = session::profiler().ok().map(|profiler| {
+        let key = next_key();
+        cleaned(label, |label| profiler.enter(key, Text::Borrowed(label), Naming::Off));
+        key
+    });
+    PushedRange { key, _thread_bound: PhantomData }
+}
+
+/// Begins a range that any thread may end (`roctxRangeStartA`).
+///
+/// rocprofv3 of ROCm 7.0 prints an error line for each one that changes thread or ends out of
+/// order; its row is right all the same.
+#[inline]
+pub fn start(label: &str) -> StartedRange {
+    let profiler = session::profiler().ok();
+    StartedRange(profiler.and_then(|to| cleaned(label, |label| to.start_range(label, Naming::Off))))
+}
+
+/// Pauses collection in the whole process (`roctxProfilerPause`), until [`resume`].
+///
+/// Calls are not counted, and a second one is harmless. A live [region](crate::capture::region) or
+/// window still collects.
+///
+/// # Errors
+/// With no profiler, with `libroctx64`, and under `rocprofv3 --collection-period`.
+pub fn pause() -> Result<(), Error> {
+    set_paused(true)
+}
+
+/// Resumes collection in the whole process (`roctxProfilerResume`), until [`pause`].
+///
+/// # Errors
+/// As for [`pause`].
+pub fn resume() -> Result<(), Error> {
+    set_paused(false)
+}
+
+/// The profiler's id for this thread (`roctxGetThreadId`). The call shows in the trace.
+///
+/// # Errors
+/// With no profiler, and with `libroctx64`.
+pub fn thread_id() -> Result<u64, Error> {
+    call(Api::thread_id)
+}
+
+/// Names this thread (`roctxNameOsThread`).
+///
+/// # Errors
+/// With no profiler, and with `libroctx64`.
+pub fn name_os_thread(name: &str) -> Result<(), Error> {
+    call(|api| cleaned(name, |name| api.name_os_thread(name)))
+}
+
+/// Names an HSA agent (`roctxNameHsaAgent`), given the `handle` in its `hsa_agent_t`.
+///
+/// # Errors
+/// With no profiler, and with `libroctx64`.
+pub fn name_hsa_agent(handle: u64, name: &str) -> Result<(), Error> {
+    call(|api| cleaned(name, |name| api.name_hsa_agent(name, handle)))
+}
+
+/// Names the HIP device with this ordinal (`roctxNameHipDevice`).
+///
+/// # Errors
+/// With no profiler, and with `libroctx64`.
+pub fn name_hip_device(ordinal: i32, name: &str) -> Result<(), Error> {
+    call(|api| cleaned(name, |name| api.name_hip_device(name, ordinal)))
+}
+
+/// Names a `hipStream_t` (`roctxNameHipStream`). The pointer is only a key.
+///
+/// # Errors
+/// With no profiler, with `libroctx64`, and for the null stream, which roctx forbids.
+pub fn name_hip_stream(stream: *const c_void, name: &str) -> Result<(), Error> {
+    if stream.is_null() {
+        return Err(Error::invalid("roctx cannot name the null stream"));
+    }
+    call(|api| cleaned(name, |name| api.name_hip_stream(name, stream)))
+}
+
+/// A range from [`push`]. Guards may be dropped in any order, but only on their own thread:
+///
+/// ```compile_fail,E0277
+/// let range = tracing_roctx::roctx::push("upload");
+/// std::thread::spawn(move || drop(range));
+/// ```
+#[derive(Debug)]
+#[must_use = "the range ends when this is dropped"]
+pub struct PushedRange {
+    key: Option<u64>,
+    _thread_bound: PhantomData<*const ()>,
+}
+
+impl PushedRange {
+    /// Ends the range (`roctxRangePop`), as dropping it does.
+    pub fn pop(self) {}
+}
+
+impl Drop for PushedRange {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(key), Ok(profiler)) = (self.key, session::profiler()) {
+            profiler.exit(key);
+        }
+    }
+}
+
+/// A range from [`start`], which may be sent to another thread.
+#[derive(Debug)]
+#[must_use = "the range ends when this is dropped"]
+pub struct StartedRange(Option<Started>);
+
+impl StartedRange {
+    /// Ends the range (`roctxRangeStop`), as dropping it does.
+    pub fn stop(self) {}
+}
+
+impl Drop for StartedRange {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(range), Ok(profiler)) = (self.0, session::profiler()) {
+            profiler.stop_range(range);
+        }
+    }
+}
+
+fn cleaned<R>(text: &str, body: impl FnOnce(&CStr) -> R) -> R {
+    Label::with_scratch(|label| {
+        label.push(text);
+        body(label.finish())
+    })
+}
+
+/// Tells this thread's direct ranges from each other and from its spans.
+fn next_key() -> u64 {
+    thread_local!(static NEXT: (Salt, Cell<NonZeroU64>) = (Salt::new(), Cell::new(NonZeroU64::MIN)));
+    let key = NEXT.try_with(|(salt, next)| {
+        salt.key(&tracing::Id::from_non_zero_u64(next.replace(next.get().saturating_add(1))))
+    });
+    key.unwrap_or(0)
+}
+
+fn set_paused(is_paused: bool) -> Result<(), Error> {
+    let profiler = session::pausable()?;
+    call(|_| {
+        profiler.wish(|wishes| wishes.paused_by_hand = Some(is_paused));
+        Ok(())
+    })
+}
+
+fn call<R>(body: impl FnOnce(&Api) -> Result<R, Error>) -> Result<R, Error> {
+    let api = session::profiler().map_err(Error::clone)?.api().filter(|_| !teardown::is_dying());
+    let api = api.ok_or_else(|| Error::unavailable("this thread is being torn down"))?;
+    let result = body(api);
+    teardown::watch_after(teardown::Use::Other);
+    result
+}

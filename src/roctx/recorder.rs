@@ -1,0 +1,156 @@
+//! An in-memory stand-in for the profiler.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::profiler::Profiler;
+use crate::spans::thread_number;
+use crate::sync::ForkSafeMutex;
+use crate::text::printable;
+
+/// Keeps in memory what a profiler would have been told, so that instrumentation can be tested on
+/// any Linux machine. It grows without limit. Clones share one record.
+///
+/// Its `Display` form is an indented outline of each thread.
+///
+/// ```
+/// use tracing_roctx::roctx::Call;
+/// use tracing_roctx::{Recorder, RoctxLayer};
+/// use tracing_subscriber::prelude::*;
+///
+/// let recorder = Recorder::new();
+/// let layer = RoctxLayer::new().with_recorder(recorder.clone()).with_thread_names(false);
+/// tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+///     tracing::info_span!("forward").in_scope(|| tracing::info!("cache miss"));
+/// });
+/// # #[cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
+/// assert_eq!(
+///     recorder.calls(),
+///     [Call::Push("forward".into()), Call::Mark("cache miss".into()), Call::Pop]
+/// );
+/// ```
+#[derive(Clone)]
+pub struct Recorder {
+    tape: Tape,
+    pub(crate) profiler: Arc<Profiler>,
+}
+
+/// One call that a [`Recorder`] received.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Call {
+    /// A range began on this thread.
+    Push(String),
+    /// This thread's innermost range ended.
+    Pop,
+    /// An instant.
+    Mark(String),
+    /// A range that any thread may end began: its id and its label.
+    Start(u64, String),
+    /// The started range with this id ended.
+    Stop(u64),
+    /// This thread was named.
+    NameThread(String),
+    /// Collection stopped.
+    Pause,
+    /// Collection went on.
+    Resume,
+}
+
+impl Recorder {
+    /// An empty recorder, for [`RoctxLayer::with_recorder`](crate::RoctxLayer::with_recorder).
+    pub fn new() -> Self {
+        let tape = Tape::default();
+        Self { profiler: Arc::new(Profiler::for_tape(tape.clone())), tape }
+    }
+
+    /// The calls of all threads, in order.
+    pub fn calls(&self) -> Vec<Call> {
+        self.tape.0.calls.lock().iter().map(|(_, call)| call.clone()).collect()
+    }
+
+    /// The calls of each thread, with threads in the order of their first call.
+    pub fn calls_by_thread(&self) -> Vec<Vec<Call>> {
+        let mut positions = HashMap::new();
+        let mut threads: Vec<Vec<Call>> = Vec::new();
+        for (thread, call) in self.tape.0.calls.lock().iter() {
+            let position = *positions.entry(*thread).or_insert_with(|| {
+                threads.push(Vec::new());
+                threads.len() - 1
+            });
+            threads[position].push(call.clone());
+        }
+        threads
+    }
+}
+
+impl Default for Recorder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Recorder").field(&self.calls()).finish()
+    }
+}
+
+impl fmt::Display for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for calls in self.calls_by_thread() {
+            let mut depth = 0;
+            for call in calls {
+                let indent = "  ".repeat(depth);
+                let line = match call {
+                    Call::Push(label) => {
+                        depth += 1;
+                        label
+                    }
+                    Call::Pop => {
+                        depth = depth.saturating_sub(1);
+                        continue;
+                    }
+                    Call::NameThread(_) => continue,
+                    Call::Mark(label) => format!("* {label}"),
+                    Call::Start(id, label) => format!("(start {id}) {label}"),
+                    Call::Stop(id) => format!("(stop {id})"),
+                    Call::Pause => "(pause)".into(),
+                    Call::Resume => "(resume)".into(),
+                };
+                writeln!(f, "{indent}{}", printable(&line))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tape(Arc<Recorded>);
+
+#[derive(Default)]
+struct Recorded {
+    calls: ForkSafeMutex<Vec<(u64, Call)>>,
+    started: AtomicU64,
+}
+
+impl Tape {
+    #[cold]
+    pub(super) fn add(&self, call: Call) {
+        self.0.calls.lock().push((thread_number(), call));
+    }
+
+    #[cold]
+    pub(super) fn add_text(&self, call: impl FnOnce(String) -> Call, label: &CStr) {
+        self.add(call(label.to_string_lossy().into()));
+    }
+
+    pub(super) fn start(&self, label: &CStr) -> u64 {
+        let id = self.0.started.fetch_add(1, Ordering::Relaxed) + 1;
+        self.add_text(|label| Call::Start(id, label), label);
+        id
+    }
+}
