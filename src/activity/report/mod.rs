@@ -1,73 +1,44 @@
-//! Where the GPU time went.
+//! Where the GPU time went: totals for each span path, and their saved forms.
+//!
+//! A [`Report`] prints as a table, and its fields hold the same numbers. Loading and merging need
+//! no GPU, and work on any target and in a build without `enable`.
+//!
+//! ```
+//! use tracing_roctx::activity::report::Report;
+//!
+//! fn explain(report: &Report) {
+//!     println!("{report}");
+//!     if let Some(step) = report.span("train/step") {
+//!         println!("the GPU waited {} ns for the steps' launches", step.total.idle_ns);
+//!     }
+//! }
+//! # explain(&Report::default());
+//! ```
 
-use std::fmt;
+mod columns;
+mod destination;
+mod durations;
+#[cfg(feature = "flamegraph")]
+mod flame;
+#[cfg(feature = "json")]
+mod json;
+mod ledger;
+mod merge;
+mod model;
+mod names;
+mod output;
+mod overlap;
+mod process;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
-use super::Stats;
-use super::path::{Path, Thread};
-use super::record::Record;
-
-/// Where the GPU time went.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Report {
-    /// What became of every launch and record.
-    pub stats: Stats,
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.stats)
-    }
-}
-
-/// Where and when an operation was launched.
-#[derive(Clone, Copy)]
-pub(crate) struct Launch<'a> {
-    pub(crate) path: Option<&'a Path>,
-    pub(crate) thread: &'a Thread,
-    pub(crate) at_ns: u64,
-}
-
-/// One place that reports are written to.
-pub(crate) struct Output;
-
-impl Output {
-    pub(crate) fn new(_template: &std::path::Path) -> Self {
-        Self
-    }
-
-    pub(crate) fn write(&self, _report: &Report, _last: bool) {}
-}
-
-/// The running totals.
-pub(crate) struct Ledger;
-
-impl Ledger {
-    pub(crate) fn new(_outputs: &[Output]) -> Self {
-        Self
-    }
-
-    pub(crate) fn wants_all_spans(&self) -> bool {
-        false
-    }
-
-    pub(crate) fn op(&mut self, _record: &Record, _launch: Option<Launch<'_>>) {}
-
-    pub(crate) fn entry(
-        &mut self,
-        _: &Path,
-        _: &Thread,
-        _start_ns: u64,
-        _end_ns: u64,
-        _launched: bool,
-    ) {
-    }
-
-    pub(crate) fn settle(&mut self, _watermark_ns: u64) {}
-
-    pub(crate) fn reset(&mut self) {}
-
-    pub(crate) fn report(&mut self, stats: Stats) -> Report {
-        Report { stats }
-    }
-}
+#[cfg(all(fuzzing, feature = "json"))]
+pub use json::fuzz_saved_report;
+pub(crate) use ledger::{Launch, Ledger};
+pub use model::{Device, Operation, OperationKind, Report, Slowest, Span, Totals};
+#[cfg(fuzzing)]
+pub use names::fuzz_kernel_name;
+pub(crate) use output::Output;
+pub use process::Process;

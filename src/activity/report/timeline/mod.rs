@@ -1,0 +1,135 @@
+//! The timeline, in the JSON trace format that Perfetto opens.
+//!
+//! That format needs no closing bracket and no order, so a file is valid after any whole event.
+
+mod event;
+mod lanes;
+mod stream;
+
+use rustc_hash::FxHashMap;
+
+use self::event::{Event, Track};
+use self::lanes::Lanes;
+pub(super) use self::stream::Stream;
+use super::{Launch, Process};
+use crate::activity::path::{Path, Thread};
+use crate::activity::record::{Device, Record};
+
+/// Above every id that Linux gives, so that a GPU's tracks are never taken for a thread's.
+const FIRST_MADE_UP_ID: u64 = 1 << 23;
+
+/// At this many threads or queues they are forgotten, and named again when they next show.
+const MOST_TRACKS: usize = 1024;
+
+/// Turns span entries and operations into events.
+pub(super) struct Timeline {
+    stream: Stream,
+    pid: u64,
+    threads: FxHashMap<u64, Box<str>>,
+    /// The made-up process of each device, by node.
+    devices: FxHashMap<u32, u64>,
+    queues: FxHashMap<(u32, u64), Queue>,
+    next_id: u64,
+}
+
+#[derive(Default)]
+struct Queue {
+    lanes: Lanes,
+    tracks: Vec<Track>,
+}
+
+impl Timeline {
+    pub(super) fn new(stream: Stream) -> Self {
+        let process = Process::current();
+        let pid = process.pid.into();
+        if let Some(mut out) = stream.room() {
+            event::name_process(&mut out, pid, &process.to_string());
+        }
+        Self {
+            stream,
+            pid,
+            threads: FxHashMap::default(),
+            devices: FxHashMap::default(),
+            queues: FxHashMap::default(),
+            next_id: FIRST_MADE_UP_ID,
+        }
+    }
+
+    pub(super) fn entry(&mut self, path: &Path, thread: &Thread, start_ns: u64, end_ns: u64) {
+        let Some(mut out) = self.stream.room() else { return };
+        let track = thread_track(&mut out, &mut self.threads, self.pid, thread);
+        Event::slice(&mut out, track, "span", path.name, start_ns, end_ns).end();
+    }
+
+    pub(super) fn op(&mut self, record: &Record, launch: Option<Launch<'_>>) {
+        let Some(mut out) = self.stream.room() else { return };
+        let mut new_id = || {
+            self.next_id += 1;
+            self.next_id
+        };
+        let pid = *self.devices.entry(record.device.node).or_insert_with(|| {
+            let pid = new_id();
+            event::name_process(&mut out, pid, &device_name(record.device));
+            pid
+        });
+        let key = (record.device.node, record.queue);
+        if self.queues.len() == MOST_TRACKS && !self.queues.contains_key(&key) {
+            self.queues.clear();
+        }
+        let queue = self.queues.entry(key).or_default();
+        let lane = queue.lanes.place(record.start_ns, record.end_ns);
+        if lane == queue.tracks.len() {
+            let track = Track { pid, tid: new_id() };
+            let suffix = if lane == 0 { String::new() } else { format!(" ({})", lane + 1) };
+            event::name_thread(&mut out, track, &format!("queue {}{suffix}", record.queue));
+            queue.tracks.push(track);
+        }
+
+        let arrow = launch.map(|Launch { thread, at_ns, .. }| {
+            let (id, track) =
+                (new_id(), thread_track(&mut out, &mut self.threads, self.pid, thread));
+            // An arrow cannot point back in time, as it would where the two clocks differ a little.
+            let at_ns = at_ns.min(record.start_ns);
+            Event::slice(&mut out, track, "launch", "launch", at_ns, at_ns)
+                .arrow("flow_out", id)
+                .end();
+            id
+        });
+        let (kind, name) = (record.kind.as_str(), record.name.as_str());
+        let mut event =
+            Event::slice(&mut out, queue.tracks[lane], kind, name, record.start_ns, record.end_ns);
+        if let Some(id) = arrow {
+            event = event.arrow("flow_in", id);
+        }
+        event.end_with_details(record, launch.and_then(|launch| launch.path));
+    }
+
+    pub(super) fn mark(&mut self, name: &str, at_ns: u64) {
+        if let Some(mut out) = self.stream.room() {
+            event::mark(&mut out, name, at_ns);
+        }
+    }
+}
+
+fn thread_track(
+    out: &mut Vec<u8>,
+    named: &mut FxHashMap<u64, Box<str>>,
+    pid: u64,
+    thread: &Thread,
+) -> Track {
+    let track = Track { pid, tid: thread.id };
+    if named.get(&thread.id) != Some(&thread.name) {
+        if named.len() == MOST_TRACKS {
+            named.clear();
+        }
+        named.insert(thread.id, thread.name.clone());
+        event::name_thread(out, track, &thread.name);
+    }
+    track
+}
+
+fn device_name(device: &Device) -> String {
+    let ordinal = device.ordinal.map(|ordinal| ordinal.to_string());
+    let words = [Some("GPU".into()), ordinal, device.pci_address.clone(), device.product.clone()];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
