@@ -33,12 +33,11 @@ pub(crate) fn by_node(node: u32) -> &'static Device {
 fn describe_all() -> Option<Vec<Device>> {
     let gpus = hsa::started()?.gpus().ok()?;
     let describe = |gpu: &Agent| {
-        let product = gpu.info(hsa::AGENT_PRODUCT).ok().map(String::from);
         Some(Device {
             node: gpu.info(hsa::AGENT_DRIVER_NODE).ok()?,
             ordinal: crate::hsa::hip_ordinal(*gpu).ok().flatten(),
             pci_address: gpu.pci_address().ok(),
-            product: product.filter(|name| !name.is_empty()),
+            product: gpu.product().ok().flatten(),
         })
     };
     gpus.iter().map(describe).collect()

@@ -21,6 +21,9 @@ pub(crate) fn hip_ordinal(agent: Agent) -> Result<Option<u32>, Error> {
 
 /// The GPUs that `list` names by index or UUID, each once, up to its first bad entry.
 fn listed(list: &str, uuids: &[String]) -> Vec<usize> {
+    // Quotes that a configuration file left around the value.
+    let unquoted = list.trim_matches(' ').strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let list = unquoted.unwrap_or(list);
     let index_of = |entry: &str| {
         if entry.contains("GPU-") {
             uuids.iter().position(|uuid| uuid.contains(entry))
@@ -35,4 +38,28 @@ fn listed(list: &str, uuids: &[String]) -> Vec<usize> {
         }
     }
     indices
+}
+
+/// Reads `data` as a value of `HIP_VISIBLE_DEVICES`.
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(not(fuzzing), expect(unreachable_pub, reason = "exported for fuzzing only"))]
+pub fn fuzz_visible_devices(data: &[u8]) {
+    let uuids = ["GPU-0a", "GPU-0b", "GPU-XX"].map(String::from);
+    let mut indices = listed(&String::from_utf8_lossy(data), &uuids);
+    indices.sort_unstable();
+    assert!(indices.is_sorted_by(|a, b| a < b) && indices.iter().all(|&i| i < uuids.len()));
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_list_gives_each_real_gpu_at_most_once() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let pieces = ["0", "1", "2", "3", ",", ",", "GPU-", "0b", "\"", " ", "-", "é"];
+        for _ in 0..5_000 {
+            let list: String =
+                (0..random.usize(..10)).map(|_| random.choice(pieces).unwrap()).collect();
+            super::fuzz_visible_devices(list.as_bytes());
+        }
+    }
 }

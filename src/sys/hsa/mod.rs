@@ -2,14 +2,19 @@
 
 mod agent;
 mod consts;
+mod executable;
+mod queue;
+mod signal;
 mod started;
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use once_cell::sync::OnceCell;
 
 pub(crate) use self::agent::Agent;
 pub(crate) use self::consts::*;
+pub(crate) use self::queue::Queue;
+pub(crate) use self::signal::Signal;
 pub(crate) use self::started::{Reference, without_shutting_down};
 use super::{Library, Visibility, find};
 use crate::Error;
@@ -23,6 +28,8 @@ type Status = u32;
 /// Every `hsa_*_t` handle is a struct of one `uint64_t`, which is passed as the integer is.
 type Handle = u64;
 type Visit = unsafe extern "C" fn(Handle, *mut c_void) -> Status;
+type VisitSymbol = unsafe extern "C" fn(Handle, Handle, Handle, *mut c_void) -> Status;
+type SignalHandler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
 type Iterate = unsafe extern "C" fn(Handle, Visit, *mut c_void) -> Status;
 type GetInfo = unsafe extern "C" fn(Handle, u32, *mut c_void) -> Status;
 
@@ -64,12 +71,26 @@ api! {
     hsa_agent_get_info: GetInfo,
     hsa_agent_iterate_isas: Iterate,
     hsa_isa_get_info_alt: GetInfo,
-    hsa_agent_iterate_caches: Iterate,
-    hsa_cache_get_info: GetInfo,
     hsa_agent_iterate_regions: Iterate,
     hsa_region_get_info: GetInfo,
     hsa_amd_agent_iterate_memory_pools: Iterate,
     hsa_amd_memory_pool_get_info: GetInfo,
+    hsa_executable_iterate_agent_symbols:
+        unsafe extern "C" fn(Handle, Handle, VisitSymbol, *mut c_void) -> Status,
+    hsa_executable_symbol_get_info: GetInfo,
+    hsa_signal_create: unsafe extern "C" fn(i64, u32, *const Handle, *mut Handle) -> Status,
+    hsa_signal_destroy: unsafe extern "C" fn(Handle) -> Status,
+    hsa_signal_load_scacquire: unsafe extern "C" fn(Handle) -> i64,
+    hsa_signal_store_screlease: unsafe extern "C" fn(Handle, i64),
+    hsa_signal_wait_scacquire: unsafe extern "C" fn(Handle, u32, i64, u64, u32) -> i64,
+    hsa_amd_signal_async_handler:
+        unsafe extern "C" fn(Handle, u32, i64, SignalHandler, *mut c_void) -> Status,
+    hsa_amd_profiling_set_profiler_enabled: unsafe extern "C" fn(*mut c_void, c_int) -> Status,
+    hsa_amd_profiling_async_copy_enable: unsafe extern "C" fn(bool) -> Status,
+    hsa_amd_profiling_get_dispatch_time:
+        unsafe extern "C" fn(Handle, Handle, *mut signal::Ticks) -> Status,
+    hsa_amd_profiling_get_async_copy_time:
+        unsafe extern "C" fn(Handle, *mut signal::Ticks) -> Status,
 }
 
 /// Whether an HSA runtime is loaded and initialised. It neither loads nor starts one.
@@ -128,6 +149,11 @@ impl Api {
         Ok(gpus)
     }
 
+    pub(crate) fn enable_copy_profiling(&self) -> Result<(), Error> {
+        // SAFETY: the call checks that the runtime is started.
+        self.checked(self.hsa_amd_profiling_async_copy_enable, |enable| unsafe { enable(true) })
+    }
+
     /// Makes a call, and turns a bad status into an error in AMD's own words.
     fn checked<F>(
         &self,
@@ -168,19 +194,19 @@ impl Api {
     /// A name whose length is an attribute of its own.
     ///
     /// # Safety
-    /// As for [`Self::info`].
+    /// As for [`Self::info`], and `length` must be the length of `text`.
     unsafe fn long_name(
         &self,
         get: Function<GetInfo>,
         handle: Handle,
-        name: LongName,
+        (length, text): (Other<u32>, u32),
     ) -> Result<String, Error> {
         // SAFETY: the caller vouches for the handle.
-        let length = unsafe { self.info(get, handle, name.length) }?;
+        let length = unsafe { self.info(get, handle, length) }?;
         // Some lengths count a terminator, and some names have none.
         let mut bytes = vec![0u8; length as usize + 1];
         // SAFETY: as above, and there is room for the name.
-        self.checked(get, |get| unsafe { get(handle, name.text, bytes.as_mut_ptr().cast()) })?;
+        self.checked(get, |get| unsafe { get(handle, text, bytes.as_mut_ptr().cast()) })?;
         Ok(text_of(&bytes))
     }
 }
@@ -197,3 +223,6 @@ fn text_of(bytes: &[u8]) -> String {
     let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
     String::from_utf8_lossy(text).trim().into()
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests;

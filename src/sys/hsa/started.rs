@@ -1,9 +1,12 @@
 //! Starting the runtime, and shutting it down where that is safe.
 
 use std::cell::Cell;
+use std::time::Duration;
 
-use super::{Api, load};
-use crate::{Error, sync};
+use super::{Api, SYSTEM_TICKS_PER_SECOND, load};
+use crate::{Error, env, sync};
+
+const NS_PER_SECOND: u64 = 1_000_000_000;
 
 thread_local! {
     static MAY_SHUT_DOWN: Cell<bool> = const { Cell::new(true) };
@@ -12,11 +15,15 @@ thread_local! {
 /// One count of the runtime's own reference count.
 pub(crate) struct Reference {
     pub(crate) api: &'static Api,
+    pub(crate) ticks_per_second: u64,
     fork_generation: u32,
 }
 
 impl Reference {
     pub(crate) fn take() -> Result<Self, Error> {
+        if env::is_off() {
+            return Err(Error::unavailable(env::why_off()));
+        }
         // Looked at before a library is loaded that leaves traces of its own.
         crate::sys::tool::signs();
         let api = load()?;
@@ -24,7 +31,17 @@ impl Reference {
         api.checked(api.hsa_init, |init| unsafe { init() }).map_err(|error| {
             Error::unavailable(format!("{error} (is there an AMD GPU, and access to /dev/kfd?)"))
         })?;
-        Ok(Self { api, fork_generation: sync::fork_generation() })
+        let mut taken = Self { api, ticks_per_second: 0, fork_generation: sync::fork_generation() };
+        taken.ticks_per_second = api.system(SYSTEM_TICKS_PER_SECOND)?;
+        Ok(taken)
+    }
+
+    pub(crate) fn ticks_to_ns(&self, ticks: u64) -> u64 {
+        rescale(ticks.into(), self.ticks_per_second, NS_PER_SECOND)
+    }
+
+    pub(super) fn ticks_in(&self, time: Duration) -> u64 {
+        rescale(time.as_nanos(), NS_PER_SECOND, self.ticks_per_second)
     }
 
     /// A forked child has the runtime's memory, but none of its threads and queues.
@@ -40,6 +57,11 @@ impl Drop for Reference {
             unsafe { (self.api.hsa_shut_down.call)() };
         }
     }
+}
+
+pub(super) fn rescale(count: u128, from_rate: u64, to_rate: u64) -> u64 {
+    let scaled = count.saturating_mul(to_rate.into()).checked_div(from_rate.into());
+    scaled.unwrap_or(0).try_into().unwrap_or(u64::MAX)
 }
 
 /// Runs `body`, in which dropping a [`Reference`] leaves the runtime started.

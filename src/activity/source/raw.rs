@@ -1,0 +1,123 @@
+//! Times work that a program writes to HSA's queues by itself.
+
+mod watcher;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use self::watcher::{Operation, Watched, Work};
+pub(crate) use self::watcher::flush;
+use crate::activity::record::{Direction, Expect, Kinds, Names};
+use crate::activity::{device, hub, record::Device};
+use crate::hsa::{Agent, AgentKind, Queue, Signal};
+use crate::status;
+use crate::sync::ForkSafeMutex;
+
+/// Tells these launches from a tracer's.
+const RAW_LAUNCH: u64 = 1 << 63;
+
+static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+static NAMES: once_cell::sync::Lazy<ForkSafeMutex<Names>> =
+    once_cell::sync::Lazy::new(ForkSafeMutex::default);
+
+/// Reports the dispatch that will complete `signal` as a kernel of the current span.
+///
+/// Call it on the launching thread, just before or after ringing the doorbell. It does not wait.
+/// `queue` needs [`Queue::enable_profiling`], `signal` must be at 1 for this dispatch alone, and a
+/// mangled `name` is demangled. Misuse is named on stderr and counted as unanswered. While no
+/// [`ActivityLayer`](crate::ActivityLayer) collects, nothing is reported.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use tracing_roctx::{activity, hsa::{Queue, Signal}};
+/// # fn write_packet(completion_signal: u64) {}
+/// # fn launch(queue: &Queue) -> Result<(), tracing_roctx::Error> {
+/// let signal = Signal::new(queue.agent().runtime(), 1)?;
+/// write_packet(signal.raw());
+/// let watch = activity::watch_dispatch(queue, signal, "scale");
+///
+/// // Either drop `watch` now, or wait and use the signal again:
+/// if watch.signal().wait(Duration::from_secs(10)).is_some() {
+///     let signal = watch.into_signal();
+///     signal.store(1);
+/// }
+/// # Ok(()) }
+/// ```
+pub fn watch_dispatch(queue: &Queue, signal: Signal, name: &str) -> Watch {
+    let work = Work::Dispatch { gpu: queue.agent().clone(), queue: queue.id() };
+    let missing = (!queue.is_profiled()).then_some("Queue::enable_profiling");
+    watch(signal, name, work, Some(queue.agent()), missing)
+}
+
+/// Reports the `hsa_amd_memory_async_copy` that will complete `signal` as a copy of the current
+/// span.
+///
+/// `from`, `to` and `bytes` are those of that call. It needs
+/// [`Runtime::enable_copy_profiling`](crate::hsa::Runtime::enable_copy_profiling), and is otherwise
+/// like [`watch_dispatch`].
+pub fn watch_copy(from: &Agent, to: &Agent, bytes: usize, signal: Signal, name: &str) -> Watch {
+    use AgentKind::{Cpu, Gpu};
+    let direction = match (from.kind(), to.kind()) {
+        (Cpu, Gpu) => Some(Direction::HostToDevice),
+        (Gpu, Cpu) => Some(Direction::DeviceToHost),
+        (Gpu, Gpu) => Some(Direction::DeviceToDevice),
+        (Cpu, Cpu) => Some(Direction::HostToHost),
+        _ => None,
+    };
+    let gpu = [from, to].into_iter().find(|agent| agent.kind() == Gpu);
+    let is_profiled = from.runtime().profiles_copies() || to.runtime().profiles_copies();
+    let missing = (!is_profiled).then_some("Runtime::enable_copy_profiling");
+    watch(signal, name, Work::Copy { bytes: bytes as u64, direction }, gpu, missing)
+}
+
+/// `missing` is the call that should have switched profiling on.
+fn watch(
+    signal: Signal,
+    name: &str,
+    work: Work,
+    gpu: Option<&Agent>,
+    missing: Option<&str>,
+) -> Watch {
+    let start = || {
+        // rocprofiler-sdk reports this work itself, and leaves other times in the signal.
+        let sink = hub::sink().filter(|_| !super::sdk_sees_hsa() && !signal.0.is_inherited())?;
+        let number = LAUNCHES.fetch_add(1, Ordering::Relaxed) + 1;
+        let kinds = if matches!(work, Work::Copy { .. }) { Kinds::COPIES } else { Kinds::KERNELS };
+        sink.launched(RAW_LAUNCH | number, kinds, Expect::One);
+
+        // In both cases the signal would hold the times of other work.
+        if let Some(call) = missing {
+            status::warn(format!("raw HSA work is not timed: call hsa::{call} first"));
+            return None;
+        } else if signal.load() > 1 {
+            status::warn("raw HSA work is not timed: give each operation its own signal, set to 1");
+            return None;
+        }
+        watcher::add(Operation {
+            sink,
+            launch: RAW_LAUNCH | number,
+            number,
+            name: NAMES.lock().of_symbol(name.as_bytes()),
+            device: gpu.map_or(Device::UNKNOWN, |gpu| device::by_node(gpu.node())),
+            work,
+            signal: signal.0.clone(),
+        })
+    };
+    Watch { watched: start(), signal: Some(signal) }
+}
+
+/// Owns the completion signal of work that is being timed.
+///
+/// The times are in the signal, so it must be neither set again nor destroyed until they are read.
+///
+/// - **Drop the watch** at any time to be done with the signal. It is destroyed once the work has
+///   finished and is reported.
+/// - **Wait** on [`signal`](Self::signal), or name it as another packet's dependency, for as long as
+///   the watch lives. The work is reported when it finishes, whether or not anyone waits.
+/// - **Take it back** with [`into_signal`](Self::into_signal) to use it again.
+pub struct Watch {
+    /// `None` only while the watch is taken apart.
+    signal: Option<Signal>,
+    watched: Option<Arc<Watched>>,
+}
