@@ -121,7 +121,7 @@ fn impossible_times_mark_the_summary_and_never_overflow() {
         let summary = summary(&format!("{extremes}{script}"));
         assert_one(&summary.problems, &["corrupt: 1 of its times"]);
         assert_eq!(summary.kernels[0].wave_cycles, u64::MAX);
-        assert!(summary.kernels[0].instructions.latency <= 21);
+        assert!(summary.kernels[0].instructions.latency <= 20);
         assert_says(summary, &["unknown kernel  [INCOMPLETE]"]);
     }
 }

@@ -138,7 +138,9 @@ pub(super) unsafe extern "C" fn give_text(
     };
     let text = bare(&text);
     // The decoder never returns from a line that is empty or does not lead onwards.
-    if text.is_empty() || pc.address.wrapping_add(size.into()) <= pc.address {
+    if text.bytes().next().is_none_or(|first| first == 0)
+        || pc.address.wrapping_add(size.into()) <= pc.address
+    {
         return NO_SUCH_ADDRESS;
     }
     // SAFETY: the sizes are places to write to, and `buffer` has the room that `text_size` states.
@@ -154,8 +156,11 @@ pub(super) unsafe extern "C" fn give_text(
 
 /// The decoder reads the mnemonic at a line's very start, and a branch's offset at its very end.
 fn bare(line: &str) -> &str {
-    let end = line.bytes().position(|byte| matches!(byte, b'/' | b';' | 0));
-    end.and_then(|end| line.get(..end)).unwrap_or(line).trim_ascii()
+    let line = line.trim_ascii();
+    if !line.starts_with("s_branch") && !line.starts_with("s_cbranch") {
+        return line;
+    }
+    line.split(['/', ';']).next().unwrap_or(line).trim_ascii_end()
 }
 
 pub(super) unsafe extern "C" fn take_token(

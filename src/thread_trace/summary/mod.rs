@@ -2,6 +2,7 @@
 
 mod events;
 mod occupancy;
+mod spots;
 mod table;
 mod tally;
 
@@ -12,6 +13,7 @@ pub(super) use tally::Launch;
 
 use super::{Address, Category, Decoder, InstructionText, State, Trace};
 use crate::Error;
+use crate::sys::decoder::layout;
 
 /// Where the traced kernels spent their cycles.
 ///
@@ -123,6 +125,13 @@ impl Kernel {
 }
 
 impl Cost {
+    /// The fast path. No trace within the size limit has enough 31-bit durations to wrap a sum.
+    fn count(&mut self, instruction: &layout::Instruction) {
+        self.hits += 1;
+        self.latency = self.latency.wrapping_add(instruction.duration.max(0) as u64);
+        self.stall = self.stall.wrapping_add(instruction.stall().into());
+    }
+
     fn add(&mut self, other: Self) {
         self.hits = self.hits.saturating_add(other.hits);
         self.latency = self.latency.saturating_add(other.latency);

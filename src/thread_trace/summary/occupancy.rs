@@ -1,6 +1,12 @@
 //! How many of a kernel's waves were resident, over time.
 
+use rustc_hash::FxHashMap;
+
+use crate::sys::decoder::layout::{self, Pc};
+
 const SLICES: u64 = 40;
+const SIMDS: usize = 4;
+const SLOTS: usize = 32;
 
 /// A kernel's resident waves in one shader engine, from its first start to its last end.
 ///
@@ -22,27 +28,88 @@ pub struct Occupancy {
     pub over_time: Vec<f64>,
 }
 
-impl Occupancy {
-    /// `changes` has a time and +1 for each start, and a time and -1 for each end.
-    pub(super) fn new(shader_engine: Option<u32>, mut changes: Vec<(i64, i64)>) -> Option<Self> {
-        changes.sort_by_key(|&(time, _)| time);
-        let begin = changes.first()?.0;
-        let cycles = changes.last()?.0.abs_diff(begin);
-        let slices = cycles.min(SLICES);
-        let mut changes = changes.iter().map(|&(time, by)| (time.abs_diff(begin), by)).peekable();
-        let (mut now, mut resident, mut peak, mut total) = (0, 0, 0, 0.0);
-        let over_time = (1..=slices).map(|slice| {
-            let end = (u128::from(cycles) * u128::from(slice) / u128::from(slices)) as u64;
-            let (width, mut area) = (end - now, 0.0);
-            while now < end {
-                while let Some((_, by)) = changes.next_if(|&(time, _)| time == now) {
-                    resident += by;
-                }
-                let until = changes.peek().map_or(end, |&(time, _)| time.min(end));
-                area += resident.max(0) as f64 * (until - now) as f64;
-                peak = peak.max(resident);
-                now = until;
+/// The start (+1) or end (-1) of a wave.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Change {
+    pub(super) time: i64,
+    /// The compute unit, the SIMD and the wave slot.
+    pub(super) place: [u8; 3],
+    pub(super) by: i8,
+}
+
+/// The starts and ends of all waves in one trace, by kernel.
+#[derive(Default)]
+pub(super) struct Residents {
+    pub(super) kernels: Vec<(Pc, Vec<Change>)>,
+    by_entry: FxHashMap<Pc, u32>,
+    /// For each compute unit, whose wave is in each slot, as an index of `kernels`.
+    units: Vec<Option<Box<[u32; SIMDS * SLOTS]>>>,
+}
+
+impl Residents {
+    pub(super) fn add(&mut self, events: &[layout::Occupancy]) {
+        const FREE: u32 = u32::MAX;
+        self.units.resize(256, None);
+        let mut latest = None;
+        for event in events {
+            let mut kernel = FREE;
+            if event.is_start() {
+                kernel = match latest {
+                    Some((entry, index)) if entry == event.pc => index,
+                    _ => latest.insert((event.pc, self.index_of(event.pc, events.len()))).1,
+                };
             }
+            let unit = self.units[usize::from(event.cu)].get_or_insert_with(|| [FREE; 128].into());
+            let slot = usize::from(event.simd) % SIMDS * SLOTS + usize::from(event.slot) % SLOTS;
+            // A start in a slot that is taken also ends that wave, whose own end was lost.
+            let leaving = std::mem::replace(&mut unit[slot], kernel);
+            let (time, place) = (event.time, [event.cu, event.simd, event.slot]);
+            for (index, by) in [(leaving, -1), (kernel, 1)] {
+                if let Some((_, changes)) = self.kernels.get_mut(index as usize) {
+                    changes.push(Change { time, place, by });
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn index_of(&mut self, entry: Pc, events: usize) -> u32 {
+        *self.by_entry.entry(entry).or_insert_with(|| {
+            // Most traces hold one kernel.
+            let room = if self.kernels.is_empty() { events } else { 0 };
+            self.kernels.push((entry, Vec::with_capacity(room)));
+            self.kernels.len() as u32 - 1
+        })
+    }
+}
+
+impl Occupancy {
+    pub(super) fn new(shader_engine: Option<u32>, mut changes: Vec<Change>) -> Option<Self> {
+        changes.sort_unstable_by_key(|change| change.time);
+        let begin = changes.first()?.time;
+        let cycles = changes.last()?.time.saturating_sub(begin) as u64;
+        let slices = cycles.min(SLICES);
+        let mut rest = &changes[..];
+        let (mut now, mut resident, mut peak, mut total) = (begin, 0, 0, 0.0);
+        let over_time = (1..slices + 1).map(|slice| {
+            let end = begin + (cycles / slices * slice + cycles % slices * slice / slices) as i64;
+            let (width, mut area) = (end - now, 0.0);
+            let mut stay_until = |time: i64, resident: i64| {
+                // Within one cycle, a start may be listed before the end that made room for it.
+                if time > now {
+                    area += resident as f64 * (time - now) as f64;
+                    peak = peak.max(resident);
+                    now = time;
+                }
+            };
+            while let [change, later @ ..] = rest
+                && change.time < end
+            {
+                stay_until(change.time, resident);
+                resident += i64::from(change.by);
+                rest = later;
+            }
+            stay_until(end, resident);
             total += area;
             area / width as f64
         });

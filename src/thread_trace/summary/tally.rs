@@ -3,22 +3,15 @@
 //! A wave does not name its kernel, and the occupancy records that do come after it. So each wave
 //! is summed by itself, and joins its kernel when the trace has ended.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
-use super::{Cost, Hotspot, Kernel, Occupancy, Summary};
+use super::occupancy::{Change, Residents};
+use super::spots::Spots;
+use super::{Cost, Kernel, Occupancy, Summary};
 use crate::sys::decoder::Batch;
 use crate::sys::decoder::layout::{self, Pc};
 use crate::thread_trace::{Address, Category, Decoder, InstructionText, State, Trace};
 use crate::{Error, sys};
-
-/// A compute unit, a SIMD and a wave slot, in one number.
-type Slot = u32;
-
-fn slot(cu: u8, simd: u8, slot: u8) -> Slot {
-    u32::from_le_bytes([cu, simd, slot, 0])
-}
 
 /// The traces of one launch: one for each shader engine.
 #[derive(Default)]
@@ -42,7 +35,7 @@ impl Launch {
         let mut pass = Pass::default();
         let outcome = decoder.batches(trace, text, |batch| match batch {
             Batch::Generation(number) => pass.generation = Some(number),
-            Batch::Occupancy(events) => pass.add_occupancy(events),
+            Batch::Occupancy(events) => pass.residents.add(events),
             Batch::Wave(wave, states, instructions) => {
                 pass.add_wave(wave, states, instructions);
                 progress(instructions.len());
@@ -63,19 +56,27 @@ impl Launch {
 
     fn merge(&mut self, mut pass: Pass, shader_engine: Option<u32>) {
         let by_start: FxHashMap<_, _> = pass.waves.iter().map(|wave| wave.start).zip(0..).collect();
+        let mut is_traced_unit = [false; 256];
+        pass.waves.iter().for_each(|wave| is_traced_unit[usize::from(wave.start.place[0])] = true);
         let mut by_first_pc = FxHashMap::default();
-        for Residents { entry, starts, changes } in pass.residents {
-            for &index in starts.iter().filter_map(|start| by_start.get(start)) {
-                let wave: &mut WaveSums = &mut pass.waves[index];
-                wave.entry = Some(entry);
-                by_first_pc.insert(wave.first_pc, entry);
+        for (entry, changes) in pass.residents.kernels {
+            let mut starts = 0;
+            for change in changes.iter().filter(|change| change.by > 0) {
+                starts += 1;
+                if is_traced_unit[usize::from(change.place[0])]
+                    && let Some(&index) = by_start.get(change)
+                {
+                    let wave: &mut WaveSums = &mut pass.waves[index];
+                    wave.entry = Some(entry);
+                    by_first_pc.insert(wave.first_pc, entry);
+                }
             }
             let (kernel, _) = self.kernel(entry, pass.generation);
-            kernel.waves += starts.len() as u64;
+            kernel.waves += starts;
             kernel.occupancy.extend(Occupancy::new(shader_engine, changes));
         }
         by_first_pc.remove(&Pc::default());
-        for wave in pass.waves {
+        for wave in &pass.waves {
             // A wave whose start was lost goes with those that began at the same instruction.
             let entry = wave.entry.or_else(|| by_first_pc.get(&wave.first_pc).copied());
             let entry = entry.unwrap_or_default();
@@ -117,23 +118,13 @@ struct Pass {
     waves: Vec<WaveSums>,
     /// By the wave's first address, so that a function which two kernels call counts for each.
     spots: FxHashMap<Pc, Spots>,
-    residents: Vec<Residents>,
-    residents_by_entry: FxHashMap<Pc, usize>,
-    /// Whose wave is in each slot, as an index of `residents`.
-    occupied: FxHashMap<Slot, usize>,
+    residents: Residents,
     impossible_times: u64,
-}
-
-/// The waves of one kernel, traced or not.
-struct Residents {
-    entry: Pc,
-    starts: Vec<(Slot, i64)>,
-    changes: Vec<(i64, i64)>,
 }
 
 #[derive(Default)]
 struct WaveSums {
-    start: (Slot, i64),
+    start: Change,
     entry: Option<Pc>,
     first_pc: Pc,
     cycles: u64,
@@ -143,27 +134,6 @@ struct WaveSums {
 }
 
 impl Pass {
-    fn add_occupancy(&mut self, events: &[layout::Occupancy]) {
-        for event in events {
-            let slot = slot(event.cu, event.simd, event.slot);
-            if event.is_start() {
-                let index = *self.residents_by_entry.entry(event.pc).or_insert_with(|| {
-                    let (starts, changes) = Default::default();
-                    self.residents.push(Residents { entry: event.pc, starts, changes });
-                    self.residents.len() - 1
-                });
-                self.residents[index].starts.push((slot, event.time));
-                self.residents[index].changes.push((event.time, 1));
-                // If the slot is taken, that wave's end was lost.
-                if let Some(earlier) = self.occupied.insert(slot, index) {
-                    self.residents[earlier].changes.push((event.time, -1));
-                }
-            } else if let Some(index) = self.occupied.remove(&slot) {
-                self.residents[index].changes.push((event.time, -1));
-            }
-        }
-    }
-
     fn add_wave(
         &mut self,
         wave: &layout::Wave,
@@ -178,30 +148,26 @@ impl Pass {
             })
         };
         let mut sums = WaveSums {
-            start: (slot(wave.cu, wave.simd, wave.slot), wave.begin),
+            start: Change { time: wave.begin, place: [wave.cu, wave.simd, wave.slot], by: 1 },
             cycles: cycles(wave.end.saturating_sub(wave.begin)),
             ..WaveSums::default()
         };
         for step in states {
             let sum = &mut sums.states[State::index(step.state as u32)];
-            *sum = sum.saturating_add(cycles(step.duration.into()));
+            *sum = sum.wrapping_add(cycles(step.duration.into()));
         }
-        let first_pc = instructions.iter().map(|it| it.pc).find(|&pc| pc != Pc::default());
-        sums.first_pc = first_pc.unwrap_or_default();
-        let mut spots = first_pc.map(|pc| self.spots.entry(pc).or_default());
         let mut busy_until = wave.begin;
         for instruction in instructions {
-            let (duration, stall) = (i64::from(instruction.duration), instruction.stall().into());
+            sums.categories[Category::index(instruction.category().into())].count(instruction);
             // A stall is part of its duration.
-            let cost = Cost { hits: 1, latency: cycles(duration - stall as i64) + stall, stall };
-            sums.categories[Category::index(instruction.category().into())].add(cost);
-            if let Some(spots) = &mut spots {
-                spots.at(instruction.pc).add(cost);
-            }
-            if instruction.time > busy_until {
-                sums.idle = sums.idle.saturating_add(instruction.time.abs_diff(busy_until));
-            }
-            busy_until = busy_until.max(instruction.time.wrapping_add(duration));
+            impossible += u64::from(instruction.duration < instruction.stall() as i32);
+            let ready = busy_until.max(instruction.time);
+            sums.idle = sums.idle.wrapping_add(ready.wrapping_sub(busy_until) as u64);
+            busy_until = ready.max(instruction.time.wrapping_add(instruction.duration.into()));
+        }
+        if let Some(first) = instructions.iter().position(|it| it.pc != Pc::default()) {
+            sums.first_pc = instructions[first].pc;
+            self.spots.entry(sums.first_pc).or_default().add(&instructions[first..]);
         }
         self.impossible_times += impossible;
         self.waves.push(sums);
@@ -224,52 +190,5 @@ impl WaveSums {
                 kernel.instructions.add(cost);
             }
         }
-    }
-}
-
-/// Costs by address, in the order of first execution.
-#[derive(Default)]
-struct Spots {
-    costs: Vec<(Pc, Cost)>,
-    by_pc: FxHashMap<Pc, usize>,
-    /// Code mostly runs in the order that it ran before, which saves the hashing.
-    expected: usize,
-}
-
-impl Spots {
-    #[inline]
-    fn at(&mut self, pc: Pc) -> &mut Cost {
-        let is_expected = self.costs.get(self.expected).is_some_and(|spot| spot.0 == pc);
-        let index = if is_expected { self.expected } else { self.find(pc) };
-        self.expected = index + 1;
-        &mut self.costs[index].1
-    }
-
-    #[cold]
-    fn find(&mut self, pc: Pc) -> usize {
-        *self.by_pc.entry(pc).or_insert_with(|| {
-            self.costs.push((pc, Cost::default()));
-            self.costs.len() - 1
-        })
-    }
-
-    fn merge(&mut self, other: Self) {
-        if self.costs.is_empty() {
-            *self = other;
-        } else {
-            other.costs.into_iter().for_each(|(pc, cost)| self.at(pc).add(cost));
-        }
-    }
-
-    fn into_hotspots(mut self, text: &dyn InstructionText) -> Vec<Hotspot> {
-        self.costs.retain(|&(pc, _)| pc != Pc::default());
-        self.costs.sort_unstable_by_key(|&(pc, cost)| (Reverse(cost.latency), Address::of(pc)));
-        let hotspots = self.costs.into_iter().map(|(pc, cost)| {
-            let address = Address::of(pc);
-            let (text, source) = text.instruction(address).map(|it| (it.text, it.source)).unzip();
-            let text = text.map(|text| text.trim().to_owned());
-            Hotspot { address, text, source: source.flatten().map(Into::into), cost }
-        });
-        hotspots.collect()
     }
 }
