@@ -3,6 +3,7 @@
 //! `cargo run --release --features thread-trace --example thread_trace -- out`
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write, stderr, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,15 +20,16 @@ usage: thread_trace [--top N] PATH
 Exits with 0, with 1 on an error, or with 2 if the summary is incomplete.";
 
 fn main() -> ExitCode {
-    run().unwrap_or_else(|error| {
+    run(std::env::args_os().skip(1)).unwrap_or_else(|error| {
         let _ = writeln!(stderr(), "thread_trace: {error}");
         ExitCode::FAILURE
     })
 }
 
-fn run() -> Result<ExitCode, Box<dyn Error>> {
+pub(crate) fn run(
+    mut arguments: impl Iterator<Item = OsString>,
+) -> Result<ExitCode, Box<dyn Error>> {
     let (mut path, mut top) = (None, 10);
-    let mut arguments = std::env::args_os().skip(1);
     while let Some(argument) = arguments.next() {
         match argument.to_str() {
             Some("-h" | "--help") => return print(USAGE).map(|()| ExitCode::SUCCESS),

@@ -93,6 +93,26 @@ fn damaged_code_objects_are_survived_on_several_threads() {
 }
 
 #[test]
+#[ignore = "needs comgr in TEST_HIP_DIR"]
+fn reserved_sdwa_selectors_do_not_reach_llvm() {
+    with_comgr(|| {
+        let text = |words: [u32; 2]| {
+            let mut elf = code_object("gfx942");
+            elf[64 * 6..][..8].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
+            let object = CodeObject::new(elf, Placement::Id(2)).unwrap();
+            object.instruction(ENTRY).map(|line| line.text.into_owned())
+        };
+        let (add, compare, valid) = (0x0202_06f9, 0x7c84_06f9, 0x0606_0602);
+        assert_says(text([add, valid]).unwrap(), &["v_add_f32_sdwa"]);
+        // A comparison has a register's number where the others select their result.
+        assert_says(text([compare, 0x0606_9802]).unwrap(), &["v_cmp_eq_f32_sdwa s[24:25]"]);
+        for reserved in [1 << 8, 3 << 11, 1 << 16, 1 << 24] {
+            assert_eq!(text([add, valid | reserved]), None);
+        }
+    });
+}
+
+#[test]
 fn other_files_are_refused() {
     let for_the_cpu = std::fs::read(standin_file(LIBRARY, &[])).unwrap();
     for bytes in [Vec::new(), stats_csv().into(), code_object("gfx1100")[..200].into(), for_the_cpu]

@@ -5,6 +5,7 @@ mod amd_build;
 mod code_objects;
 mod contract;
 mod directory;
+mod example;
 mod fixtures;
 mod loading;
 mod memory;

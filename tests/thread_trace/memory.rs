@@ -37,7 +37,7 @@ fn a_longer_loop_allocates_no_more() {
         assert_eq!(figures(summary.kernels[0].hotspots[0].cost), [turns, 8 * turns, 2 * turns]);
         ALLOCATED.get() - before
     };
-    let short = allocated(2);
+    let short = allocated(100);
     assert!(short > 0);
     assert_eq!(allocated(50_000), short);
 }

@@ -32,7 +32,9 @@ struct Api {
 impl Api {
     fn get() -> Result<&'static Self, Error> {
         static API: OnceCell<Api> = OnceCell::new();
-        API.get_or_try_init(|| find::anywhere(&[COMGR], Self::bind))
+        API.get_or_try_init(|| find::anywhere(&[COMGR], Self::bind)).map_err(|error| {
+            Error::unavailable(format!("{error}. Disassembly needs ROCm's comgr: set ROCM_PATH"))
+        })
     }
 
     fn bind(library: Library) -> Result<Self, Error> {
@@ -79,6 +81,9 @@ impl Disassembler {
 
     /// The text and size of the instruction at the start of `code`.
     pub(crate) fn first(&self, code: &[u8]) -> Option<(String, u32)> {
+        if crashes_llvm(code) {
+            return None;
+        }
         let mut request = Request { code, text: String::new() };
         let mut size = 0;
         let _turn = TURN.lock();
@@ -95,6 +100,20 @@ impl Drop for Disassembler {
         // SAFETY: the handle is live, and is not used again.
         unsafe { (self.api.destroy)(self.handle) };
     }
+}
+
+/// LLVM decodes an SDWA instruction whose selector has a reserved value, and dies printing it.
+fn crashes_llvm(code: &[u8]) -> bool {
+    const SDWA: u64 = 0xf9;
+    const COMPARISON: u64 = 0x3e;
+    let Some(word) = code.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) else {
+        return false;
+    };
+    let bits = |first: u32, count: u32| word >> first & ((1 << count) - 1);
+    let is_sdwa = bits(31, 1) == 0 && bits(0, 9) == SDWA;
+    let bad_source = bits(48, 3) == 7 || bits(56, 3) == 7;
+    let bad_result = bits(25, 6) != COMPARISON && (bits(40, 3) == 7 || bits(43, 2) == 3);
+    is_sdwa && (bad_source || bad_result)
 }
 
 unsafe extern "C" fn read(from: u64, to: *mut u8, room: u64, request: *mut c_void) -> u64 {
