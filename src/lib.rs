@@ -22,6 +22,7 @@ pub mod roctx;
 #[cfg(feature = "thread-trace")]
 pub mod thread_trace;
 
+pub use activity::ActivityLayer;
 pub use capture::Capture;
 pub use error::Error;
 pub use layer::RoctxLayer;

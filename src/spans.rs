@@ -44,12 +44,18 @@ impl Strays {
     /// Some are never claimed: the thread has died, or entered before the layer was there.
     const MOST: usize = 4096;
 
-    pub(crate) fn post(&mut self, key: u64) {
+    pub(crate) const fn new() -> Self {
+        Self { posted: 0, unclaimed: VecDeque::new() }
+    }
+
+    /// Returns how many have ever been posted.
+    pub(crate) fn post(&mut self, key: u64) -> u64 {
         if self.unclaimed.len() == Self::MOST {
             self.unclaimed.pop_front();
         }
         self.posted += 1;
         self.unclaimed.push_back((self.posted, key));
+        self.posted
     }
 
     /// Offers each exit posted since `cursor` to `take`. Older ones are not this thread's: it
@@ -81,6 +87,7 @@ pub(crate) struct Shard<T> {
     live: FxHashMap<u64, T>,
     /// Values of closed spans, kept for their buffers.
     pub(crate) spare: Vec<T>,
+    sweep_at: usize,
 }
 
 impl<T: Default> Shard<T> {
@@ -100,6 +107,14 @@ impl<T: Default> Shard<T> {
         self.live.remove(&id.into_u64())
     }
 
+    /// Drops the values of spans that are not `alive`, each time the shard has doubled.
+    pub(crate) fn sweep_now_and_then(&mut self, alive: impl Fn(&Id) -> bool) {
+        if self.live.len() >= self.sweep_at.max(64) {
+            self.live.retain(|&id, _| alive(&Id::from_u64(id)));
+            self.sweep_at = 2 * self.live.len();
+        }
+    }
+
     /// Removes the span's value and, once `reset` has emptied it, keeps it for another span.
     #[inline]
     pub(crate) fn recycle(&mut self, id: &Id, reset: impl FnOnce(&mut T)) {
@@ -114,7 +129,7 @@ impl<T: Default> Shard<T> {
 
 impl<T> Default for Shard<T> {
     fn default() -> Self {
-        Self { live: FxHashMap::default(), spare: Vec::new() }
+        Self { live: FxHashMap::default(), spare: Vec::new(), sweep_at: 0 }
     }
 }
 

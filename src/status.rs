@@ -23,6 +23,8 @@ pub struct Status {
     pub(crate) gpu_source: Option<&'static str>,
     /// A line on the GPU source: where it was loaded from, or why there is none.
     pub(crate) gpu_detail: Option<String>,
+    /// A problem that may yet go away.
+    pub(crate) gpu_advice: Option<String>,
     pub(crate) dropped_ranges: u64,
     attempts: Vec<Attempt>,
     problems: Vec<String>,
@@ -45,6 +47,7 @@ impl Status {
         profiler: None,
         gpu_source: None,
         gpu_detail: None,
+        gpu_advice: None,
         dropped_ranges: 0,
         attempts: Vec::new(),
         problems: Vec::new(),
@@ -117,7 +120,9 @@ impl fmt::Display for Attempt {
 }
 
 pub(crate) fn snapshot() -> Status {
-    ACCOUNT.lock().clone()
+    let mut status = ACCOUNT.lock().clone();
+    status.problems.extend(status.gpu_advice.take());
+    status
 }
 
 pub(crate) fn update(change: impl FnOnce(&mut Status)) {

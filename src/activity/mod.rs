@@ -1,10 +1,87 @@
 //! Kernels and copies as `tracing` events on the spans that launched them.
+//!
+//! A span measures how long the CPU took to launch work. [`ActivityLayer`] adds what the GPU did,
+//! with no external tool and without making the program wait for the GPU.
+//!
+//! ```
+//! use tracing_roctx::ActivityLayer;
+//! use tracing_subscriber::{fmt, prelude::*};
+//! # fn run() {}
+//!
+//! let (gpu, guard) = ActivityLayer::new();
+//! tracing_subscriber::registry().with(gpu).with(fmt::layer()).init();
+//! run();
+//! println!("{}", guard.report());
+//! ```
+//!
+//! A launch belongs to the spans that are entered on its thread, led by the parents of the
+//! outermost. They stay open until its record has come. For launches from other threads, see
+//! [`Context`] and [`adopt`].
+//!
+//! # Events
+//!
+//! Times are nanoseconds of `CLOCK_BOOTTIME`, as in rocprofv3. What is unknown is absent, never 0.
+//! A filter must name the targets, as `tracing_roctx::gpu=debug` does.
+//!
+//! **`tracing_roctx::gpu::op`**: one per operation, at DEBUG, with the innermost span as parent.
+//!
+//! | Field | Value |
+//! |---|---|
+//! | `gpu.span_path` | Span names joined by `/`; empty for unattributed work |
+//! | `gpu.kind` | `kernel`, `copy` or `fill` |
+//! | `gpu.name` | A kernel's name is demangled |
+//! | `gpu.device` | HIP's ordinal |
+//! | `gpu.queue`, `gpu.correlation_id` | The tracer's ids |
+//! | `gpu.start_ns`, `gpu.duration_ns` | On the GPU |
+//! | `gpu.bytes` | Of a copy or fill |
+//! | `gpu.direction` | `host_to_device`, `device_to_host`, `device_to_device` or `host_to_host` |
+//! | `gpu.grid`, `gpu.workgroup` | In work-items, as `256x1x1`; not from roctracer |
+//! | `gpu.lds_bytes`, `gpu.scratch_bytes` | Per workgroup and per work-item; not from roctracer |
+//!
+//! **`tracing_roctx::gpu::total`**: once, as a span that had GPU work closes, at that span's level
+//! and with it as parent. It includes the spans inside.
+//!
+//! | Field | Value |
+//! |---|---|
+//! | `gpu.span_path` | As above |
+//! | `gpu.kernels`, `gpu.copies`, `gpu.fills` | Counts |
+//! | `gpu.bytes`, `gpu.unsized_copies` | Bytes copied, and the copies whose size is unknown |
+//! | `gpu.unanswered` | Launches whose work is missing from this total |
+//! | `gpu.time_ns` | The sum of the durations |
+//! | `gpu.busy_ns` | With overlap counted once per device |
 
+mod adoption;
+mod books;
+mod builder;
+mod busy;
+mod collector;
+mod context;
+mod delivery;
 mod device;
+mod entered;
+mod events;
+mod flush;
+mod handle;
+mod hub;
+mod inbox;
+mod join;
+mod layer;
 mod path;
 mod record;
 pub mod report;
+mod scope;
+mod selection;
 mod source;
 mod stats;
+mod tally;
+mod waiting;
 
+pub use adoption::{Adoption, adopt};
+pub use builder::Builder;
+pub use context::{Context, EnteredContext};
+pub use handle::{Guard, Handle};
+pub use layer::ActivityLayer;
+pub use report::Report;
+#[cfg(fuzzing)]
+pub use source::fuzz_sdk_records;
 pub use stats::Stats;

@@ -23,6 +23,14 @@ pub(crate) struct Path {
     depth: usize,
 }
 
+impl Path {
+    /// A path that is only ever shown, never totalled.
+    pub(crate) fn unlisted(names: &[&'static str]) -> Self {
+        let name = names.last().copied().unwrap_or_default();
+        Self { index: None, parent: None, name, text: names.join("/").into(), depth: names.len() }
+    }
+}
+
 /// Gives equal paths one value.
 #[derive(Default)]
 pub(crate) struct Paths(FxHashMap<(Option<u32>, &'static str), Arc<Path>>);

@@ -37,14 +37,6 @@ struct Entry {
     is_chosen: bool,
 }
 
-/// What entering the window's span meant.
-#[derive(Clone, Copy)]
-pub(crate) struct Entered {
-    pub(crate) is_chosen: bool,
-    /// An occurrence began. `exited` or `closed` will report its end.
-    pub(crate) opens: bool,
-}
-
 impl Occurrences {
     pub(super) fn new(window: Window) -> Self {
         Self { window, has_matched: AtomicBool::new(false), counts: ForkSafeMutex::default() }
@@ -75,15 +67,16 @@ impl Occurrences {
     }
 
     pub(crate) fn may_open_for(&self, id: &Id) -> bool {
-        self.window.per_entry || self.counts.lock().chosen.contains_key(&id.into_u64())
+        self.window.per_entry || self.is_chosen(id)
     }
 
     /// Begins a chosen span's occurrence ahead of its first entry. Returns whether it did.
     pub(crate) fn open_early(&self, id: &Id) -> bool {
-        self.counts.lock().begin(id).opens
+        self.counts.lock().begin(id)
     }
 
-    pub(crate) fn entered(&self, id: &Id) -> Entered {
+    /// Returns whether an occurrence began. `exited` or `closed` will report its end.
+    pub(crate) fn entered(&self, id: &Id) -> bool {
         let mut counts = self.counts.lock();
         let number = counts.entered;
         counts.entered += 1;
@@ -93,7 +86,7 @@ impl Occurrences {
         let is_chosen = self.window.chooses(number);
         counts.has_opened |= is_chosen;
         counts.entries.push(Entry { span: id.into_u64(), thread: thread_number(), is_chosen });
-        Entered { is_chosen, opens: is_chosen }
+        is_chosen
     }
 
     /// Returns how many occurrences ended.
@@ -101,11 +94,15 @@ impl Occurrences {
         if !self.window.per_entry {
             return 0;
         }
-        let entries = &mut self.counts.lock().entries;
-        let (span, thread) = (id.into_u64(), thread_number());
-        let here = entries.iter().rposition(|entry| entry.span == span && entry.thread == thread);
-        let found = here.or_else(|| entries.iter().rposition(|entry| entry.span == span));
-        found.is_some_and(|at| entries.remove(at).is_chosen).into()
+        let mut counts = self.counts.lock();
+        counts.latest_entry(id).is_some_and(|at| counts.entries.remove(at).is_chosen).into()
+    }
+
+    /// Whether the span, or with `per=entry` its present entry, is a chosen occurrence.
+    pub(crate) fn is_chosen(&self, id: &Id) -> bool {
+        let counts = self.counts.lock();
+        counts.chosen.contains_key(&id.into_u64())
+            || counts.latest_entry(id).is_some_and(|at| counts.entries[at].is_chosen)
     }
 
     /// Returns how many occurrences ended.
@@ -145,10 +142,17 @@ impl Occurrences {
 }
 
 impl Counts {
-    fn begin(&mut self, id: &Id) -> Entered {
+    /// This thread's, or else any: a guard may have moved.
+    fn latest_entry(&self, id: &Id) -> Option<usize> {
+        let (span, thread) = (id.into_u64(), thread_number());
+        let here = self.entries.iter().rposition(|it| it.span == span && it.thread == thread);
+        here.or_else(|| self.entries.iter().rposition(|it| it.span == span))
+    }
+
+    fn begin(&mut self, id: &Id) -> bool {
         let was_entered = self.chosen.get_mut(&id.into_u64()).map(|it| std::mem::replace(it, true));
         self.has_opened |= was_entered.is_some();
-        Entered { is_chosen: was_entered.is_some(), opens: was_entered == Some(false) }
+        was_entered == Some(false)
     }
 
     fn nearest_to(&self, wanted: &str) -> Option<String> {

@@ -31,9 +31,9 @@ mod signal;
 
 pub use agent::{Agent, AgentKind, Cache, Kernel};
 pub use memory::{Memory, Segment};
-pub(crate) use ordinal::hip_ordinal;
 #[cfg(fuzzing)]
 pub use ordinal::fuzz_visible_devices;
+pub(crate) use ordinal::hip_ordinal;
 pub use queue::Queue;
 pub use runtime::Runtime;
 pub use signal::Signal;

@@ -148,7 +148,7 @@ impl Active {
     fn enter_slowly(&self, id: &Id, find: impl FindMetadata) {
         let (key, naming) = (self.salt.key(id), self.options.naming);
         let site = self.site(id, find);
-        if site.and_then(|site| self.window_of(site)).is_some_and(|it| it.entered(id).opens) {
+        if site.and_then(|site| self.window_of(site)).is_some_and(|it| it.entered(id)) {
             self.open_window();
         }
         match site.filter(|site| site.is_shown && self.profiler.is_recording()) {

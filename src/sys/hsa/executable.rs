@@ -7,7 +7,12 @@ impl Agent {
     /// # Safety
     /// `executable` must be the handle of a live executable.
     pub(crate) unsafe fn kernels(self, executable: Handle) -> Result<Vec<Kernel>, Error> {
-        unsafe extern "C" fn add(_: Handle, _: Handle, symbol: Handle, list: *mut c_void) -> Status {
+        unsafe extern "C" fn add(
+            _: Handle,
+            _: Handle,
+            symbol: Handle,
+            list: *mut c_void,
+        ) -> Status {
             // SAFETY: `list` is the vector below.
             unsafe { collect(symbol, list) }
         }

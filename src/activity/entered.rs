@@ -1,0 +1,267 @@
+//! The spans entered on each thread, and whom a launch there belongs to.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tracing::span::Id;
+use tracing_subscriber::Registry;
+
+use super::adoption::{self, Adopter};
+use super::collector::Collector;
+use super::hub;
+use super::path::Path;
+use super::scope::{Builder, Scope};
+use crate::spans::{Salt, Strays};
+use crate::sync::ForkSafeMutex;
+
+static STRAYS: ForkSafeMutex<Strays> = ForkSafeMutex::new(Strays::new());
+/// How many have been posted, readable without the lock.
+static STRAY_COUNT: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static ENTERED: RefCell<Entered> = const { RefCell::new(Entered { frames: Vec::new(), stray_cursor: 0 }) };
+}
+
+struct Entered {
+    frames: Vec<Frame>,
+    stray_cursor: u64,
+}
+
+struct Frame {
+    salt: Salt,
+    id: Id,
+    start_ns: u64,
+    state: State,
+}
+
+enum State {
+    /// Nothing has asked for its scope, as with most spans.
+    Quiet,
+    Scoped(Arc<Scope>),
+    /// It launched under this path, and the spans around it have changed since.
+    Moved(Arc<Path>),
+    /// It adds nothing to this scope.
+    Within(Arc<Scope>),
+    /// Not a span: a [`Context`](super::Context) stands in for everything beneath.
+    Carried(Arc<Scope>),
+}
+
+/// An entry that ended on the thread where it began.
+pub(super) struct Ended {
+    pub(super) start_ns: u64,
+    /// Its path, if GPU work was launched during it.
+    pub(super) launched_at: Option<Arc<Path>>,
+}
+
+/// Whom a launch belongs to.
+pub(super) enum Owner {
+    Span(Arc<Scope>),
+    NoSpan(Arc<Collector>),
+    /// Nobody wants it, so its record is let go.
+    Nobody,
+}
+
+impl Owner {
+    #[inline]
+    pub(super) fn collector(&self) -> Option<&Arc<Collector>> {
+        match self {
+            Self::Span(scope) => Some(&scope.collector),
+            Self::NoSpan(collector) => Some(collector),
+            Self::Nobody => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn scope(&self) -> Option<&Arc<Scope>> {
+        if let Self::Span(scope) = self { Some(scope) } else { None }
+    }
+}
+
+#[inline(always)]
+fn with<R>(body: impl FnOnce(&mut Entered) -> R) -> Option<R> {
+    ENTERED.try_with(|entered| Some(body(&mut *entered.try_borrow_mut().ok()?))).ok()?
+}
+
+#[inline(always)]
+pub(super) fn enter(salt: Salt, id: &Id, start_ns: u64) {
+    with(|entered| {
+        entered.drop_strays();
+        entered.frames.push(Frame { salt, id: id.clone(), start_ns, state: State::Quiet });
+    });
+}
+
+/// Handles the usual exit, of an innermost span that launched nothing. Returns whether it was one.
+#[inline(always)]
+pub(super) fn exit_quietly(salt: Salt, id: &Id) -> bool {
+    let is_usual =
+        |top: &mut Frame| top.id == *id && top.salt == salt && matches!(top.state, State::Quiet);
+    // There is nothing to drop, which the compiler cannot see.
+    with(|entered| entered.frames.pop_if(is_usual).map(std::mem::forget)).flatten().is_some()
+}
+
+pub(super) fn exit(salt: Salt, id: &Id) -> Option<Ended> {
+    let key = salt.key(id);
+    let Some(frame) = with(|entered| entered.remove(key))? else {
+        let mut strays = STRAYS.lock();
+        STRAY_COUNT.store(strays.post(key), Ordering::Release);
+        return None;
+    };
+    Some(Ended { start_ns: frame.start_ns, launched_at: frame.state.launched_at() })
+}
+
+/// The spans of one subscriber that are entered here, outermost first.
+pub(super) fn ids(salt: Salt) -> Vec<Id> {
+    let of_layer = |entered: &mut Entered| {
+        entered
+            .frames
+            .iter()
+            .filter(|frame| frame.salt == salt)
+            .map(|frame| frame.id.clone())
+            .collect()
+    };
+    with(of_layer).unwrap_or_default()
+}
+
+/// Puts `scope` in force on this thread, until [`put_down`] is given the result.
+pub(super) fn carry(scope: Arc<Scope>) -> u64 {
+    let (salt, id) = (Salt::new(), scope.id.clone());
+    let key = salt.key(&id);
+    let frame = Frame { salt, id, start_ns: 0, state: State::Carried(scope) };
+    with(|entered| entered.frames.push(frame));
+    key
+}
+
+pub(super) fn put_down(key: u64) {
+    drop(with(|entered| entered.remove(key)));
+}
+
+/// Whom a launch on this thread belongs to now. Scopes are made only if `is_worth_it` says so.
+#[inline]
+pub(super) fn owner(thread_name: &str, is_worth_it: impl Fn(&Collector) -> bool) -> Owner {
+    let adopter = adoption::adopter_of(thread_name);
+    let found = with(|entered| {
+        entered.drop_strays();
+        match entered.frames.last().and_then(|top| top.state.scope()) {
+            Some(scope) if adopter.is_none() => Some(Owner::Span(Arc::clone(scope))),
+            _ => entered.find_owner(adopter, is_worth_it),
+        }
+    });
+    found
+        .flatten()
+        .unwrap_or_else(|| hub::collector_of_thread().map_or(Owner::Nobody, Owner::NoSpan))
+}
+
+impl State {
+    fn scope(&self) -> Option<&Arc<Scope>> {
+        match self {
+            Self::Scoped(scope) | Self::Within(scope) | Self::Carried(scope) => Some(scope),
+            Self::Quiet | Self::Moved(_) => None,
+        }
+    }
+
+    fn launched_at(&self) -> Option<Arc<Path>> {
+        match self {
+            Self::Scoped(scope) if scope.has_launched() => Some(Arc::clone(&scope.path)),
+            Self::Moved(path) => Some(Arc::clone(path)),
+            _ => None,
+        }
+    }
+
+    fn forget_scope(&mut self) {
+        if !matches!(self, Self::Carried(_)) {
+            *self = self.launched_at().map_or(Self::Quiet, Self::Moved);
+        }
+    }
+}
+
+impl Entered {
+    #[inline(always)]
+    fn drop_strays(&mut self) {
+        if STRAY_COUNT.load(Ordering::Acquire) != self.stray_cursor {
+            self.claim_strays();
+        }
+    }
+
+    #[cold]
+    fn claim_strays(&mut self) {
+        let (mut cursor, mut removed) = (self.stray_cursor, Vec::new());
+        STRAYS
+            .lock()
+            .claim(&mut cursor, |key| self.remove(key).map(|frame| removed.push(frame)).is_some());
+        self.stray_cursor = cursor;
+    }
+
+    fn remove(&mut self, key: u64) -> Option<Frame> {
+        let position = self.frames.iter().rposition(|frame| frame.salt.key(&frame.id) == key)?;
+        self.frames[position + 1..].iter_mut().for_each(|above| above.state.forget_scope());
+        Some(self.frames.remove(position))
+    }
+
+    #[inline(never)]
+    fn find_owner(
+        &mut self,
+        adopter: Option<Adopter>,
+        is_worth_it: impl Fn(&Collector) -> bool,
+    ) -> Option<Owner> {
+        let carried =
+            self.frames.iter().rposition(|frame| matches!(frame.state, State::Carried(_)));
+        let (first, base, is_adopted) = match (carried, adopter) {
+            (Some(at), _) => (at + 1, self.frames[at].state.scope().cloned(), false),
+            (None, Some(Adopter::Disputed(collector))) => return Some(Owner::NoSpan(collector)),
+            (None, Some(Adopter::One(Owner::Span(scope)))) => (0, Some(scope), true),
+            (None, Some(Adopter::One(owner))) if self.frames.is_empty() => return Some(owner),
+            (None, _) => (0, None, false),
+        };
+        let collector = match &base {
+            Some(scope) => Arc::clone(&scope.collector),
+            None => hub::collector_with(self.frames.last()?.salt)?,
+        };
+        if !is_worth_it(&collector) {
+            return Some(Owner::Nobody);
+        }
+        let frames = &mut self.frames[first..];
+        if is_adopted {
+            frames.iter_mut().for_each(|frame| frame.state.forget_scope());
+        }
+        let scope = extend(&collector, base, frames);
+        if is_adopted {
+            // Kept here, the scopes would keep the adopter's spans open after it has let go.
+            scope.iter().for_each(|scope| scope.note_launch());
+            frames.iter_mut().for_each(|frame| frame.state.forget_scope());
+        }
+        Some(scope.map_or(Owner::NoSpan(collector), Owner::Span))
+    }
+}
+
+/// Gives a scope to each of the collector's frames that has none, and returns the innermost.
+fn extend(
+    collector: &Arc<Collector>,
+    base: Option<Arc<Scope>>,
+    frames: &mut [Frame],
+) -> Option<Arc<Scope>> {
+    let is_ours = |frame: &Frame| frame.salt == collector.salt;
+    let known = frames.iter().rposition(|frame| is_ours(frame) && frame.state.scope().is_some());
+    let mut outer = known.and_then(|at| frames[at].state.scope().cloned()).or(base);
+    let dispatch = collector.dispatch();
+    let Some((dispatch, registry)) =
+        dispatch.as_ref().and_then(|d| Some((d, d.downcast_ref::<Registry>()?)))
+    else {
+        return outer;
+    };
+    let builder = Builder { collector, dispatch, registry };
+    for frame in frames.iter_mut().skip(known.map_or(0, |at| at + 1)).filter(|frame| is_ours(frame))
+    {
+        outer = outer.or_else(|| builder.parents_of(&frame.id));
+        if let Some(scope) = builder.inside(outer.as_ref(), &frame.id) {
+            if matches!(frame.state, State::Moved(_)) {
+                scope.note_launch();
+            }
+            frame.state = State::Scoped(Arc::clone(&scope));
+            outer = Some(scope);
+        } else if let Some(outer) = &outer {
+            frame.state = State::Within(Arc::clone(outer));
+        }
+    }
+    outer
+}
