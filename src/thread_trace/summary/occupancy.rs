@@ -41,7 +41,7 @@ pub(super) struct Change {
 #[derive(Default)]
 pub(super) struct Residents {
     pub(super) kernels: Vec<(Pc, Vec<Change>)>,
-    by_entry: FxHashMap<Pc, u32>,
+    by_entry: FxHashMap<Pc, usize>,
     /// For each compute unit, whose wave is in each slot, as an index of `kernels`.
     units: Vec<Option<Box<[u32; SIMDS * SLOTS]>>>,
 }
@@ -50,36 +50,31 @@ impl Residents {
     pub(super) fn add(&mut self, events: &[layout::Occupancy]) {
         const FREE: u32 = u32::MAX;
         self.units.resize(256, None);
-        let mut latest = None;
+        let units = &mut self.units[..256];
+        let mut latest = FREE as usize;
         for event in events {
-            let mut kernel = FREE;
-            if event.is_start() {
-                kernel = match latest {
-                    Some((entry, index)) if entry == event.pc => index,
-                    _ => latest.insert((event.pc, self.index_of(event.pc, events.len()))).1,
-                };
-            }
-            let unit = self.units[usize::from(event.cu)].get_or_insert_with(|| [FREE; 128].into());
+            let unit =
+                units[usize::from(event.cu)].get_or_insert_with(|| [FREE; SIMDS * SLOTS].into());
             let slot = usize::from(event.simd) % SIMDS * SLOTS + usize::from(event.slot) % SLOTS;
-            // A start in a slot that is taken also ends that wave, whose own end was lost.
-            let leaving = std::mem::replace(&mut unit[slot], kernel);
             let (time, place) = (event.time, [event.cu, event.simd, event.slot]);
-            for (index, by) in [(leaving, -1), (kernel, 1)] {
-                if let Some((_, changes)) = self.kernels.get_mut(index as usize) {
-                    changes.push(Change { time, place, by });
+            // A start in a slot that is taken also ends that wave, whose own end was lost.
+            if let Some((_, changes)) = self.kernels.get_mut(unit[slot] as usize) {
+                changes.push(Change { time, place, by: -1 });
+                unit[slot] = FREE;
+            }
+            if event.is_start() {
+                if self.kernels.get(latest).is_none_or(|(entry, _)| *entry != event.pc) {
+                    latest = *self.by_entry.entry(event.pc).or_insert_with(|| {
+                        // Most traces hold one kernel.
+                        let room = if self.kernels.is_empty() { events.len() } else { 0 };
+                        self.kernels.push((event.pc, Vec::with_capacity(room)));
+                        self.kernels.len() - 1
+                    });
                 }
+                self.kernels[latest].1.push(Change { time, place, by: 1 });
+                unit[slot] = latest as u32;
             }
         }
-    }
-
-    #[cold]
-    fn index_of(&mut self, entry: Pc, events: usize) -> u32 {
-        *self.by_entry.entry(entry).or_insert_with(|| {
-            // Most traces hold one kernel.
-            let room = if self.kernels.is_empty() { events } else { 0 };
-            self.kernels.push((entry, Vec::with_capacity(room)));
-            self.kernels.len() as u32 - 1
-        })
     }
 }
 

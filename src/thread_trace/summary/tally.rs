@@ -61,9 +61,10 @@ impl Launch {
         let mut by_first_pc = FxHashMap::default();
         for (entry, changes) in pass.residents.kernels {
             let mut starts = 0;
-            for change in changes.iter().filter(|change| change.by > 0) {
-                starts += 1;
+            for change in &changes {
+                starts += u64::from(change.by > 0);
                 if is_traced_unit[usize::from(change.place[0])]
+                    && change.by > 0
                     && let Some(&index) = by_start.get(change)
                 {
                     let wave: &mut WaveSums = &mut pass.waves[index];
