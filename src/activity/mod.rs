@@ -84,4 +84,5 @@ pub use layer::ActivityLayer;
 pub use report::Report;
 #[cfg(fuzzing)]
 pub use source::fuzz_sdk_records;
+pub use source::raw::{Watch, watch_copy, watch_dispatch};
 pub use stats::Stats;

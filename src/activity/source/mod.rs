@@ -1,6 +1,7 @@
 //! Switches the one source of HIP's records on and off.
 
 mod choice;
+pub(crate) mod raw;
 mod roctracer;
 mod sdk;
 mod streams;
@@ -91,6 +92,7 @@ pub(crate) fn collect(kinds: Kinds) {
 
 /// Hands what the tracer has buffered to the sink.
 pub(crate) fn flush() {
+    raw::flush();
     with_tracer(|tracer| tracer.flush());
 }
 

@@ -6,10 +6,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use once_cell::sync::Lazy;
+
+pub(super) use self::watcher::flush;
 use self::watcher::{Operation, Watched, Work};
-pub(crate) use self::watcher::flush;
-use crate::activity::record::{Direction, Expect, Kinds, Names};
-use crate::activity::{device, hub, record::Device};
+use crate::activity::record::{Device, Direction, Expect, Kinds, Names};
+use crate::activity::{device, hub};
 use crate::hsa::{Agent, AgentKind, Queue, Signal};
 use crate::status;
 use crate::sync::ForkSafeMutex;
@@ -18,8 +20,7 @@ use crate::sync::ForkSafeMutex;
 const RAW_LAUNCH: u64 = 1 << 63;
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
-static NAMES: once_cell::sync::Lazy<ForkSafeMutex<Names>> =
-    once_cell::sync::Lazy::new(ForkSafeMutex::default);
+static NAMES: Lazy<ForkSafeMutex<Names>> = Lazy::new(ForkSafeMutex::default);
 
 /// Reports the dispatch that will complete `signal` as a kernel of the current span.
 ///
@@ -81,7 +82,7 @@ fn watch(
 ) -> Watch {
     let start = || {
         // rocprofiler-sdk reports this work itself, and leaves other times in the signal.
-        let sink = hub::sink().filter(|_| !super::sdk_sees_hsa() && !signal.0.is_inherited())?;
+        let sink = hub::sink().filter(|_| !super::sdk_sees_hsa())?;
         let number = LAUNCHES.fetch_add(1, Ordering::Relaxed) + 1;
         let kinds = if matches!(work, Work::Copy { .. }) { Kinds::COPIES } else { Kinds::KERNELS };
         sink.launched(RAW_LAUNCH | number, kinds, Expect::One);
@@ -104,7 +105,9 @@ fn watch(
             signal: signal.0.clone(),
         })
     };
-    Watch { watched: start(), signal: Some(signal) }
+    let watched = start();
+    let keeper = Keeper(watched.is_none().then(|| Signal(signal.0.clone())));
+    Watch { signal, watched, keeper }
 }
 
 /// Owns the completion signal of work that is being timed.
@@ -117,7 +120,46 @@ fn watch(
 ///   the watch lives. The work is reported when it finishes, whether or not anyone waits.
 /// - **Take it back** with [`into_signal`](Self::into_signal) to use it again.
 pub struct Watch {
-    /// `None` only while the watch is taken apart.
-    signal: Option<Signal>,
+    signal: Signal,
     watched: Option<Arc<Watched>>,
+    keeper: Keeper,
+}
+
+impl Watch {
+    /// The signal, to read or wait on. Storing to it here can lose the times.
+    pub fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    /// Gives the signal back, at once. Work that has finished is reported first; work that has
+    /// not stays unanswered.
+    pub fn into_signal(mut self) -> Signal {
+        self.keeper.0 = None;
+        // A forked child must not report its parent's work, and may find the lock taken for good.
+        if let Some(watched) = self.watched.filter(|_| !self.signal.0.is_inherited()) {
+            watched.end();
+        }
+        self.signal
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").field("signal", &self.signal).finish_non_exhaustive()
+    }
+}
+
+/// Keeps a signal that nobody watches alive for the GPU, which has yet to write to it.
+struct Keeper(Option<Signal>);
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if let Some(signal) = self.0.take()
+            && !signal.0.is_inherited()
+            && signal.load() > 0
+            && signal.on_completion(|_| ()).is_err()
+        {
+            std::mem::forget(signal);
+        }
+    }
 }
