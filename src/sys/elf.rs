@@ -1,19 +1,36 @@
-//! Spots a library file that would crash the loader.
+//! Spots a library file that the loader would crash on or misreport.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 /// The loader maps a cut file without complaint and dies of SIGBUS on touching what is missing.
-/// Every other fault it reports by itself, in better words than ours.
 pub(super) fn is_cut_short(path: &Path) -> bool {
-    let check = || {
-        let length = path.metadata().ok().filter(|file| file.is_file())?.len();
-        let mut start = Vec::new();
-        File::open(path).ok()?.take(4096).read_to_end(&mut start).ok()?;
-        Some(mapped_length(&start)? > length)
-    };
+    let check = || Some(mapped_length(&start_of(path)?)? > path.metadata().ok()?.len());
     check().unwrap_or(false)
+}
+
+/// The loader reports such a file as missing.
+pub(super) fn is_foreign(path: &Path) -> bool {
+    let machine = |path: &Path| {
+        Some(
+            *start_of(path)
+                .filter(|it| it.starts_with(b"\x7fELF"))?
+                .get(18..)?
+                .first_chunk::<2>()?,
+        )
+    };
+    machine(path).zip(machine(Path::new("/proc/self/exe"))).is_some_and(|(its, ours)| its != ours)
+}
+
+fn start_of(path: &Path) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    File::open(Some(path).filter(|path| path.is_file())?)
+        .ok()?
+        .take(4096)
+        .read_to_end(&mut start)
+        .ok()?;
+    Some(start)
 }
 
 /// How far into a little-endian ELF64 file its loadable segments reach.

@@ -90,6 +90,8 @@ pub(crate) fn exactly<T>(
     }
     let outcome = if is_cut_short(path) {
         Err("the file is cut short".into())
+    } else if path.components().count() > 1 && elf::is_foreign(path) {
+        Err("it was built for another architecture".into())
     } else {
         Library::open(path, visibility).and_then(|library| bind(library).map_err(|e| e.to_string()))
     };

@@ -1,0 +1,17 @@
+//! Ranges, marks and capture: on the recorder, on stand-ins and on AMD's libraries.
+#![cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
+
+#[macro_use]
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod capture;
+mod capture_model;
+mod capture_settings;
+mod composing;
+mod direct;
+mod labels;
+mod loading;
+mod ordering;
+mod process;
