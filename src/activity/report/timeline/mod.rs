@@ -88,8 +88,8 @@ impl Timeline {
         let arrow = launch.map(|Launch { thread, at_ns, .. }| {
             let (id, track) =
                 (new_id(), thread_track(&mut out, &mut self.threads, self.pid, thread));
-            // An arrow cannot point back in time, as it would where the two clocks differ a little.
-            let at_ns = at_ns.min(record.start_ns);
+            // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
+            let at_ns = at_ns.min(record.start_ns.saturating_sub(1));
             Event::slice(&mut out, track, "launch", "launch", at_ns, at_ns)
                 .arrow("flow_out", id)
                 .end();
