@@ -97,6 +97,7 @@ impl Builder {
         });
         let Some(hub) = hub else {
             if let Some(why) = status::snapshot().gpu_detail.filter(|_| !reports.is_empty()) {
+                let why = why.trim_start_matches("none: ");
                 status::warn(format!("no GPU report will be written: {why}"));
             }
             return Self::pair(None);

@@ -106,8 +106,7 @@ impl Delivery {
     /// Delivers a closing span's total on this thread, where it can still name the span, unless
     /// that would stall the program.
     pub(super) fn send_total(&self, dispatch: &Dispatch, id: Id, total: Total) {
-        let since = self.busy_since_ns.load(Relaxed);
-        if IS_DELIVERING.get() || since == 0 || sys::now_ns().saturating_sub(since) < STALL_NS {
+        if IS_DELIVERING.get() || !self.is_stalled() {
             return events::total(dispatch, Some(id), &total);
         }
         // Totals have room of their own, beyond that of operations and releases.
@@ -115,6 +114,11 @@ impl Delivery {
         if self.add(|items| items.extend(has_room.then_some(Item::Total(total)))) == 0 {
             self.dropped.fetch_add(1, Relaxed);
         }
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        let since = self.busy_since_ns.load(Relaxed);
+        since != 0 && sys::now_ns().saturating_sub(since) >= STALL_NS
     }
 
     fn add(&self, fill: impl FnOnce(&mut Vec<Item>)) -> usize {

@@ -80,7 +80,7 @@ pub(super) fn finish_at_exit(hub: &Hub, collector: &Collector) {
     }
 }
 
-fn wind_up(hub: &Hub, collector: &Collector) {
+pub(super) fn wind_up(hub: &Hub, collector: &Collector) {
     hub.round(false, Some(Flush { collector, until_ns: u64::MAX, gives_up: true }));
     hub.remove(collector);
     events(collector, Patience::USUAL);

@@ -63,7 +63,7 @@ pub(super) fn start() -> Option<&'static Hub> {
 }
 
 /// A hub with no tracer and no thread, for tests and benchmarks that play both parts.
-#[cfg(test)]
+#[cfg(any(test, tracing_roctx_synthetic))]
 pub(super) fn start_bare() -> &'static Hub {
     HUB.get_or_init(Hub::new)
 }

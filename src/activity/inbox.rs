@@ -32,7 +32,6 @@ pub(super) struct Entry {
 
 pub(super) enum Note {
     Launched(u64, Launched),
-    Withdrawn(u64),
     Entry(Entry, Arc<Thread>),
 }
 
@@ -134,15 +133,6 @@ impl Sink for Inbox {
         }
         let is_in_span = owner.scope().is_some();
         self.post(Note::Launched(id, Launched { at_ns, owner, thread, expect }), is_in_span);
-    }
-
-    fn withdrawn(&self, id: u64) {
-        if !self.is_forked() {
-            // It must follow the launch's note, whichever buffer that went to.
-            let own = self.notes.get().into_iter().map(lock);
-            own.for_each(|mut notes| notes.push(Note::Withdrawn(id)));
-            self.post(Note::Withdrawn(id), false);
-        }
     }
 
     fn finished(&self, records: &mut Vec<Record>) {

@@ -174,11 +174,6 @@ impl Desk<'_> {
                     .pending
                     .insert(id, Pending { launch, has_record: false, is_counted, quiet_since_ns });
             }
-            Note::Withdrawn(id) => {
-                let Some(mut pending) = waiting.pending.remove(&id) else { return };
-                self.answer(&mut pending, false);
-                self.spent.extend(pending.launch.owner.scope().cloned());
-            }
             Note::Entry(entry, thread) => {
                 self.with_books(&entry.collector, |books| {
                     books.ledger.entry(

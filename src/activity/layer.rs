@@ -173,10 +173,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
         if !self.is_plain.load(Relaxed)
-            && let Some(window) =
-                self.collector().and_then(|collector| collector.selection.window())
+            && let Some(collector) = self.collector()
         {
-            window.made(id, attributes.metadata());
+            collector.selection.made(id, attributes.metadata());
         }
     }
 

@@ -73,7 +73,12 @@ mod scope;
 mod selection;
 mod source;
 mod stats;
+#[cfg(any(test, tracing_roctx_synthetic))]
+#[doc(hidden)]
+pub mod synthetic;
 mod tally;
+#[cfg(all(test, target_os = "linux", feature = "enable", not(feature = "disable")))]
+mod tests;
 mod waiting;
 
 pub use adoption::{Adoption, adopt};

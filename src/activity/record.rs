@@ -199,9 +199,6 @@ pub(crate) trait Sink: Sync {
     /// `id` is not 0 and is never used twice. Raw HSA sets its top bit, and the tracers do not.
     fn launched(&self, id: u64, kinds: Kinds, expect: Expect);
 
-    /// Call on the launching thread if the launch turns out to have queued nothing.
-    fn withdrawn(&self, id: u64);
-
     /// Takes all of `records`, from any thread.
     fn finished(&self, records: &mut Vec<Record>);
 

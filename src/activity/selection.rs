@@ -17,7 +17,7 @@ pub(super) struct Selection {
     pub(super) is_enabled: AtomicBool,
     pub(super) is_finished: AtomicBool,
     pub(super) plan: Option<Arc<Plan>>,
-    /// Occurrences that have begun and not closed. A close waits for the span's GPU work, so this
+    /// Occurrences that have been made and not closed. A close waits for the span's GPU work, so this
     /// keeps the tracer on but does not say which launches count.
     open_windows: AtomicI64,
     entered_windows: AtomicI64,
@@ -68,6 +68,13 @@ impl Selection {
 
     pub(super) fn choice_of(&self, id: &Id, span: &Metadata<'_>) -> Option<bool> {
         self.window_of(span).map(|window| window.is_chosen(id))
+    }
+
+    /// A chosen span's work may come from a child, with the span itself never entered.
+    pub(super) fn made(&self, id: &Id, span: &'static Metadata<'static>) {
+        if let Some(window) = self.window().filter(|window| window.made(id, span)) {
+            self.count_open(window.open_early(id).into());
+        }
     }
 
     pub(super) fn entered(&self, id: &Id, span: &Metadata<'_>) {

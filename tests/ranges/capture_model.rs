@@ -1,40 +1,13 @@
 //! Random spans, regions, exclusions and windows on several threads, against a plain model.
 
-use std::sync::mpsc::{Sender, channel};
-
-use tracing::{Dispatch, Span, dispatcher, info, info_span};
+use tracing::{Dispatch, Span, info, info_span};
 use tracing_roctx::capture::{self, Window};
 use tracing_roctx::roctx::Call;
 use tracing_subscriber::prelude::*;
 
 use crate::harness::*;
 use crate::support::Child;
-
-const THREADS: usize = 3;
-
-type Job = Box<dyn FnOnce() + Send>;
-
-/// Runs one job at a time, each on a chosen thread, so that a seed fixes the interleaving.
-struct Threads(Vec<Sender<Job>>);
-
-impl Threads {
-    fn new(dispatch: &Dispatch) -> Self {
-        let start = |_| {
-            let ((send, jobs), dispatch) = (channel::<Job>(), dispatch.clone());
-            std::thread::spawn(move || {
-                dispatcher::with_default(&dispatch, || jobs.iter().for_each(|job| job()))
-            });
-            send
-        };
-        Self((0..THREADS).map(start).collect())
-    }
-
-    fn run<R: Send + 'static>(&self, thread: usize, job: impl FnOnce() -> R + Send + 'static) -> R {
-        let (send, result) = channel();
-        self.0[thread].send(Box::new(move || send.send(job()).unwrap())).unwrap();
-        result.recv().unwrap()
-    }
-}
+use crate::turns::{THREADS, Threads};
 
 struct Entry {
     span: Span,

@@ -1,0 +1,118 @@
+//! What happens at each bound.
+
+use tracing::dispatcher::with_default;
+use tracing::info_span;
+
+use super::*;
+
+#[test]
+fn a_late_record_has_its_path_and_reaches_spans_that_are_still_open() {
+    let _turn = turn();
+    let (dispatch, guard, witness) =
+        subscriber(ActivityLayer::builder().with_hold_limit(Duration::ZERO));
+    with_default(&dispatch, || {
+        let outer = info_span!("outer").entered();
+        let id = info_span!("inner").in_scope(launch);
+        let stats = guard.flush();
+        assert_eq!((stats.unanswered, stats.pending), (1, 0));
+        finish([(id, 0, now_ns(), now_ns() + 5)]);
+        let stats = guard.flush();
+        assert_eq!(
+            (stats.launches, stats.delivered, stats.unanswered, stats.unattributed),
+            (1, 1, 0, 0)
+        );
+        drop(outer);
+    });
+    deliver(&guard);
+    let heard = witness.heard();
+    assert_eq!((&*heard.ops[0].path, heard.ops[0].parent), ("outer/inner", None));
+    let totals =
+        heard.totals.iter().map(|it| (&*it.path, it.numbers["kernels"], it.numbers["unanswered"]));
+    assert_eq!(totals.collect::<Vec<_>>(), [("outer/inner", 0, 1), ("outer", 1, 0)]);
+}
+
+#[test]
+fn too_many_pending_launches_release_the_oldest_spans() {
+    let _turn = turn();
+    let (dispatch, guard, witness) =
+        subscriber(ActivityLayer::builder().with_hold_limit(Duration::MAX));
+    let mut ids = Vec::new();
+    with_default(&dispatch, || {
+        ids.push(info_span!("oldest").in_scope(launch));
+        info_span!("flood").in_scope(|| ids.extend((0..140_000).map(|_| launch())));
+    });
+    deliver(&guard);
+    assert_eq!(witness.heard().totals.iter().map(|it| &*it.path).collect::<Vec<_>>(), ["oldest"]);
+    let stats = guard.stats();
+    assert!(stats.unanswered == 140_001 && stats.pending <= 131_072, "{stats:?}");
+    finish(ids.into_iter().map(|id| (id, 0, 1, 2)));
+    let stats = guard.stats();
+    assert_eq!((stats.delivered, stats.unanswered, stats.unattributed), (140_001, 0, 0));
+}
+
+#[test]
+fn a_stalled_subscriber_costs_events_but_no_totals_and_spans_still_close() {
+    const SPANS: u64 = 70_000;
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    let stall = witness.gate.write();
+    with_default(&dispatch, || {
+        for n in 0..SPANS {
+            info_span!("request").in_scope(|| (0..3).for_each(|_| run_kernel()));
+            if n % 1000 == 0 {
+                synthetic::join();
+            }
+        }
+    });
+    assert_eq!(witness.heard().closed.len() as u64, SPANS - 65_536);
+    assert_eq!(guard.stats().delivered, 3 * SPANS);
+    drop(stall);
+    deliver(&guard);
+    let heard = witness.heard();
+    assert_eq!(heard.closed.len() as u64, SPANS);
+    assert!(
+        heard.totals.len() == 65_536
+            && heard.totals.iter().all(|total| total.numbers["kernels"] == 3)
+    );
+    assert!(heard.ops.len() <= 131_072);
+    assert_eq!(
+        (heard.ops.len() + heard.totals.len()) as u64 + guard.stats().dropped_events,
+        4 * SPANS
+    );
+}
+
+#[test]
+fn a_span_that_closes_during_a_stall_does_not_wait_for_the_subscriber() {
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    with_default(&dispatch, || {
+        let kept = info_span!("kept");
+        kept.in_scope(run_kernel);
+        deliver(&guard);
+        let stall = witness.gate.write();
+        run_kernel();
+        while !guard.0.0.as_ref().unwrap().delivery.is_stalled() {
+            guard.flush_timeout(Duration::from_millis(10));
+        }
+        drop(kept);
+        drop(stall);
+    });
+    deliver(&guard);
+    assert_eq!(witness.heard().totals[0].path, "kept");
+}
+
+#[test]
+fn reset_leaves_out_work_that_is_still_in_flight() {
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    with_default(&dispatch, || {
+        let warm_up = info_span!("warm-up").in_scope(launch);
+        guard.reset();
+        finish([(warm_up, 0, now_ns(), now_ns() + 5)]);
+        info_span!("step").in_scope(run_kernel);
+    });
+    let stats = guard.flush();
+    assert_eq!((stats.launches, stats.delivered, stats.unanswered), (1, 1, 0));
+    assert_eq!(witness.paths(), ["warm-up", "step"]);
+    assert!(!guard.report().to_string().contains("warm-up"));
+}
