@@ -1,0 +1,312 @@
+//! Each operation goes to the span that launched it.
+
+use tracing::{Instrument, Level, info_span, warn_span};
+
+use crate::gpu::hip::Stream;
+use crate::gpu::{self, Gpu, Sim, Source};
+use crate::{PATIENCE, Traced, wait_until};
+
+on_every_source!(
+    a_short_span_gets_its_long_kernel,
+    a_late_record_never_goes_to_a_span_that_reuses_the_id,
+    totals_include_inner_spans,
+    a_span_may_be_entered_again,
+    threads_keep_their_own_spans,
+    tasks_keep_their_spans_across_await,
+    overlapping_streams_are_busy_once,
+    devices_have_hips_ordinals,
+    a_replayed_graph_goes_to_each_span,
+    captured_launches_are_not_unanswered,
+    a_failed_launch_takes_nobodys_record,
+    flush_delivers_every_one_of_many_launches,
+    flush_delivers_work_that_nobody_waited_for,
+    flush_harms_no_capture_and_no_error,
+);
+
+fn a_short_span_gets_its_long_kernel(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let Traced { gpu, events, .. } = &traced;
+        let stream = gpu.stream();
+        let held = gpu.hold(stream);
+        // Anything that forced a sync here would hang.
+        info_span!("short").in_scope(|| gpu.work_on(stream, 5000));
+        assert!(!gpu.is_done(stream) && events.ops().is_empty());
+        drop(held);
+
+        let stats = traced.finish();
+        assert_eq!((stats.launches, stats.delivered, stats.unattributed), (1, 1, 0));
+        traced.assert_all(&[("short", &[5000])]);
+        let op = &events.ops()[0];
+        let texts = ["span_path", "kind", "name", "device"].map(|field| op.text(field));
+        assert_eq!((texts, op.level), (["short", "kernel", "work", "0"], Level::DEBUG));
+        assert_eq!((op.get("bytes"), op.get("direction")), (None, None));
+        assert_ne!(op.number("correlation_id"), 0);
+        // The SDK shifts an operation that seems to lie outside its own view of the call.
+        assert!(op.number("start_ns").abs_diff(gpu::truth()[0].start_ns) < 1000, "{op:?}");
+        assert_eq!(events.total("short").number("time_ns"), 5_000_000);
+        assert_eq!(events.closed(), ["short"]);
+        assert_eq!(tracing_roctx::status().gpu_source(), Some(source.name()));
+    });
+}
+
+fn a_late_record_never_goes_to_a_span_that_reuses_the_id(source: Source) {
+    Sim::new(source).run(|| {
+        let limit = tracing_roctx::ActivityLayer::builder().with_hold_limit(PATIENCE);
+        let traced = Traced::with(limit.build());
+        let stream = traced.gpu.stream();
+        let held = traced.gpu.hold(stream);
+        info_span!("a").in_scope(|| traced.gpu.work_on(stream, 3));
+        (0..100_000).for_each(|_| info_span!("passing").in_scope(|| ()));
+        let _open = info_span!("open").entered();
+        drop(held);
+        traced.finish();
+        traced.assert_all(&[("a", &[3])]);
+    });
+}
+
+fn totals_include_inner_spans(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let Traced { gpu, events, .. } = &traced;
+        gpu.work(1);
+        warn_span!("outer").in_scope(|| {
+            gpu.work(10);
+            info_span!("inner").in_scope(|| [20, 30].map(|micros| gpu.work(micros)));
+            info_span!("idle").in_scope(|| ());
+        });
+        assert_eq!(traced.finish().unattributed, 1);
+        traced.assert_all(&[("", &[1]), ("outer", &[10]), ("inner", &[20, 30])]);
+
+        let [outer, inner] = ["outer", "inner"].map(|span| events.total(span));
+        let numbers = |total: &gpu::Event| ["kernels", "time_ns"].map(|field| total.number(field));
+        assert_eq!((numbers(&outer), outer.level), ([3, 60_000], Level::WARN));
+        assert_eq!((numbers(&inner), inner.text("span_path")), ([2, 50_000], "outer/inner"));
+        assert_eq!(events.totals().len(), 2);
+        assert_eq!(traced.guard.report().span("outer").unwrap().total.gpu_ns, 60_000);
+    });
+}
+
+fn a_span_may_be_entered_again(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = &traced.gpu;
+        let (a, b) = (info_span!("a"), info_span!("b"));
+        a.in_scope(|| gpu.work(1));
+        a.in_scope(|| b.in_scope(|| a.in_scope(|| gpu.work(2))));
+        let (in_a, in_b) = (a.enter(), b.enter());
+        drop(in_a);
+        gpu.work(4);
+        drop(in_b);
+        drop((a, b));
+        traced.finish();
+        traced.assert_all(&[("a", &[1, 2]), ("b", &[4])]);
+        assert_eq!(traced.events.total("a").number("time_ns"), 3000);
+        assert_eq!(traced.events.total("b").number("time_ns"), 6000);
+    });
+}
+
+fn threads_keep_their_own_spans(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = traced.gpu;
+        let _open = info_span!("main").entered();
+        // HIP has four queues, so some of the streams share one.
+        std::thread::scope(|scope| {
+            for tag in 1..=8 {
+                scope.spawn(move || {
+                    let stream = gpu.stream();
+                    let _span = info_span!("thread", tag).entered();
+                    (0..500).for_each(|_| gpu.work_on(stream, tag));
+                });
+            }
+        });
+        traced.finish();
+        for (parent, micros) in traced.events.micros() {
+            let strays = micros.iter().filter(|tag| parent != format!("thread{tag}")).count();
+            assert_eq!((micros.len(), strays), (500, 0), "{parent}");
+        }
+        gpu::assert_equal_to_truth(&traced.events.ops());
+    });
+}
+
+fn tasks_keep_their_spans_across_await(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = traced.gpu;
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build();
+        runtime.unwrap().block_on(async {
+            let task = |tag: u32| async move {
+                for _ in 0..10 {
+                    gpu.work(tag);
+                    tokio::task::yield_now().await;
+                }
+            };
+            let tasks = (1..=50).map(|tag| task(tag).instrument(info_span!("request", tag)));
+            tasks.collect::<tokio::task::JoinSet<()>>().join_all().await;
+        });
+        traced.finish();
+        for tag in 1..=50 {
+            let total = traced.events.total(&format!("request{tag}"));
+            assert_eq!((total.number("kernels"), total.number("time_ns")), (10, tag * 10_000));
+        }
+        gpu::assert_equal_to_truth(&traced.events.ops());
+    });
+}
+
+fn overlapping_streams_are_busy_once(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let streams = [(); 2].map(|()| traced.gpu.stream());
+        info_span!("both").in_scope(|| streams.map(|stream| traced.gpu.work_on(stream, 900_000)));
+        traced.finish();
+        traced.assert_all(&[("both", &[900_000; 2])]);
+
+        let ops = traced.events.ops();
+        assert_ne!(ops[0].number("queue"), ops[1].number("queue"));
+        let lag = ops[0].number("start_ns").abs_diff(ops[1].number("start_ns"));
+        let total = traced.events.total("both");
+        assert_eq!(total.number("time_ns"), 1_800_000_000);
+        assert_eq!(total.number("busy_ns"), 900_000_000 + lag.min(900_000_000));
+    });
+}
+
+fn devices_have_hips_ordinals(source: Source) {
+    let cases: [(&[(&str, &str)], [u64; 2]); 4] = [
+        (&[], [0, 1]),
+        (&[("HIP_VISIBLE_DEVICES", "2,0")], [2, 0]),
+        (&[("ROCR_VISIBLE_DEVICES", "2,1")], [2, 1]),
+        (&[("ROCR_VISIBLE_DEVICES", "1,2"), ("HIP_VISIBLE_DEVICES", "1,0")], [2, 1]),
+    ];
+    for (variables, real_gpus) in cases {
+        let sim = Sim::case(source, variables).gpus(3);
+        variables.iter().fold(sim, |sim, (name, value)| sim.env(name, value)).run(|| {
+            let traced = Traced::start();
+            for tag in [0, 1] {
+                let gpu = Gpu::on_device(tag);
+                info_span!("on", tag).in_scope(|| gpu.work(10 + tag as u32));
+                traced.finish();
+            }
+            traced.assert_all(&[("on0", &[10]), ("on1", &[11])]);
+            let ordinals: Vec<_> = traced.events.ops().iter().map(|op| op.number("device")).collect();
+            assert_eq!(ordinals, [0, 1]);
+            assert_eq!(gpu::truth().iter().map(|line| line.gpu).collect::<Vec<_>>(), real_gpus);
+        });
+    }
+}
+
+fn a_replayed_graph_goes_to_each_span(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let Traced { gpu, events, .. } = &traced;
+        let stream = gpu.stream();
+        let graph = gpu.capture(stream, || (1..=50).for_each(|us| gpu.work_on(stream, us)));
+        for tag in 0..gpu::repeats(20) {
+            info_span!("a", tag).in_scope(|| gpu.replay(graph, stream));
+            info_span!("b", tag).in_scope(|| gpu.replay(graph, stream));
+            traced.finish();
+            for span in [format!("a{tag}"), format!("b{tag}")] {
+                assert_eq!(events.micros()[&span], Vec::from_iter(1..=50), "{span}");
+                assert_eq!(events.total(&span).number("time_ns"), 1_275_000);
+            }
+        }
+        gpu::assert_equal_to_truth(&events.ops());
+    });
+}
+
+fn captured_launches_are_not_unanswered(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = &traced.gpu;
+        let [captured, free] = [(); 2].map(|()| gpu.stream());
+        gpu.capture(captured, || {
+            info_span!("captured").in_scope(|| gpu.work_on(captured, 1));
+            info_span!("meanwhile").in_scope(|| gpu.work_on(free, 2));
+        });
+        info_span!("after").in_scope(|| gpu.work_on(captured, 3));
+        traced.finish();
+        wait_until("all three close", || traced.events.closed().len() == 3);
+        traced.assert_all(&[("meanwhile", &[2]), ("after", &[3])]);
+        assert!(traced.events.totals().iter().all(|total| total.number("unanswered") == 0));
+    });
+}
+
+fn a_failed_launch_takes_nobodys_record(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let Traced { gpu, events, guard } = &traced;
+        let too_wide = || gpu.try_launch(gpu.named("work"), [1; 3], [5000, 1, 1], 0, Stream::DEFAULT);
+        assert_ne!(info_span!("failed").in_scope(too_wide), 0);
+        gpu.take_last_error();
+        info_span!("next").in_scope(|| gpu.work(5));
+        gpu.wait_for_device();
+        wait_until("the good one is in", || !events.ops().is_empty());
+
+        // Only roctracer sees the call.
+        let failed = u64::from(!source.is_sdk());
+        let stats = guard.flush_timeout(std::time::Duration::from_millis(50));
+        assert_eq!((stats.launches, stats.delivered, stats.unanswered), (1 + failed, 1, failed));
+        traced.assert_all(&[("next", &[5])]);
+    });
+}
+
+fn flush_delivers_every_one_of_many_launches(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        info_span!("many").in_scope(|| (0..100_000).for_each(|n| traced.gpu.work(1 + n % 3)));
+        let stats = traced.finish();
+        let ops = traced.events.ops();
+        assert_eq!((ops.len(), stats.launches, stats.delivered), (100_000, 100_000, 100_000));
+        assert!(ops.iter().all(|op| op.is_under("many")));
+        gpu::assert_equal_to_truth(&ops);
+
+        // AMD's own flush misses the last record about one time in ten.
+        for round in 1..=gpu::repeats(300) as u64 {
+            traced.gpu.work(1);
+            assert_eq!(traced.finish().delivered, 100_000 + round);
+        }
+    });
+}
+
+fn flush_delivers_work_that_nobody_waited_for(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = traced.gpu;
+        let gone = gpu.stream();
+        info_span!("gone").in_scope(|| gpu.work_on(gone, 1));
+        gpu.destroy(gone);
+        info_span!("default").in_scope(|| gpu.work(2));
+        let elsewhere = move || info_span!("own").in_scope(|| gpu.work_on(gpu.stream(), 3));
+        std::thread::spawn(elsewhere).join().unwrap();
+        assert_eq!(traced.guard.flush_timeout(PATIENCE).unanswered, 0);
+        traced.assert_all(&[("gone", &[1]), ("default", &[2]), ("own", &[3])]);
+    });
+}
+
+fn flush_harms_no_capture_and_no_error(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let Traced { gpu, guard, .. } = &traced;
+        let flush = || _ = guard.flush_timeout(std::time::Duration::from_millis(10));
+        let [captured, busy] = [(); 2].map(|()| gpu.stream());
+        let held = gpu.hold(busy);
+        gpu.work_on(busy, 1);
+        flush();
+        assert_eq!(gpu.take_last_error(), 0);
+
+        let graph = gpu.capture(captured, || {
+            gpu.work_on(captured, 2);
+            flush();
+            std::thread::scope(|scope| _ = scope.spawn(flush));
+            gpu.work_on(captured, 3);
+        });
+        drop(held);
+        gpu.replay(graph, captured);
+        traced.finish();
+        traced.assert_all(&[("", &[1, 2, 3])]);
+
+        let error = gpu.try_launch(gpu.named("work"), [1; 3], [5000, 1, 1], 0, busy);
+        flush();
+        assert!(error != 0 && gpu.take_last_error() == error);
+    });
+}
