@@ -1,0 +1,85 @@
+//! The least that a client of either tracer can do: give launches an id, and count their records.
+
+use std::ffi::c_int;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+static TRACER: OnceLock<Library> = OnceLock::new();
+static RECORDS: AtomicU64 = AtomicU64::new(0);
+/// roctracer's pool, or the SDK's buffer.
+static STORE: AtomicU64 = AtomicU64::new(0);
+
+pub fn backend() -> String {
+    std::env::var("TRACING_ROCTX_BACKEND").expect("TRACING_ROCTX_BACKEND, as sdk or roctracer")
+}
+
+/// The result flushes, and gives the count so far.
+pub fn start() -> Box<dyn Fn() -> u64> {
+    let lib = Path::new(&std::env::var_os("ROCM_PATH").expect("ROCM_PATH")).join("lib");
+    // SAFETY: these are AMD's libraries.
+    let open = |name| unsafe { Library::open(Some(lib.join(name)), RTLD_NOW | RTLD_GLOBAL) };
+    std::mem::forget(open("libamdhip64.so").unwrap());
+    let flush = if backend() == "sdk" {
+        TRACER.get_or_init(|| open("librocprofiler-sdk.so.1").unwrap());
+        call("rocprofiler_force_configure", &[configure as *const () as u64]);
+        "rocprofiler_flush_buffer"
+    } else {
+        TRACER.get_or_init(|| open("libroctracer64.so.4").unwrap());
+        start_roctracer();
+        "roctracer_flush_activity_expl"
+    };
+    Box::new(move || {
+        call(flush, &[STORE.load(Relaxed)]);
+        RECORDS.load(Relaxed)
+    })
+}
+
+fn call(name: &str, arguments: &[u64]) {
+    type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> c_int;
+    let [a, b, c, d, e, f, g] = std::array::from_fn(|n| arguments.get(n).copied().unwrap_or(0));
+    // SAFETY: all these functions take integers and pointers, and ignore any further ones.
+    let status = unsafe { TRACER.get().unwrap().get::<Function>(name).unwrap()(a, b, c, d, e, f, g) };
+    assert_eq!(status, 0, "{name}");
+}
+
+fn start_roctracer() {
+    const HIP_OPS: u64 = 2;
+    const HIP_API: u64 = 3;
+    const DISPATCH: u64 = 0;
+    extern "C" fn count(begin: u64, end: u64) {
+        RECORDS.fetch_add((end - begin) / 64, Relaxed);
+    }
+    extern "C" fn ignore() {}
+    let properties = [0, 256 * 1024, 0, 0, count as *const () as u64, 0];
+    call("roctracer_open_pool_expl", &[properties.as_ptr() as u64, STORE.as_ptr() as u64]);
+    call("roctracer_enable_domain_callback", &[HIP_API, ignore as *const () as u64]);
+    call("roctracer_enable_op_activity_expl", &[HIP_OPS, DISPATCH, STORE.load(Relaxed)]);
+}
+
+extern "C" fn configure() -> &'static [u64; 4] {
+    Box::leak(Box::new([32, start_sdk as *const () as u64, 0, 0]))
+}
+
+extern "C" fn start_sdk() -> c_int {
+    const LOSSLESS: u64 = 2;
+    const COPY_AND_DISPATCH: [u32; 2] = [10, 11];
+    extern "C" fn count(_: u64, _: u64, _: u64, records: u64) {
+        RECORDS.fetch_add(records, Relaxed);
+    }
+    extern "C" fn no_id() -> c_int {
+        0
+    }
+    let (mut context, size, count) = (0, 512 * 1024, count as *const () as u64);
+    call("rocprofiler_create_context", &[&raw mut context as u64]);
+    let store = STORE.as_ptr() as u64;
+    call("rocprofiler_create_buffer", &[context, size, size / 2, LOSSLESS, count, 0, store]);
+    let service = [context, COPY_AND_DISPATCH[1].into(), 0, 0, STORE.load(Relaxed)];
+    call("rocprofiler_configure_buffer_tracing_service", &service);
+    let requests = [context, COPY_AND_DISPATCH.as_ptr() as u64, 2, no_id as *const () as u64];
+    call("rocprofiler_configure_external_correlation_id_request_service", &requests);
+    call("rocprofiler_start_context", &[context]);
+    0
+}
