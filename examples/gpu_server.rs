@@ -32,7 +32,10 @@ struct Model {
 async fn main() -> io::Result<()> {
     // At INFO the log has one total for each request; at DEBUG it also has every kernel.
     let (gpu, _guard) = ActivityLayer::new();
-    tracing_subscriber::registry().with(gpu).with(fmt::layer().with_filter(LevelFilter::INFO)).init();
+    tracing_subscriber::registry()
+        .with(gpu)
+        .with(fmt::layer().with_filter(LevelFilter::INFO))
+        .init();
 
     let hip = Hip::open();
     let module = hip.load(hip.compile(r#"extern "C" __global__ void layer() {}"#));

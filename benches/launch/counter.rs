@@ -41,7 +41,8 @@ fn call(name: &str, arguments: &[u64]) {
     type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> c_int;
     let [a, b, c, d, e, f, g] = std::array::from_fn(|n| arguments.get(n).copied().unwrap_or(0));
     // SAFETY: all these functions take integers and pointers, and ignore any further ones.
-    let status = unsafe { TRACER.get().unwrap().get::<Function>(name).unwrap()(a, b, c, d, e, f, g) };
+    let status =
+        unsafe { TRACER.get().unwrap().get::<Function>(name).unwrap()(a, b, c, d, e, f, g) };
     assert_eq!(status, 0, "{name}");
 }
 

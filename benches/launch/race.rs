@@ -26,7 +26,8 @@ pub fn judge() {
     for _ in 0..WARM_UP_BATCHES + BATCHES {
         for (child, answers, times) in &mut children {
             writeln!(child.stdin.as_ref().unwrap()).unwrap();
-            times.push(answers.next().expect("a contender failed").unwrap().parse::<f64>().unwrap());
+            times
+                .push(answers.next().expect("a contender failed").unwrap().parse::<f64>().unwrap());
         }
     }
     let medians = children.map(|(mut child, _, mut times)| {
@@ -35,7 +36,13 @@ pub fn judge() {
         times.sort_by(f64::total_cmp);
         times[BATCHES / 2]
     });
-    println!("{:<16} {:>10} {:>11} {:>11}", counter::backend(), "CPU ns", "/ untraced", "/ counting");
+    println!(
+        "{:<16} {:>10} {:>11} {:>11}",
+        counter::backend(),
+        "CPU ns",
+        "/ untraced",
+        "/ counting"
+    );
     for (contender, ns) in CONTENDERS.iter().zip(medians) {
         println!("{contender:<16} {ns:>10.0} {:>11.2} {:>11.2}", ns / medians[0], ns / medians[2]);
     }

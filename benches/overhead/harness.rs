@@ -90,10 +90,20 @@ pub fn our_goals() -> Vec<Goal> {
         ("ActivityLayer", "8 threads", 1.15, 1.25),
         ("ActivityLayer", "depth 32", 1.15, 1.25),
     ];
-    let active = beside_empty
-        .map(|(ours, workload, target, limit)| Goal { ours, workload, beside: "empty layer", target, limit });
-    let idle = ["span", "3 fields", "re-enter", "event"]
-        .map(|workload| Goal { ours: "idle", workload, beside: "no subscriber", target: 1.0, limit: 1.0 });
+    let active = beside_empty.map(|(ours, workload, target, limit)| Goal {
+        ours,
+        workload,
+        beside: "empty layer",
+        target,
+        limit,
+    });
+    let idle = ["span", "3 fields", "re-enter", "event"].map(|workload| Goal {
+        ours: "idle",
+        workload,
+        beside: "no subscriber",
+        target: 1.0,
+        limit: 1.0,
+    });
     active.into_iter().chain(idle).collect()
 }
 
@@ -114,7 +124,9 @@ pub fn main(repository: &Path, subjects: &[Subject], goals: &[Goal]) -> ExitCode
     println!("instructions / allocations / ns per operation\n\n| | {} |", WORKLOADS.join(" | "));
     println!("|---{}|", "|---".repeat(WORKLOADS.len()));
     let mut costs = HashMap::new();
-    for subject in subjects.iter().filter(|it| arguments.is_empty() || arguments.contains(&it.name.into())) {
+    for subject in
+        subjects.iter().filter(|it| arguments.is_empty() || arguments.contains(&it.name.into()))
+    {
         print!("| {} |", subject.name);
         for workload in WORKLOADS {
             let cost = runner.measure(subject, workload);
@@ -123,10 +135,14 @@ pub fn main(repository: &Path, subjects: &[Subject], goals: &[Goal]) -> ExitCode
         }
         println!();
     }
-    println!("\n| subject | workload | beside | ratio | target | limit | |\n|---|---|---|---|---|---|---|");
+    println!(
+        "\n| subject | workload | beside | ratio | target | limit | |\n|---|---|---|---|---|---|---|"
+    );
     let mut code = ExitCode::SUCCESS;
     for &Goal { ours, workload, beside, target, limit } in goals {
-        let (Some(cost), Some(other)) = (costs.get(&(ours, workload)), costs.get(&(beside, workload))) else {
+        let (Some(cost), Some(other)) =
+            (costs.get(&(ours, workload)), costs.get(&(beside, workload)))
+        else {
             continue;
         };
         let ratio = cost.instructions.round() / other.instructions.round();
@@ -138,7 +154,9 @@ pub fn main(repository: &Path, subjects: &[Subject], goals: &[Goal]) -> ExitCode
         } else {
             "on target"
         };
-        println!("| {ours} | {workload} | {beside} | {ratio:.3} | {target} | {limit} | {verdict} |");
+        println!(
+            "| {ours} | {workload} | {beside} | {ratio:.3} | {target} | {limit} | {verdict} |"
+        );
     }
     println!("\nProfiles for callgrind_annotate: {}", runner.scratch.display());
     code
@@ -162,7 +180,8 @@ impl Runner {
     fn measure(&self, subject: &Subject, workload: &str) -> Cost {
         let run = |wrapper: &[&str], batches: &str| {
             let is_simulated = subject.setting == Setting::SimulatedGpu;
-            let mut command = Command::new(if is_simulated { &self.simulator } else { Path::new("env") });
+            let mut command =
+                Command::new(if is_simulated { &self.simulator } else { Path::new("env") });
             command.args(wrapper).arg(std::env::current_exe().expect("our own path"));
             if subject.setting == Setting::Roctx {
                 command.env("TRACING_ROCTX_LIB", &self.roctx);
@@ -172,9 +191,13 @@ impl Runner {
         let profile = self.scratch.join(format!("{}-{workload}", subject.name).replace(' ', "_"));
         let to_profile = format!("--callgrind-out-file={}", profile.display());
         let only_measured = "--toggle-collect=*harness::measured*";
-        run(&["valgrind", "-q", "--tool=callgrind", "--fair-sched=yes", only_measured, &to_profile], "1");
+        run(
+            &["valgrind", "-q", "--tool=callgrind", "--fair-sched=yes", only_measured, &to_profile],
+            "1",
+        );
         let profile = std::fs::read_to_string(profile).expect("callgrind's output");
-        let total = profile.lines().find_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
+        let total =
+            profile.lines().find_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
         let instructions = total.filter(|&total| total > 0.0).expect("a count") / BATCH as f64;
 
         let native = run(&[], "100");

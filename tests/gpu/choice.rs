@@ -42,13 +42,27 @@ fn assert_works_with(name: &str, traced: &Traced) {
     traced.assert_all(&[("a", &[3])]);
 }
 
-/// With no tracer named, and a runtime that seems to link rocprofiler-register.
-fn with_register(name: impl std::fmt::Debug, install: PathBuf) -> Sim {
-    // HSA links libdrm. This one adds the symbol, and passes every other on to the real one.
-    let real = format!("-Wl,--auxiliary={}/lib/libdrm.so.2", install.display());
-    let register = c_library("tests/standins/tracers/register.c", "libdrm.so.2", &[&real]);
-    let sim = Sim::bare(name).env("ROCM_PATH", install).env("HSA_TOOLS_LIB", gpu::bridge());
-    sim.env("LD_PRELOAD", register)
+/// With no backend named, and a runtime that seems to link rocprofiler-register.
+fn with_register(name: impl std::fmt::Debug, tracers: &[PathBuf]) -> Sim {
+    // HSA links libdrm. This one adds the symbol, and links the real one under another name.
+    let renamed = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("libDRM.so.2");
+    if !renamed.exists() {
+        let mut real =
+            std::fs::read(required_path("TEST_HIP_DIR").join("lib/libdrm.so.2")).unwrap();
+        let at = real.windows(12).position(|name| name == b"libdrm.so.2\0").unwrap();
+        real[at..][..6].copy_from_slice(b"libDRM");
+        gpu::write_whole(&renamed, &real);
+    }
+    let flags = ["-Wl,--no-as-needed", renamed.to_str().unwrap()];
+    let register = c_library("tests/standins/tracers/register.c", "libdrm.so.2", &flags);
+    let install = gpu::install_with(&[tracers, &[register, renamed]].concat());
+    Sim::bare(name).env("ROCM_PATH", install).env("HSA_TOOLS_LIB", gpu::bridge())
+}
+
+/// The SDK, and then roctracer.
+fn tracers(source: Source) -> [PathBuf; 2] {
+    ["librocprofiler-sdk.so.1", "libroctracer64.so.4"]
+        .map(|it| source.install().join("lib").join(it))
 }
 
 fn only_one_tracer_and_one_hip_are_loaded(source: Source) {
@@ -98,7 +112,7 @@ fn nothing_is_loaded_without_a_driver(source: Source) {
 }
 
 fn the_sdk_is_preferred_where_it_can_work(source: Source) {
-    with_register("only", source.install()).run(|| {
+    with_register("only", &tracers(source)).run(|| {
         assert_works_with("sdk", &Traced::start());
         assert!(mapped("libroctracer64").is_empty());
     });
@@ -112,21 +126,16 @@ fn roctracer_takes_over_where_the_sdk_would_stay_silent(source: Source) {
     };
     let plain = Sim::bare("no register").env("ROCM_PATH", source.install());
     plain.run(|| falls_back("built without rocprofiler-register"));
-    let switched_off = with_register("off", source.install());
+    let switched_off = with_register("off", &tracers(source));
     switched_off.env("ROCPROFILER_REGISTER_ENABLED", "0").run(|| falls_back("ENABLED is off"));
-    with_register("late", source.install()).run(|| {
+    with_register("late", &tracers(source)).run(|| {
         Gpu::open();
         falls_back("must start earlier");
     });
 }
 
 fn a_late_start_with_only_the_sdk_says_to_start_earlier(source: Source) {
-    let sim = if source.is_real() {
-        Sim::new(source)
-    } else {
-        with_register("only", gpu::install_with(&[stand_in_sdk(10000)]))
-    };
-    let run = sim.run(|| {
+    let run = with_register("only", &tracers(source)[..1]).run(|| {
         let gpu = Gpu::open();
         let (recorder, (layer, guard)) = (Recorder::new(), ActivityLayer::new());
         let roctx = RoctxLayer::new().with_recorder(recorder.clone()).with_thread_names(false);
@@ -145,7 +154,7 @@ fn with_two_installs_hip_is_waited_for(source: Source) {
     let decoy = tempfile::tempdir().unwrap();
     std::fs::create_dir(decoy.path().join("lib")).unwrap();
     std::fs::write(decoy.path().join("lib/libamdhip64.so.7"), "another HIP").unwrap();
-    with_register("only", source.install()).env("HIP_PATH", decoy.path()).run(|| {
+    with_register("only", &tracers(source)).env("HIP_PATH", decoy.path()).run(|| {
         let built = ActivityLayer::new();
         assert!(mapped("libamdhip64").is_empty());
         assert!(status().to_string().contains("waiting for HIP"), "{}", status());
@@ -160,7 +169,7 @@ fn with_two_installs_hip_is_waited_for(source: Source) {
 #[ignore = "needs TEST_HIP_DIR"]
 fn the_layouts_of_older_sdks_are_read() {
     for version in [400, 600] {
-        with_register(version, gpu::install_with(&[stand_in_sdk(version)])).run(|| {
+        with_register(version, &[stand_in_sdk(version)]).run(|| {
             let traced = Traced::start();
             assert_works_with("sdk", &traced);
             let [from, to] = [traced.gpu.pinned_memory(5000), traced.gpu.device_memory(5000)];
@@ -181,8 +190,8 @@ fn roctracer_takes_over_from_an_sdk_that_refuses() {
         (10000, "rocprofiler_create_buffer", "could not create a buffer: the stand-in refused"),
     ];
     for (version, failing, reason) in cases {
-        let install = gpu::install_with(&[stand_in_roctracer(), stand_in_sdk(version)]);
-        with_register(reason, install).env("STANDIN_FAIL", failing).run(|| {
+        let tracers = [stand_in_roctracer(), stand_in_sdk(version)];
+        with_register(reason, &tracers).env("STANDIN_FAIL", failing).run(|| {
             assert_works_with("roctracer", &Traced::start());
             assert!(status().to_string().contains(reason), "{}", status());
         });
@@ -209,9 +218,11 @@ fn calls_are_traced_even_if_roctracer_cannot_name_them() {
     Sim::new(Source::Roctracer).env("STANDIN_FAIL", "roctracer_op_string").run(|| {
         let traced = Traced::start();
         info_span!("a").in_scope(|| traced.gpu.work(3));
-        traced.finish();
-        wait_until("the record is in", || !traced.events.ops().is_empty());
-        traced.assert_all(&[("a", &[3])]);
+        traced.gpu.wait_for_device();
+        // No call is known to be a launch, so none keeps its span open for long.
+        wait_until("the record is in", || traced.guard.flush().delivered == 1);
+        assert_eq!(traced.events.ops()[0].text("span_path"), "a");
+        gpu::assert_equal_to_truth(&traced.events.ops());
     });
 }
 

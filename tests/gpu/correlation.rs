@@ -19,6 +19,7 @@ on_every_source!(
     captured_launches_are_not_unanswered,
     a_failed_launch_takes_nobodys_record,
     flush_delivers_every_one_of_many_launches,
+    a_deep_queue_is_right_or_warned_of,
     flush_delivers_work_that_nobody_waited_for,
     flush_harms_no_capture_and_no_error,
 );
@@ -52,8 +53,7 @@ fn a_short_span_gets_its_long_kernel(source: Source) {
 
 fn a_late_record_never_goes_to_a_span_that_reuses_the_id(source: Source) {
     Sim::new(source).run(|| {
-        let limit = tracing_roctx::ActivityLayer::builder().with_hold_limit(PATIENCE);
-        let traced = Traced::with(limit.build());
+        let traced = Traced::start();
         let stream = traced.gpu.stream();
         let held = traced.gpu.hold(stream);
         info_span!("a").in_scope(|| traced.gpu.work_on(stream, 3));
@@ -100,34 +100,41 @@ fn a_span_may_be_entered_again(source: Source) {
         drop(in_b);
         drop((a, b));
         traced.finish();
-        traced.assert_all(&[("a", &[1, 2]), ("b", &[4])]);
+        traced.assert_all(&[("a", &[1]), ("b", &[2, 4])]);
         assert_eq!(traced.events.total("a").number("time_ns"), 3000);
         assert_eq!(traced.events.total("b").number("time_ns"), 6000);
     });
 }
 
 fn threads_keep_their_own_spans(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let gpu = traced.gpu;
-        let _open = info_span!("main").entered();
-        // HIP has four queues, so some of the streams share one.
-        std::thread::scope(|scope| {
-            for tag in 1..=8 {
-                scope.spawn(move || {
-                    let stream = gpu.stream();
-                    let _span = info_span!("thread", tag).entered();
-                    (0..500).for_each(|_| gpu.work_on(stream, tag));
+    for queues in [4, 16] {
+        let is_in_doubt = source.is_sdk() && queues < 8;
+        let run =
+            Sim::case(source, queues).env("GPU_MAX_HW_QUEUES", queues.to_string()).run(|| {
+                let traced = Traced::start();
+                let (gpu, in_step) = (traced.gpu, &std::sync::Barrier::new(8));
+                let _open = info_span!("main").entered();
+                let launch = move |tag: u32| {
+                    let (stream, _span) = (gpu.stream(), info_span!("thread", tag).entered());
+                    for _ in 0..250 {
+                        in_step.wait();
+                        (0..2).for_each(|_| gpu.work_on(stream, tag));
+                    }
+                };
+                std::thread::scope(|scope| {
+                    (1..=8).for_each(|tag| _ = scope.spawn(move || launch(tag)))
                 });
-            }
-        });
-        traced.finish();
-        for (parent, micros) in traced.events.micros() {
-            let strays = micros.iter().filter(|tag| parent != format!("thread{tag}")).count();
-            assert_eq!((micros.len(), strays), (500, 0), "{parent}");
-        }
-        gpu::assert_equal_to_truth(&traced.events.ops());
-    });
+                traced.finish();
+                gpu::assert_equal_to_truth(&traced.events.ops());
+                for (parent, micros) in traced.events.micros().iter().filter(|_| !is_in_doubt) {
+                    let strays =
+                        micros.iter().filter(|tag| *parent != format!("thread{tag}")).count();
+                    assert_eq!((micros.len(), strays), (500, 0), "{parent}");
+                }
+            });
+        let Some(run) = run else { continue };
+        assert_eq!(run.stderr.contains("another thread's span"), is_in_doubt, "{}", run.stderr);
+    }
 }
 
 fn tasks_keep_their_spans_across_await(source: Source) {
@@ -188,7 +195,8 @@ fn devices_have_hips_ordinals(source: Source) {
                 traced.finish();
             }
             traced.assert_all(&[("on0", &[10]), ("on1", &[11])]);
-            let ordinals: Vec<_> = traced.events.ops().iter().map(|op| op.number("device")).collect();
+            let ordinals: Vec<_> =
+                traced.events.ops().iter().map(|op| op.number("device")).collect();
             assert_eq!(ordinals, [0, 1]);
             assert_eq!(gpu::truth().iter().map(|line| line.gpu).collect::<Vec<_>>(), real_gpus);
         });
@@ -196,22 +204,47 @@ fn devices_have_hips_ordinals(source: Source) {
 }
 
 fn a_replayed_graph_goes_to_each_span(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let Traced { gpu, events, .. } = &traced;
-        let stream = gpu.stream();
-        let graph = gpu.capture(stream, || (1..=50).for_each(|us| gpu.work_on(stream, us)));
-        for tag in 0..gpu::repeats(20) {
-            info_span!("a", tag).in_scope(|| gpu.replay(graph, stream));
-            info_span!("b", tag).in_scope(|| gpu.replay(graph, stream));
-            traced.finish();
-            for span in [format!("a{tag}"), format!("b{tag}")] {
-                assert_eq!(events.micros()[&span], Vec::from_iter(1..=50), "{span}");
-                assert_eq!(events.total(&span).number("time_ns"), 1_275_000);
+    for as_packets in [true, false] {
+        let switch = u8::from(as_packets).to_string();
+        let sim = Sim::case(source, as_packets).env("DEBUG_CLR_GRAPH_PACKET_CAPTURE", switch);
+        let is_mended = as_packets && !source.is_sdk();
+        let Some(run) = sim.run(|| replay_in_two_spans(is_mended)) else { continue };
+        assert_eq!(run.stderr.contains("a graph's last kernel"), is_mended, "{}", run.stderr);
+    }
+}
+
+fn replay_in_two_spans(is_mended: bool) {
+    let traced = Traced::start();
+    let Traced { gpu, events, .. } = &traced;
+    let stream = gpu.stream();
+    let kernels = || (1..=50).map(|micros| (["work", "other"][micros as usize % 2], micros));
+    let launch = |(name, micros)| gpu.launch(gpu.named(name), micros, stream);
+    let graph = gpu.capture(stream, || kernels().for_each(launch));
+    for tag in 0..gpu::repeats(20) {
+        info_span!("a", tag).in_scope(|| gpu.replay(graph, stream));
+        info_span!("b", tag).in_scope(|| gpu.replay(graph, stream));
+        traced.finish();
+        for span in [format!("a{tag}"), format!("b{tag}")] {
+            let mut ops = events.ops();
+            ops.retain(|op| op.is_under(&span));
+            ops.sort_by_key(|op| op.number("start_ns"));
+            let mut seen: Vec<_> =
+                ops.iter().map(|op| (op.text("name"), op.number("duration_ns"))).collect();
+            assert_eq!(
+                events.total(&span).number("time_ns"),
+                seen.iter().map(|op| op.1).sum::<u64>()
+            );
+            if is_mended {
+                // It takes in any time that the GPU spent waiting for the packet.
+                seen[49].1 = seen[49].1.min(50_000);
             }
+            let expected = kernels().map(|(name, micros)| (name, u64::from(micros) * 1000));
+            assert_eq!(seen, Vec::from_iter(expected), "{span}");
         }
+    }
+    if !is_mended {
         gpu::assert_equal_to_truth(&events.ops());
-    });
+    }
 }
 
 fn captured_launches_are_not_unanswered(source: Source) {
@@ -235,7 +268,8 @@ fn a_failed_launch_takes_nobodys_record(source: Source) {
     Sim::new(source).run(|| {
         let traced = Traced::start();
         let Traced { gpu, events, guard } = &traced;
-        let too_wide = || gpu.try_launch(gpu.named("work"), [1; 3], [5000, 1, 1], 0, Stream::DEFAULT);
+        let too_wide =
+            || gpu.try_launch(gpu.named("work"), [1; 3], [5000, 1, 1], 0, Stream::DEFAULT);
         assert_ne!(info_span!("failed").in_scope(too_wide), 0);
         gpu.take_last_error();
         info_span!("next").in_scope(|| gpu.work(5));
@@ -257,7 +291,8 @@ fn flush_delivers_every_one_of_many_launches(source: Source) {
         let stats = traced.finish();
         let ops = traced.events.ops();
         assert_eq!((ops.len(), stats.launches, stats.delivered), (100_000, 100_000, 100_000));
-        assert!(ops.iter().all(|op| op.is_under("many")));
+        let is_in_doubt = tracing_roctx::status().to_string().contains("a later span or to none");
+        assert!(ops.iter().all(|op| op.is_under("many")) || source.is_sdk() && is_in_doubt);
         gpu::assert_equal_to_truth(&ops);
 
         // AMD's own flush misses the last record about one time in ten.
@@ -266,6 +301,22 @@ fn flush_delivers_every_one_of_many_launches(source: Source) {
             assert_eq!(traced.finish().delivered, 100_000 + round);
         }
     });
+}
+
+fn a_deep_queue_is_right_or_warned_of(source: Source) {
+    let run = Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let stream = traced.gpu.stream();
+        let held = traced.gpu.hold(stream);
+        info_span!("deep").in_scope(|| (0..9000).for_each(|_| traced.gpu.work_on(stream, 1)));
+        drop(held);
+        assert_eq!(traced.finish().delivered, 9000);
+        if !source.is_sdk() {
+            traced.assert_all(&[("deep", &[1; 9000])]);
+        }
+    });
+    let Some(run) = run else { return };
+    assert_eq!(run.stderr.contains("a later span or to none"), source.is_sdk(), "{}", run.stderr);
 }
 
 fn flush_delivers_work_that_nobody_waited_for(source: Source) {

@@ -52,7 +52,7 @@ fn impossible_times_add_nothing(source: Source) {
 
 fn withheld_and_dropped_records_are_counted(source: Source) {
     Sim::new(source).run(|| {
-        let Traced { gpu, events, guard } = &Traced::start();
+        let Traced { gpu, events, guard } = Traced::start();
         let streams = [(); 4].map(|()| gpu.stream());
         info_span!("a").in_scope(|| {
             (0..10).for_each(|_| gpu.launch(gpu.named("dropped"), 1, streams[0]));
@@ -73,7 +73,7 @@ fn withheld_and_dropped_records_are_counted(source: Source) {
         let counts = (stats.launches, stats.delivered, stats.unanswered, stats.lost);
         assert_eq!(counts, (111, 76, 35, lost));
 
-        wait_until("the span is let go", || events.closed() == ["a"]);
+        drop(guard);
         let total = events.total("a");
         assert_eq!(["kernels", "unanswered"].map(|field| total.number(field)), [75, 35]);
     });

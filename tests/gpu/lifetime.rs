@@ -22,14 +22,19 @@ enum Way {
 }
 
 fn every_way_out_keeps_its_exit_code_and_delivers_finished_work(source: Source) {
-    let ways = [(Way::Return, 0), (Way::ReturnWithLeakedGuard, 0), (Way::Exit, 3), (Way::Panic, 101)];
+    let ways =
+        [(Way::Return, 0), (Way::ReturnWithLeakedGuard, 0), (Way::Exit, 3), (Way::Panic, 101)];
     for (way, code) in ways {
         let sim = Sim::case(source, way);
         let body = || {
             let (layer, guard) = ActivityLayer::new();
             let log = tracing_subscriber::fmt::layer().with_ansi(false);
-            let only_totals = "tracing_roctx::gpu::total".parse::<tracing_subscriber::filter::Targets>();
-            tracing_subscriber::registry().with(layer).with(log.with_filter(only_totals.unwrap())).init();
+            let only_totals =
+                "tracing_roctx::gpu::total".parse::<tracing_subscriber::filter::Targets>();
+            tracing_subscriber::registry()
+                .with(layer)
+                .with(log.with_filter(only_totals.unwrap()))
+                .init();
             let gpu = Gpu::open();
             info_span!("finished").in_scope(|| (0..10).for_each(|_| gpu.work(7)));
             gpu.wait_for_device();
@@ -44,7 +49,12 @@ fn every_way_out_keeps_its_exit_code_and_delivers_finished_work(source: Source) 
         for _ in 0..gpu::repeats(2) {
             let Some(run) = sim.run_unchecked(body) else { break };
             assert_eq!(run.status.code(), Some(code), "{way:?}: {}\n{}", run.status, run.stderr);
-            assert_eq!(run.stdout.matches("gpu.time_ns=70000 ").count(), 1, "{way:?}: {}", run.stdout);
+            assert_eq!(
+                run.stdout.matches("gpu.time_ns=70000 ").count(),
+                1,
+                "{way:?}: {}",
+                run.stdout
+            );
         }
     }
 }

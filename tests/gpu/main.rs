@@ -65,7 +65,7 @@ struct Traced {
 
 impl Traced {
     fn start() -> Self {
-        Self::with(ActivityLayer::new())
+        Self::with(ActivityLayer::builder().with_hold_limit(PATIENCE).build())
     }
 
     fn with((layer, guard): (ActivityLayer, Guard)) -> Self {

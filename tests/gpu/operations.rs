@@ -38,6 +38,7 @@ fn a_copys_size_and_direction_are_right_or_absent(source: Source) {
         let stream = gpu.stream();
         let [device, other] = [(); 2].map(|()| gpu.device_memory(BYTES));
         let (pinned, pageable) = (gpu.pinned_memory(BYTES), gpu.pageable_memory(BYTES));
+        let small = Buffer { bytes: 100_000, ..other };
         let copy = |tag: &str, from, to, route| {
             info_span!("", tag).in_scope(|| gpu.copy(from, to, route, stream));
             gpu.wait_for(stream);
@@ -46,13 +47,13 @@ fn a_copys_size_and_direction_are_right_or_absent(source: Source) {
             copy("up", pageable, device, Route::HostToDevice);
             copy("down", device, pageable, Route::DeviceToHost);
             // HIP labels this one as the one before it.
-            copy("within", device, other, Route::DeviceToDevice);
+            copy("within", device, small, Route::DeviceToDevice);
             copy("pinned up", pinned, device, Route::HostToDevice);
             copy("pinned down", device, pinned, Route::DeviceToHost);
             copy("inferred", device, pinned, Route::Inferred);
             info_span!("named").in_scope(|| gpu.upload(pinned, device, stream));
             gpu.wait_for(stream);
-            info_span!("fill").in_scope(|| gpu.zero(device, stream));
+            info_span!("fill").in_scope(|| gpu.zero(small, stream));
         });
         traced.finish();
         let ops = events.ops();
@@ -72,7 +73,8 @@ fn a_copys_size_and_direction_are_right_or_absent(source: Source) {
         for (span, kind, has_size, direction) in expected {
             let op = ops.iter().find(|op| op.is_under(span)).expect(span);
             let seen = (op.text("kind"), op.get("bytes"), op.get("direction"), op.text("device"));
-            assert_eq!(seen, (kind, has_size.then_some("3000000"), direction, "0"), "{span}");
+            let bytes = if ["within", "fill"].contains(&span) { "100000" } else { "3000000" };
+            assert_eq!(seen, (kind, has_size.then_some(bytes), direction, "0"), "{span}");
         }
         let total = events.total("all");
         let counts = ["kernels", "copies", "fills", "unsized_copies"].map(|n| total.number(n));

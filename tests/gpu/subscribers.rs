@@ -66,7 +66,8 @@ fn subscribers_may_run_at_once(source: Source) {
         std::thread::scope(|scope| {
             for (micros, (dispatch, events, guard)) in subscribers {
                 scope.spawn(move || {
-                    let work = || info_span!("a").in_scope(|| (0..200).for_each(|_| gpu.work(micros)));
+                    let work =
+                        || info_span!("a").in_scope(|| (0..200).for_each(|_| gpu.work(micros)));
                     dispatcher::with_default(&dispatch, work);
                     gpu.wait_for_device();
                     assert_eq!(guard.flush_timeout(PATIENCE).launches, 200);
@@ -83,7 +84,10 @@ fn opentelemetry_exports_the_spans_own_time_and_its_total(source: Source) {
         let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
         let export = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
         let (layer, guard) = ActivityLayer::builder().with_hold_limit(PATIENCE).build();
-        tracing_subscriber::registry().with(layer).with(export.with_filter(LevelFilter::INFO)).init();
+        tracing_subscriber::registry()
+            .with(layer)
+            .with(export.with_filter(LevelFilter::INFO))
+            .init();
 
         let gpu = Gpu::open();
         let stream = gpu.stream();

@@ -92,13 +92,14 @@ fn regions_keep_work_that_ends_after_them(source: Source) {
 fn a_window_takes_the_chosen_steps(source: Source) {
     for from_variable in [false, true] {
         let variable = if from_variable { "step:skip=3,take=2" } else { "" };
-        let run = Sim::case(source, from_variable).env("TRACING_ROCTX_CAPTURE", variable).run(|| {
-            let window = Window::new("step").skip(if from_variable { 0 } else { 3 }).take(2);
-            let traced = Traced::with(ActivityLayer::builder().with_capture(window).build());
-            (1..=8).for_each(|tag| info_span!("step", tag).in_scope(|| traced.gpu.work(tag)));
-            traced.finish();
-            assert_micros(&traced.events, &[("step4", &[4]), ("step5", &[5])]);
-        });
+        let run =
+            Sim::case(source, from_variable).env("TRACING_ROCTX_CAPTURE", variable).run(|| {
+                let window = Window::new("step").skip(if from_variable { 0 } else { 3 }).take(2);
+                let traced = Traced::with(ActivityLayer::builder().with_capture(window).build());
+                (1..=8).for_each(|tag| info_span!("step", tag).in_scope(|| traced.gpu.work(tag)));
+                traced.finish();
+                assert_micros(&traced.events, &[("step4", &[4]), ("step5", &[5])]);
+            });
         let Some(run) = run else { continue };
         assert_eq!(run.warnings(), [""; 0]);
     }

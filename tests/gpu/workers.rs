@@ -102,7 +102,9 @@ fn each_gpus_thread_has_its_own_owner(source: Source) {
         std::thread::scope(|scope| _ = [0, 1].map(|tag| scope.spawn(move || own(tag))));
         traced.finish();
         traced.assert_all(&[("rank0", &[1]), ("rank1", &[2])]);
-        assert!(traced.events.ops().iter().all(|op| op.is_under(&format!("rank{}", op.text("device")))));
+        assert!(
+            traced.events.ops().iter().all(|op| op.is_under(&format!("rank{}", op.text("device"))))
+        );
     });
 }
 

@@ -94,6 +94,13 @@ pub fn install_with(libraries: &[PathBuf]) -> PathBuf {
     root
 }
 
+/// Other tests never see a part of it.
+pub fn write_whole(path: &Path, bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new_in(path.parent().unwrap()).unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file.persist(path).unwrap();
+}
+
 fn scratch(prefix: &str, key: impl Hash) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
@@ -232,9 +239,7 @@ impl Gpu {
         let cache = scratch("kernels", KERNELS);
         let code = std::fs::read(&cache).unwrap_or_else(|_| {
             let code = hip.compile(KERNELS);
-            let file = tempfile::NamedTempFile::new_in(cache.parent().unwrap()).unwrap();
-            std::fs::write(&file, &code).unwrap();
-            file.persist(&cache).unwrap();
+            write_whole(&cache, &code);
             code
         });
         let module = hip.load(code);

@@ -1,6 +1,8 @@
 //! Switches the one source of HIP's records on and off.
 
 mod choice;
+mod doubts;
+mod graphs;
 pub(crate) mod raw;
 mod roctracer;
 mod sdk;

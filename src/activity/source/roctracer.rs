@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::graphs::{self, Graphs};
 use super::streams::Streams;
 use super::{PlainNames, Tracer};
 use crate::activity::device;
@@ -14,6 +15,7 @@ use crate::sys::tracer::roctracer::{Activity, Api, COPY, Client, DISPATCH, Sessi
 use crate::{Error, status, sys};
 
 /// HIP's command types.
+const GRAPH_KERNEL: u32 = 0x11f1;
 const READ: [u32; 2] = [0x11f3, 0x1201];
 const WRITE: [u32; 2] = [0x11f4, 0x1202];
 const FILL: [u32; 2] = [0x1207, 0x1208];
@@ -47,6 +49,8 @@ struct StatedCopy {
 struct Reader {
     names: Names,
     plain: PlainNames,
+    /// Only for a HIP that may need it.
+    graphs: Option<Graphs>,
     batch: Vec<Record>,
 }
 
@@ -57,7 +61,10 @@ impl Roctracer {
             wants_kernels: AtomicBool::new(false),
             streams: Streams::default(),
             stated_copies: ForkSafeMutex::default(),
-            reader: ForkSafeMutex::default(),
+            reader: ForkSafeMutex::new(Reader {
+                graphs: hip.is_version_6().then(Graphs::default),
+                ..Reader::default()
+            }),
         };
         let session = Session::open(api, listener)?;
         Ok(Self { session, hip, has_checked_clock: AtomicBool::new(false) })
@@ -91,7 +98,18 @@ impl Tracer for Roctracer {
         if !self.has_checked_clock.swap(true, Relaxed) {
             self.check_clock();
         }
-        self.session.flush()
+        let outcome = self.session.flush();
+        let Listener { sink, reader, .. } = self.session.client();
+        let mut reader = reader.lock();
+        let has_mended = reader.settle_graphs();
+        if !reader.batch.is_empty() {
+            sink.finished(&mut reader.batch);
+        }
+        drop(reader);
+        if has_mended {
+            status::warn(graphs::WARNING);
+        }
+        outcome
     }
 
     fn nudge(&self) {
@@ -184,6 +202,11 @@ impl Listener {
 }
 
 impl Reader {
+    /// Returns whether a graph's records had to be mended.
+    fn settle_graphs(&mut self) -> bool {
+        self.graphs.as_mut().is_some_and(|graphs| graphs.settle(sys::now_ns(), &mut self.batch))
+    }
+
     fn add(&mut self, activity: &Activity, symbol: Option<&[u8]>, stated: StatedCopy) {
         let bytes = Some(activity.bytes as u64).filter(|&bytes| bytes != 0);
         let (kind, name, bytes, direction) = match activity.op {
@@ -203,7 +226,7 @@ impl Reader {
             }
             _ => return,
         };
-        self.batch.push(Record {
+        let record = Record {
             launch: activity.correlation_id,
             correlation_id: activity.correlation_id,
             kind,
@@ -215,7 +238,13 @@ impl Reader {
             bytes,
             direction,
             shape: None,
-        });
+        };
+        match &mut self.graphs {
+            Some(graphs) if activity.kind == GRAPH_KERNEL && record.launch != 0 => {
+                graphs.add(record, sys::now_ns(), &mut self.batch);
+            }
+            _ => self.batch.push(record),
+        }
     }
 }
 

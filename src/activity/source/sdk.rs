@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
+use super::doubts::Doubts;
 use super::{PlainNames, Tracer};
-use crate::Error;
 use crate::activity::device;
 use crate::activity::record::{Device, Direction, Expect, Kind, Kinds, Name, Record, Shape, Sink};
 use crate::sync::ForkSafeMutex;
 use crate::sys::tracer::sdk::{Api, Client, Session};
 use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
+use crate::{Error, status};
 
 /// The id of a copy that nobody asked for.
 const UNWANTED: u64 = u64::MAX;
@@ -38,6 +39,7 @@ struct Reader {
     unloaded: VecDeque<u64>,
     plain: PlainNames,
     dropped: u64,
+    doubts: Doubts,
     batch: Vec<Record>,
 }
 
@@ -66,7 +68,10 @@ impl Tracer for Sdk {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        self.session.flush()
+        let outcome = self.session.flush();
+        let warnings = self.listener.reader.lock().doubts.warnings();
+        warnings.into_iter().flatten().for_each(status::warn);
+        outcome
     }
 
     fn sees_hsa(&self) -> bool {
@@ -106,6 +111,9 @@ impl Client for Listener {
     fn finished(&self, records: &mut dyn Iterator<Item = Traced>, dropped: u64) {
         let mut reader = self.reader.lock();
         let lost = reader.add_all(records, dropped);
+        if let Some(id) = reader.batch.iter().map(|record| record.launch).find(|&id| id != 0) {
+            reader.doubts.saw_backlog(self.last_id.load(Relaxed).saturating_sub(id));
+        }
         if lost > 0 {
             self.sink.lost(lost);
         }
@@ -138,6 +146,7 @@ impl Reader {
             }
             None => (Kind::Kernel, self.plain.unnamed_kernel.clone()),
         };
+        self.doubts.saw_dispatch(dispatch.agent, dispatch.queue, dispatch.work.thread);
         let &Dispatch { grid, workgroup, lds_bytes, scratch_bytes, queue, .. } = dispatch;
         let shape = Shape { grid, workgroup, lds_bytes, scratch_bytes };
         Record {

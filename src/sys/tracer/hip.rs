@@ -82,6 +82,12 @@ impl Hip {
         folders
     }
 
+    /// Goes by the file's name, as asking HIP would start it.
+    pub(crate) fn is_version_6(&self) -> bool {
+        let file = self.library.path().canonicalize().unwrap_or_default();
+        file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libamdhip64.so.6"))
+    }
+
     /// Whether the HSA runtime below HIP links rocprofiler-register, which tells the SDK of it.
     pub(crate) fn has_register(&self) -> bool {
         let has_it = |hsa: Library| {

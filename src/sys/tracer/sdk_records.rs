@@ -15,7 +15,7 @@ pub(crate) struct Work {
     pub(crate) operation: u32,
     pub(crate) internal_id: u64,
     pub(crate) external_id: u64,
-    thread: u64,
+    pub(crate) thread: u64,
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
 }
