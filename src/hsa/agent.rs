@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Memory, Runtime};
+use super::{Kernel, Memory, Runtime};
 use crate::Error;
 use crate::sys::hsa as sys;
 
@@ -35,24 +35,6 @@ pub struct Cache {
     pub level: u8,
     /// The size of one cache of this level.
     pub bytes: u32,
-}
-
-/// A kernel of a loaded executable, with what its dispatch packet needs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Kernel {
-    /// The demangled name, such as `scale(float*)`.
-    pub name: String,
-    /// The symbol, such as `_Z5scalePf.kd`.
-    pub symbol: String,
-    /// The packet's `kernel_object`.
-    pub object: u64,
-    /// The size of its arguments (the kernarg segment).
-    pub argument_bytes: u32,
-    /// Static LDS per workgroup (the group segment).
-    pub lds_bytes: u32,
-    /// Scratch per work-item (the private segment).
-    pub scratch_bytes: u32,
 }
 
 impl Agent {

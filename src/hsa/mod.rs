@@ -23,17 +23,17 @@
 //! [`activity::watch_dispatch`]: crate::activity::watch_dispatch
 
 mod agent;
-mod memory;
 mod ordinal;
 mod queue;
 mod runtime;
 mod signal;
 
-pub use agent::{Agent, AgentKind, Cache, Kernel};
-pub use memory::{Memory, Segment};
+pub use agent::{Agent, AgentKind, Cache};
 #[cfg(fuzzing)]
 pub use ordinal::fuzz_visible_devices;
 pub(crate) use ordinal::hip_ordinal;
 pub use queue::Queue;
 pub use runtime::Runtime;
 pub use signal::Signal;
+
+pub use crate::sys::hsa::{Kernel, Memory, Segment};

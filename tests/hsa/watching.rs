@@ -119,7 +119,7 @@ fn threads_keep_their_own_spans_and_flush_delivers_all() {
         std::thread::scope(|scope| {
             for tag in 1..=4 {
                 let context = info_span!("job", tag).in_scope(Context::current);
-                let launch = move || (0..2_500).map(|_| rig.work(tag)).last().unwrap();
+                let launch = move || (1..2_500).fold(rig.work(tag), |_, _| rig.work(tag));
                 scope.spawn(move || wait(&context.in_scope(launch)));
             }
         });
@@ -230,6 +230,29 @@ fn a_signal_with_the_times_of_other_work_gives_no_number() {
     let remedies = ["Queue::enable_profiling", "Runtime::enable_copy_profiling", "its own signal"];
     assert_eq!(run.warnings().len(), remedies.len(), "{}", run.stderr);
     assert!(run.warnings().iter().zip(remedies).all(|(line, remedy)| line.contains(remedy)));
+}
+
+#[test]
+#[ignore = "needs TEST_HIP_DIR"]
+fn signals_are_not_trusted_under_another_profiler() {
+    let run = sim("other tool").env("ROCP_TOOL_LIBRARIES", "libother.so").run(|| {
+        let (events, guard) = collect();
+        finish(Rig::new().work(7));
+        assert_eq!(guard.flush_timeout(A_MOMENT).unanswered, 1);
+        assert!(events.ops().is_empty());
+    });
+    run.inspect(|run| run.assert_one_warning(&["not timed", "a rocprofiler-sdk tool"]));
+}
+
+#[test]
+#[ignore = "needs TEST_HIP_DIR"]
+fn exit_delivers_what_has_finished() {
+    let run = sim("exit").env("TRACING_ROCTX_REPORT", "-").run_unchecked(|| {
+        let _collecting = collect();
+        wait(&Rig::new().work(7_000));
+        std::process::exit(3);
+    });
+    run.inspect(|run| assert!(run.stderr.contains("GPU time: 7.00 ms"), "{}", run.stderr));
 }
 
 #[test]

@@ -13,8 +13,8 @@ use self::watcher::{Operation, Watched, Work};
 use crate::activity::record::{Device, Direction, Expect, Kinds, Names};
 use crate::activity::{device, hub};
 use crate::hsa::{Agent, AgentKind, Queue, Signal};
-use crate::status;
 use crate::sync::ForkSafeMutex;
+use crate::{status, sys};
 
 /// Tells these launches from a tracer's.
 const RAW_LAUNCH: u64 = 1 << 63;
@@ -87,12 +87,8 @@ fn watch(
         let kinds = if matches!(work, Work::Copy { .. }) { Kinds::COPIES } else { Kinds::KERNELS };
         sink.launched(RAW_LAUNCH | number, kinds, Expect::One);
 
-        // In both cases the signal would hold the times of other work.
-        if let Some(call) = missing {
-            status::warn(format!("raw HSA work is not timed: call hsa::{call} first"));
-            return None;
-        } else if signal.load() > 1 {
-            status::warn("raw HSA work is not timed: give each operation its own signal, set to 1");
+        if let Some(why) = why_times_would_be_wrong(&signal, missing) {
+            status::warn(format!("raw HSA work is not timed: {why}"));
             return None;
         }
         watcher::add(Operation {
@@ -108,6 +104,18 @@ fn watch(
     let watched = start();
     let keeper = Keeper(watched.is_none().then(|| Signal(signal.0.clone())));
     Watch { signal, watched, keeper }
+}
+
+/// In each of these cases the signal would hold the times of something else.
+fn why_times_would_be_wrong(signal: &Signal, missing: Option<&str>) -> Option<String> {
+    if let Some(call) = missing {
+        Some(format!("call hsa::{call} first"))
+    } else if signal.load() > 1 {
+        Some("give each operation its own signal, set to 1".into())
+    } else {
+        let tool = sys::tool::signs().tool?;
+        Some(format!("{} may swap the signals in HSA's queues", tool.name()))
+    }
 }
 
 /// Owns the completion signal of work that is being timed.

@@ -1,7 +1,6 @@
-//! Asks about an agent and its memory.
+//! Asks about an agent.
 
 use super::*;
-use crate::hsa::{Memory, Segment};
 
 /// An agent of a started runtime. Whoever keeps one must also keep the runtime started.
 #[derive(Clone, Copy)]
@@ -38,58 +37,7 @@ impl Agent {
         isas.first().map(name).transpose()
     }
 
-    pub(crate) fn memory_pools(self) -> Result<Vec<Memory>, Error> {
-        self.memory(MemoryCalls {
-            iterate: self.api.hsa_amd_agent_iterate_memory_pools,
-            get: self.api.hsa_amd_memory_pool_get_info,
-            segment: POOL_SEGMENT,
-            flags: POOL_FLAGS,
-            bytes: POOL_BYTES,
-            allocates: POOL_ALLOCATES,
-            granule: POOL_GRANULE,
-        })
-    }
-
-    pub(crate) fn regions(self) -> Result<Vec<Memory>, Error> {
-        self.memory(MemoryCalls {
-            iterate: self.api.hsa_agent_iterate_regions,
-            get: self.api.hsa_region_get_info,
-            segment: REGION_SEGMENT,
-            flags: REGION_FLAGS,
-            bytes: REGION_BYTES,
-            allocates: REGION_ALLOCATES,
-            granule: REGION_GRANULE,
-        })
-    }
-
-    fn memory(self, calls: MemoryCalls) -> Result<Vec<Memory>, Error> {
-        let (api, get) = (self.api, calls.get);
-        // SAFETY: `calls.iterate` listed the handle, and the rest of `calls` goes with it.
-        let describe = |raw| unsafe {
-            let segment = match api.info(get, raw, calls.segment)? {
-                SEGMENT_GLOBAL => Segment::Global,
-                SEGMENT_READ_ONLY => Segment::ReadOnly,
-                SEGMENT_PRIVATE => Segment::Private,
-                SEGMENT_GROUP => Segment::Group,
-                _ => Segment::Other,
-            };
-            // The flags and the granule are undefined where they do not apply.
-            let flags =
-                if segment == Segment::Global { api.info(get, raw, calls.flags)? } else { 0 };
-            let allocates = api.info(get, raw, calls.allocates)? != 0;
-            Ok(Memory {
-                raw,
-                segment,
-                bytes: api.info(get, raw, calls.bytes)?,
-                granule: allocates.then(|| api.info(get, raw, calls.granule)).transpose()?,
-                is_fine_grained: flags & (FLAG_FINE_GRAINED | FLAG_EXTENDED_FINE_GRAINED) != 0,
-                holds_kernel_arguments: flags & FLAG_KERNARG != 0,
-            })
-        };
-        self.list(calls.iterate)?.into_iter().map(describe).collect()
-    }
-
-    fn list(self, iterate: Function<Iterate>) -> Result<Vec<Handle>, Error> {
+    pub(super) fn list(self, iterate: Function<Iterate>) -> Result<Vec<Handle>, Error> {
         let mut handles: Vec<Handle> = Vec::new();
         // SAFETY: the runtime listed this agent, and `collect` gets the vector that it expects.
         self.api.checked(iterate, |iterate| unsafe {
@@ -97,15 +45,4 @@ impl Agent {
         })?;
         Ok(handles)
     }
-}
-
-/// How to ask about either pools or regions.
-struct MemoryCalls {
-    iterate: Function<Iterate>,
-    get: Function<GetInfo>,
-    segment: Other<u32>,
-    flags: Other<u32>,
-    bytes: Other<usize>,
-    allocates: Other<u8>,
-    granule: Other<usize>,
 }

@@ -1,7 +1,24 @@
 //! Lists the kernels of a loaded executable.
 
 use super::*;
-use crate::hsa::Kernel;
+
+/// A kernel of a loaded executable, with what its dispatch packet needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The demangled name, such as `scale(float*)`.
+    pub name: String,
+    /// The symbol, such as `_Z5scalePf.kd`.
+    pub symbol: String,
+    /// The packet's `kernel_object`.
+    pub object: u64,
+    /// The size of its arguments (the kernarg segment).
+    pub argument_bytes: u32,
+    /// Static LDS per workgroup (the group segment).
+    pub lds_bytes: u32,
+    /// Scratch per work-item (the private segment).
+    pub scratch_bytes: u32,
+}
 
 impl Agent {
     /// # Safety

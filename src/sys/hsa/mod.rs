@@ -3,6 +3,7 @@
 mod agent;
 mod consts;
 mod executable;
+mod memory;
 mod queue;
 mod signal;
 mod started;
@@ -13,6 +14,8 @@ use once_cell::sync::OnceCell;
 
 pub(crate) use self::agent::Agent;
 pub(crate) use self::consts::*;
+pub use self::executable::Kernel;
+pub use self::memory::{Memory, Segment};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::signal::Signal;
 pub(crate) use self::started::{Reference, without_shutting_down};
