@@ -70,7 +70,7 @@ const ENDINGS: &str = "use .txt for a table, .json for a saved report, .svg for 
 
 impl Report {
     /// Writes the report in the form that the extension picks: `.txt` for the table, `.json` for
-    /// [`Report::load`], or `.svg` for a flame graph. The file is replaced whole or not at all.
+    /// `Report::load`, or `.svg` for a flame graph. The file is replaced whole or not at all.
     ///
     /// # Errors
     /// The extension is unknown, its form needs a feature that is off, or the file cannot be
