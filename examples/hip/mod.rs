@@ -187,6 +187,15 @@ impl Hip {
         call!(self.library, hipDeviceSynchronize());
     }
 
+    /// Waits through an event, as cubecl does.
+    pub fn wait_by_event(&self, stream: Stream) {
+        let mut event: Handle = 0;
+        call!(self.library, hipEventCreateWithFlags(&mut event => *mut Handle, 0 => c_uint));
+        call!(self.library, hipEventRecord(event => Handle, stream.0 => Handle));
+        call!(self.library, hipEventSynchronize(event => Handle));
+        call!(self.library, hipEventDestroy(event => Handle));
+    }
+
     pub fn is_done(&self, stream: Stream) -> bool {
         status!(self.library, hipStreamQuery(stream.0 => Handle)) == 0
     }

@@ -147,7 +147,7 @@ fn a_late_start_with_only_the_sdk_says_to_start_earlier(source: Source) {
         assert_eq!(recorder.calls().len(), 2);
     });
     let Some(run) = run else { return };
-    run.assert_one_warning(&["no GPU time", "start earlier"]);
+    run.assert_one_warning(&["is not timed", "start earlier"]);
 }
 
 fn with_two_installs_hip_is_waited_for(source: Source) {

@@ -21,6 +21,7 @@ on_every_source!(
     flush_delivers_every_one_of_many_launches,
     a_deep_queue_is_right_or_warned_of,
     flush_delivers_work_that_nobody_waited_for,
+    flush_delivers_work_that_was_waited_for_by_an_event,
     flush_harms_no_capture_and_no_error,
 );
 
@@ -331,6 +332,17 @@ fn flush_delivers_work_that_nobody_waited_for(source: Source) {
         std::thread::spawn(elsewhere).join().unwrap();
         assert_eq!(traced.guard.flush_timeout(PATIENCE).unanswered, 0);
         traced.assert_all(&[("gone", &[1]), ("default", &[2]), ("own", &[3])]);
+    });
+}
+
+fn flush_delivers_work_that_was_waited_for_by_an_event(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let stream = traced.gpu.stream();
+        info_span!("a").in_scope(|| (1..=3).for_each(|micros| traced.gpu.work_on(stream, micros)));
+        traced.gpu.wait_by_event(stream);
+        assert_eq!(traced.guard.flush_timeout(PATIENCE).unanswered, 0);
+        traced.assert_all(&[("a", &[1, 2, 3])]);
     });
 }
 

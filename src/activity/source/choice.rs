@@ -30,7 +30,7 @@ fn describe(detail: String) {
 fn give_up(why: &str, aloud: bool) {
     describe(format!("none: {why}"));
     if aloud {
-        status::warn(format!("no GPU time is collected: {why}"));
+        status::warn(format!("HIP's work is not timed: {why}"));
     }
 }
 

@@ -98,7 +98,9 @@ pub(crate) fn flush() {
     with_tracer(|tracer| tracer.flush());
 }
 
-/// Asks HIP to report work that was never waited for. Call it on a user's thread, before exit.
+/// Asks HIP to report work that was never waited for. Never call it during exit.
+///
+/// The default stream is reached only from a thread that has used it.
 pub(crate) fn nudge() {
     if let Some(tracer) = tracer() {
         tracer.nudge();

@@ -95,9 +95,6 @@ impl Tracer for Roctracer {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        if !self.has_checked_clock.swap(true, Relaxed) {
-            self.check_clock();
-        }
         let outcome = self.session.flush();
         let Listener { sink, reader, .. } = self.session.client();
         let mut reader = reader.lock();
@@ -113,7 +110,10 @@ impl Tracer for Roctracer {
     }
 
     fn nudge(&self) {
-        self.session.client().streams.nudge(&self.hip);
+        let is_running = self.session.client().streams.nudge(&self.hip);
+        if is_running && !self.has_checked_clock.swap(true, Relaxed) {
+            self.check_clock();
+        }
     }
 
     fn sees_hsa(&self) -> bool {

@@ -83,16 +83,20 @@ impl Streams {
         self.is_capturing.store(!sets.captured.is_empty(), Relaxed);
     }
 
-    /// HIP reports a stream's work only once someone asks about it.
-    pub(super) fn nudge(&self, hip: &Hip) {
+    /// HIP reports a stream's work only at a wait for the stream, or after about 1,000 commands.
+    ///
+    /// Returns whether HIP is known to be running.
+    pub(super) fn nudge(&self, hip: &Hip) -> bool {
         // While this is held, no stream is destroyed and no capture begins.
         let sets = self.sets.lock();
         let here = USED_HERE.get();
         let here = (DEFAULT..=PER_THREAD).filter(|&stream| here[stream]);
         let mut streams = here.chain(sets.used.iter().copied()).peekable();
         // With no launch so far HIP may not have started, and must not be made to.
-        if streams.peek().is_some() {
-            hip.query(streams);
+        let has_launched = streams.peek().is_some();
+        if has_launched && sets.captured.is_empty() {
+            hip.ask_for_reports(streams);
         }
+        has_launched
     }
 }

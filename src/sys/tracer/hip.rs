@@ -10,15 +10,15 @@ const STEM: &str = "libamdhip64.so";
 
 pub(crate) struct Hip {
     library: Library,
-    queries: Option<Queries>,
+    stream_calls: Option<StreamCalls>,
 }
 
-struct Queries {
+struct StreamCalls {
     peek_at_last_error: unsafe extern "C" fn() -> c_int,
     take_last_error: unsafe extern "C" fn() -> c_int,
     exchange_capture_mode: unsafe extern "C" fn(&mut c_int) -> c_int,
     is_capturing: unsafe extern "C" fn(usize, &mut c_int) -> c_int,
-    query: unsafe extern "C" fn(usize) -> c_int,
+    launch_host_function: unsafe extern "C" fn(usize, extern "C" fn(usize), usize) -> c_int,
 }
 
 /// The file of the HIP that is in the process.
@@ -68,7 +68,7 @@ impl Hip {
     /// Loads HIP, or keeps the loaded one from being unloaded. It does not start it.
     pub(crate) fn open(file: &Path) -> Result<Self, Error> {
         find::exactly(file, Visibility::Local, |library| {
-            Ok(Self { queries: Queries::bind(&library), library })
+            Ok(Self { stream_calls: StreamCalls::bind(&library), library })
         })
     }
 
@@ -98,25 +98,27 @@ impl Hip {
             .is_some_and(|hsa| find::exactly(&hsa, Visibility::Local, has_it).unwrap_or(false))
     }
 
-    /// Asks whether each stream is idle, which makes HIP report the work that is on it.
+    /// Queues an empty host function on each stream, before which HIP reports all earlier work.
+    /// A query would not do: it releases nothing on a stream whose last command is an event.
     ///
     /// HIP must have started. Captures and this thread's last error are left as they are.
-    pub(crate) fn query(&self, streams: impl Iterator<Item = usize>) {
+    pub(crate) fn ask_for_reports(&self, streams: impl Iterator<Item = usize>) {
+        extern "C" fn nothing(_: usize) {}
         const RELAXED: c_int = 2;
-        let Some(hip) = &self.queries else { return };
+        let Some(hip) = &self.stream_calls else { return };
         // SAFETY: HIP looks a stream up in its own list before using it; the rest are references.
         unsafe {
             // Up to HIP 6 every call overwrites the error that the program has yet to read.
             if (hip.peek_at_last_error)() != 0 {
                 return;
             }
-            // In any other mode a query spoils the captures that are running on other streams.
+            // In any other mode a call can spoil the captures that are running on other streams.
             let mut mode = RELAXED;
             if (hip.exchange_capture_mode)(&mut mode) == 0 {
                 for stream in streams {
                     let mut capture = 0;
                     if (hip.is_capturing)(stream, &mut capture) == 0 && capture == 0 {
-                        (hip.query)(stream);
+                        (hip.launch_host_function)(stream, nothing, 0);
                     }
                 }
                 (hip.exchange_capture_mode)(&mut mode);
@@ -126,7 +128,7 @@ impl Hip {
     }
 }
 
-impl Queries {
+impl StreamCalls {
     fn bind(library: &Library) -> Option<Self> {
         // SAFETY: the fields have the types of HIP's headers.
         unsafe {
@@ -135,7 +137,7 @@ impl Queries {
                 take_last_error: library.symbol(c"hipGetLastError")?,
                 exchange_capture_mode: library.symbol(c"hipThreadExchangeStreamCaptureMode")?,
                 is_capturing: library.symbol(c"hipStreamIsCapturing")?,
-                query: library.symbol(c"hipStreamQuery")?,
+                launch_host_function: library.symbol(c"hipLaunchHostFunc")?,
             })
         }
     }

@@ -227,6 +227,8 @@ impl<C: Client> Session<C> {
     }
 
     /// The time on the records' clock, where roctracer can tell it.
+    ///
+    /// HIP must be running: while HSA starts, roctracer divides by zero here.
     pub(crate) fn now_ns(&self) -> Option<u64> {
         let mut ns = 0;
         // SAFETY: the argument is a reference.
