@@ -54,6 +54,7 @@ impl Error {
     }
 
     /// The same error, led by what it is about, such as a file's name.
+    #[cfg(any(feature = "json", feature = "thread-trace"))]
     pub(crate) fn about(&self, subject: impl fmt::Display) -> Self {
         Self::new(self.0.kind, format!("{subject}: {}", self.0.message))
     }

@@ -51,7 +51,9 @@ impl Patience {
 
 /// AMD's own flush misses records that are on their way, so this asks until all have come.
 pub(super) fn records(hub: &Hub, collector: &Collector, patience: Patience) {
-    source::nudge();
+    if hub.round(true, Some(Flush { collector, until_ns: u64::MAX, gives_up: false })).awaited > 0 {
+        source::nudge();
+    }
     poll(hub, collector, patience);
 }
 

@@ -213,6 +213,7 @@ impl Hub {
             let is_busy = sys::contain(|| self.round(true, None).is_busy).unwrap_or(true);
             if advised.elapsed() > IDLE_POLL {
                 advised = Instant::now();
+                self.nudge_if_overdue();
                 self.collectors().iter().for_each(|collector| collector.publish_advice());
             }
             if is_busy {
@@ -224,6 +225,14 @@ impl Hub {
             } else {
                 std::thread::park_timeout(IDLE_POLL);
             }
+        }
+    }
+
+    /// HIP keeps records back from a program that waits only on events, as cubecl does.
+    fn nudge_if_overdue(&self) {
+        let joiner = lock(&self.joiner);
+        if joiner.longest_wait() > IDLE_POLL && !self.has_exited.load(Ordering::SeqCst) {
+            source::nudge();
         }
     }
 

@@ -88,7 +88,12 @@ impl Joiner {
         Some(review)
     }
 
-    pub(super) fn has_pending(&self) -> bool {
+    /// How long the oldest wanted launch had waited at the last review.
+    pub(super) fn longest_wait(&self) -> std::time::Duration {
+        std::time::Duration::from_nanos(self.reviewed_ns.saturating_sub(self.watermark_ns))
+    }
+
+    fn has_pending(&self) -> bool {
         !self.waiting.pending.is_empty()
     }
 }

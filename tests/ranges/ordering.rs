@@ -101,9 +101,9 @@ fn a_future_polled_across_workers_and_cancelled_is_balanced() {
             let poll = runtime.spawn(async move {
                 let mut context = std::task::Context::from_waker(std::task::Waker::noop());
                 assert!(future.as_mut().poll(&mut context).is_pending());
-                future
+                (future,)
             });
-            future = runtime.block_on(poll).unwrap();
+            (future,) = runtime.block_on(poll).unwrap();
         }
         drop(future);
 
