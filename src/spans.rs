@@ -1,5 +1,6 @@
 //! What both layers need in order to keep track of spans without the registry's locks.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,6 +15,8 @@ use crate::sync::ForkSafeMutex;
 pub(crate) struct Salt(u64);
 
 impl Salt {
+    pub(crate) const NONE: Self = Self(0);
+
     pub(crate) fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         // An odd multiplier spreads the count over all bits, so two layers' keys do not meet.
@@ -24,6 +27,10 @@ impl Salt {
     pub(crate) fn key(self, id: &Id) -> u64 {
         self.0 ^ id.into_u64()
     }
+
+    pub(crate) fn id(self, key: u64) -> Option<Id> {
+        std::num::NonZeroU64::new(self.0 ^ key).map(Id::from_non_zero_u64)
+    }
 }
 
 /// A number for the calling thread that, unlike `thread::current`, works throughout its teardown.
@@ -31,6 +38,51 @@ pub(crate) fn thread_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
     NUMBER.try_with(|number| *number).unwrap_or(0)
+}
+
+/// A stack for a thread-local that needs no set-up, borrow or destructor, and so costs the least.
+pub(crate) struct ShortStack<T> {
+    len: Cell<usize>,
+    slots: [Cell<T>; SHORT],
+}
+
+pub(crate) const SHORT: usize = 48;
+
+impl<T: Copy> ShortStack<T> {
+    pub(crate) const fn new(slots: [Cell<T>; SHORT]) -> Self {
+        Self { len: Cell::new(0), slots }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.len.get()
+    }
+
+    /// Returns false if it is full.
+    #[inline(always)]
+    pub(crate) fn push(&self, value: T) -> bool {
+        let len = self.len.get();
+        let Some(slot) = self.slots.get(len) else { return false };
+        slot.set(value);
+        self.len.set(len + 1);
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop_if(&self, is_it: impl FnOnce(T) -> bool) -> bool {
+        let top = self.len.get().wrapping_sub(1);
+        let is_popped = self.slots.get(top).is_some_and(|slot| is_it(slot.get()));
+        if is_popped {
+            self.len.set(top);
+        }
+        is_popped
+    }
+
+    /// Empties it, bottom first.
+    #[inline]
+    pub(crate) fn drain(&self, take: impl FnMut(T)) {
+        self.slots.iter().take(self.len.take()).map(Cell::get).for_each(take);
+    }
 }
 
 /// Exits that arrived on a thread that had not entered the span, until the one that had sees them.

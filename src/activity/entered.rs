@@ -1,6 +1,6 @@
 //! The spans entered on each thread, and whom a launch there belongs to.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,7 +12,7 @@ use super::collector::Collector;
 use super::hub;
 use super::path::Path;
 use super::scope::{Builder, Scope};
-use crate::spans::{Salt, Strays};
+use crate::spans::{SHORT, Salt, ShortStack, Strays};
 use crate::sync::ForkSafeMutex;
 
 static STRAYS: ForkSafeMutex<Strays> = ForkSafeMutex::new(Strays::new());
@@ -20,12 +20,15 @@ static STRAYS: ForkSafeMutex<Strays> = ForkSafeMutex::new(Strays::new());
 static STRAY_COUNT: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static ENTERED: RefCell<Entered> = const { RefCell::new(Entered { frames: Vec::new(), stray_cursor: 0 }) };
+    /// The salt, key and start of the innermost entries, until a launch moves them to `ENTERED`.
+    static QUIET: ShortStack<(Salt, u64, u64)> =
+        const { ShortStack::new([const { Cell::new((Salt::NONE, 0, 0)) }; SHORT]) };
+    static STRAY_CURSOR: Cell<u64> = const { Cell::new(0) };
+    static ENTERED: RefCell<Entered> = const { RefCell::new(Entered { frames: Vec::new() }) };
 }
 
 struct Entered {
     frames: Vec<Frame>,
-    stray_cursor: u64,
 }
 
 struct Frame {
@@ -78,26 +81,41 @@ impl Owner {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn with<R>(body: impl FnOnce(&mut Entered) -> R) -> Option<R> {
-    ENTERED.try_with(|entered| Some(body(&mut *entered.try_borrow_mut().ok()?))).ok()?
+    let result = ENTERED.try_with(|entered| {
+        let entered = &mut *entered.try_borrow_mut().ok()?;
+        QUIET.with(|quiet| quiet.drain(|(salt, key, start_ns)| entered.push(salt, key, start_ns)));
+        Some(body(entered))
+    });
+    result.ok()?
 }
 
 #[inline(always)]
 pub(super) fn enter(salt: Salt, id: &Id, start_ns: u64) {
+    let key = salt.key(id);
+    if has_new_strays() || !QUIET.with(|quiet| quiet.push((salt, key, start_ns))) {
+        enter_slowly(salt, key, start_ns);
+    }
+}
+
+#[cold]
+fn enter_slowly(salt: Salt, key: u64, start_ns: u64) {
     with(|entered| {
         entered.drop_strays();
-        entered.frames.push(Frame { salt, id: id.clone(), start_ns, state: State::Quiet });
+        entered.push(salt, key, start_ns);
     });
+}
+
+#[inline(always)]
+fn has_new_strays() -> bool {
+    STRAY_COUNT.load(Ordering::Acquire) != STRAY_CURSOR.get()
 }
 
 /// Handles the usual exit, of an innermost span that launched nothing. Returns whether it was one.
 #[inline(always)]
 pub(super) fn exit_quietly(salt: Salt, id: &Id) -> bool {
-    let is_usual =
-        |top: &mut Frame| top.id == *id && top.salt == salt && matches!(top.state, State::Quiet);
-    // There is nothing to drop, which the compiler cannot see.
-    with(|entered| entered.frames.pop_if(is_usual).map(std::mem::forget)).flatten().is_some()
+    QUIET.with(|quiet| quiet.pop_if(|(_, top, _)| top == salt.key(id)))
 }
 
 pub(super) fn exit(salt: Salt, id: &Id) -> Option<Ended> {
@@ -176,20 +194,29 @@ impl State {
 }
 
 impl Entered {
+    fn push(&mut self, salt: Salt, key: u64, start_ns: u64) {
+        self.frames.extend(salt.id(key).map(|id| Frame {
+            salt,
+            id,
+            start_ns,
+            state: State::Quiet,
+        }));
+    }
+
     #[inline(always)]
     fn drop_strays(&mut self) {
-        if STRAY_COUNT.load(Ordering::Acquire) != self.stray_cursor {
+        if has_new_strays() {
             self.claim_strays();
         }
     }
 
     #[cold]
     fn claim_strays(&mut self) {
-        let (mut cursor, mut removed) = (self.stray_cursor, Vec::new());
+        let (mut cursor, mut removed) = (STRAY_CURSOR.get(), Vec::new());
         STRAYS
             .lock()
             .claim(&mut cursor, |key| self.remove(key).map(|frame| removed.push(frame)).is_some());
-        self.stray_cursor = cursor;
+        STRAY_CURSOR.set(cursor);
     }
 
     fn remove(&mut self, key: u64) -> Option<Frame> {

@@ -62,9 +62,9 @@ impl ActivityLayer {
         &self,
         collector: &Collector,
         id: &Id,
-        metadata: Option<&'static Metadata<'static>>,
+        find: impl FnOnce() -> Option<&'static Metadata<'static>>,
     ) {
-        let Some(metadata) = metadata else { return };
+        let Some(metadata) = find() else { return };
         if !collector.is_bound() {
             // A boxed subscriber, or `reload`, never told us whose layer we are.
             tracing::dispatcher::get_default(|default| {
@@ -94,7 +94,7 @@ impl ActivityLayer {
 fn end_entry<S: Subscriber + for<'a> LookupSpan<'a>>(
     collector: &Arc<Collector>,
     id: &Id,
-    context: &Context<'_, S>,
+    context: Context<'_, S>,
 ) {
     let end_ns = sys::now_ns();
     if let Some(ended) = entered::exit(collector.salt, id)
@@ -103,7 +103,7 @@ fn end_entry<S: Subscriber + for<'a> LookupSpan<'a>>(
         let has_launched = ended.launched_at.is_some();
         let is_drawn = collector.wants_all_spans && collector.selection.may_collect();
         if let Some(path) =
-            ended.launched_at.or_else(|| is_drawn.then(|| path_to(collector, id, context)))
+            ended.launched_at.or_else(|| is_drawn.then(|| path_to(collector, id, &context)))
         {
             let collector = Arc::clone(collector);
             hub.inbox.entry(Entry {
@@ -135,7 +135,14 @@ fn path_to<S: Subscriber + for<'a> LookupSpan<'a>>(
 }
 
 #[inline(never)]
-fn give_total(collector: &Collector, id: Id) {
+fn close<S: Subscriber + for<'a> LookupSpan<'a>>(
+    collector: &Collector,
+    id: Id,
+    context: Context<'_, S>,
+) {
+    if let Some(metadata) = collector.selection.window().and_then(|_| context.metadata(&id)) {
+        collector.selection.closed(&id, metadata);
+    }
     let Some(tally) = collector.tallies.take(&id).filter(|_| !collector.delivery.is_forked())
     else {
         return;
@@ -183,7 +190,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let Some(collector) = self.collector() else { return };
         if !self.is_plain.load(Relaxed) {
-            self.before_entry(collector, id, context.metadata(id));
+            self.before_entry(collector, id, move || context.metadata(id));
         }
         entered::enter(collector.salt, id, sys::now_ns());
     }
@@ -192,20 +199,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let Some(collector) = self.collector() else { return };
         if !(self.is_plain.load(Relaxed) && entered::exit_quietly(collector.salt, id)) {
-            end_entry(collector, id, &context);
+            end_entry(collector, id, context);
         }
     }
 
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let Some(collector) = self.collector() else { return };
-        if !self.is_plain.load(Relaxed)
-            && let Some(metadata) = context.metadata(&id)
-        {
-            collector.selection.closed(&id, metadata);
-        }
-        if collector.tallies.may_have(&id) {
-            give_total(collector, id);
+        if !self.is_plain.load(Relaxed) || collector.tallies.may_have(&id) {
+            close(collector, id, context);
         }
     }
 

@@ -1,6 +1,5 @@
 //! What an active [`RoctxLayer`](super::RoctxLayer) does for each span and event.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -8,20 +7,16 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 
 use super::fields::{self, Fields};
-use super::site::Site;
+use super::site::{self, Site};
 use super::{Options, silence};
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
 use crate::capture::{Capture, followers};
 use crate::roctx::label::Label;
+use crate::roctx::lane;
 use crate::roctx::profiler::Profiler;
 use crate::roctx::stack::{Started, Text};
 use crate::spans::{Salt, SpanMap};
-
-thread_local! {
-    /// Spares the usual close, straight after the exit, a search for forgotten entries.
-    static JUST_EXITED: Cell<u64> = const { Cell::new(0) };
-}
 
 /// Asks the registry, for a span that this thread does not remember.
 pub(super) trait FindMetadata: FnOnce() -> Option<&'static Metadata<'static>> {}
@@ -31,8 +26,8 @@ pub(super) struct Active {
     profiler: Arc<Profiler>,
     options: Options,
     salt: Salt,
-    /// Labels are names and no window is set, so nothing is kept per span.
-    is_plain: bool,
+    /// Labels are names, no window is set and a library listens, so ranges can take the lane.
+    pub(super) is_plain: bool,
     notes: SpanMap<Notes>,
     plan: Option<Arc<Plan>>,
     open_windows: AtomicU32,
@@ -46,7 +41,12 @@ struct Notes {
 
 impl Active {
     /// `capture` is `None` for a profiler that cannot pause.
-    pub(super) fn new(profiler: Arc<Profiler>, options: Options, capture: Option<Capture>) -> Self {
+    pub(super) fn new(
+        profiler: Arc<Profiler>,
+        options: Options,
+        salt: Salt,
+        capture: Option<Capture>,
+    ) -> Self {
         if capture == Some(Capture::All) {
             profiler.wish(|wishes| wishes.paused_by_hand = Some(false));
         }
@@ -60,10 +60,13 @@ impl Active {
         }
         let has_window = plan.as_ref().is_some_and(|plan| plan.window.is_some());
         Self {
-            is_plain: !options.fields && !options.lifetime_ranges && !has_window,
+            is_plain: !options.fields
+                && !options.lifetime_ranges
+                && !has_window
+                && profiler.api().is_some(),
             profiler,
             options,
-            salt: Salt::new(),
+            salt,
             notes: SpanMap::default(),
             plan,
             open_windows: AtomicU32::new(0),
@@ -74,17 +77,13 @@ impl Active {
         followers::add(&self.profiler);
     }
 
-    #[inline]
-    pub(super) fn new_span(&self, attributes: &Attributes<'_>, id: &Id) {
-        let site = Site::of(attributes.metadata());
-        site.remember_for(self.salt.key(id));
-        if !self.is_plain {
-            self.note_span(attributes, id, site);
-        }
-    }
-
     #[inline(never)]
-    fn note_span(&self, attributes: &Attributes<'_>, id: &Id, site: &'static Site) {
+    pub(super) fn new_span(&self, attributes: &Attributes<'_>, id: &Id) {
+        let (key, site) = (self.salt.key(id), Site::of(attributes.metadata()));
+        if self.is_plain {
+            return site::remember_label(key, site.shown_label(self.options.target));
+        }
+        site.remember_for(key);
         let chosen_by = self.window().filter(|window| window.made(id, site.metadata));
         if self.options.lifetime_ranges && chosen_by.is_some_and(|window| window.open_early(id)) {
             self.open_window();
@@ -125,27 +124,8 @@ impl Active {
         });
     }
 
-    #[inline]
-    pub(super) fn enter(&self, id: &Id, find: impl FindMetadata) {
-        JUST_EXITED.set(0);
-        let key = self.salt.key(id);
-        match Site::remembered(key) {
-            Some(site) if self.is_plain && site.is_shown => self.enter_by_name(key, site),
-            _ => self.enter_slowly(id, find),
-        }
-    }
-
-    #[inline(always)]
-    fn enter_by_name(&self, key: u64, site: &'static Site) {
-        self.profiler.enter(
-            key,
-            Text::Static(site.label(self.options.target)),
-            self.options.naming,
-        );
-    }
-
     #[inline(never)]
-    fn enter_slowly(&self, id: &Id, find: impl FindMetadata) {
+    pub(super) fn enter(&self, id: &Id, find: impl FindMetadata) {
         let (key, naming) = (self.salt.key(id), self.options.naming);
         let site = self.site(id, find);
         if site.and_then(|site| self.window_of(site)).is_some_and(|it| it.entered(id)) {
@@ -153,35 +133,28 @@ impl Active {
         }
         match site.filter(|site| site.is_shown && self.profiler.is_recording()) {
             None => self.profiler.enter(key, Text::Hidden, naming),
-            Some(site) if !self.options.fields => self.enter_by_name(key, site),
+            Some(site) if !self.options.fields => {
+                let label = site.label(self.options.target);
+                if !(self.is_plain && lane::push(key, label, naming)) {
+                    self.profiler.enter(key, Text::Static(label), naming);
+                }
+            }
             Some(site) => self.with_label(id, site, |label| {
                 self.profiler.enter(key, Text::Borrowed(label.finish()), naming);
             }),
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn exit(&self, id: &Id, find: impl FindMetadata) {
-        let key = self.salt.key(id);
-        JUST_EXITED.set(key);
-        self.profiler.exit(key);
-        if !self.is_plain {
-            self.end_occurrences(id, find, Occurrences::exited);
-        }
-    }
-
-    #[inline]
-    pub(super) fn close(&self, id: &Id, find: impl FindMetadata) {
-        if JUST_EXITED.get() != self.salt.key(id) || !self.is_plain {
-            self.close_slowly(id, find);
-        }
+        self.profiler.exit(self.salt.key(id));
+        self.end_occurrences(id, find, Occurrences::exited);
     }
 
     #[inline(never)]
-    fn close_slowly(&self, id: &Id, find: impl FindMetadata) {
-        let key = self.salt.key(id);
-        if JUST_EXITED.get() != key {
-            self.profiler.exit_all(key);
+    pub(super) fn close(&self, id: &Id, has_just_exited: bool, find: impl FindMetadata) {
+        if !has_just_exited {
+            self.profiler.exit_all(self.salt.key(id));
         }
         if self.options.fields || self.options.lifetime_ranges {
             let mut lifetime = None;
@@ -220,11 +193,7 @@ impl Active {
 
     fn with_label<R>(&self, id: &Id, site: &'static Site, body: impl FnOnce(&mut Label) -> R) -> R {
         Label::with_scratch(|label| {
-            if self.options.target {
-                label.push(site.metadata.target());
-                label.push_clean("::");
-            }
-            label.push(site.metadata.name());
+            label.push_clean(site.label(self.options.target).as_str());
             if let Some(notes) = self.notes.shard(id).get(id) {
                 notes.fields.append_to(label);
             }
@@ -245,7 +214,7 @@ impl Active {
         self.profiler.wish(|wishes| wishes.open_windows += 1);
     }
 
-    #[inline(never)]
+    #[inline]
     fn end_occurrences(&self, id: &Id, find: impl FindMetadata, end: fn(&Occurrences, &Id) -> u32) {
         let window = self.window().and_then(|_| self.window_of(self.site(id, find)?));
         if let Some(ended @ 1..) = window.map(|window| end(window, id)) {

@@ -64,9 +64,9 @@ impl Fields {
     /// Appends `{a=1 b=two}`, or nothing if there are none.
     pub(super) fn append_to(&self, label: &mut Label) {
         if let Some(text) = self.text.as_str().strip_prefix(' ') {
-            label.push_clean("{");
+            label.push_separator(b'{');
             label.push_clean(text);
-            label.push_clean("}");
+            label.push_separator(b'}');
         }
     }
 }
@@ -120,9 +120,9 @@ trait Destination {
 
 #[inline]
 fn write_pair(label: &mut Label, field: &Field, value: impl FnOnce(&mut Label)) {
-    label.push_clean(" ");
+    label.push_separator(b' ');
     label.push(field.name());
-    label.push_clean("=");
+    label.push_separator(b'=');
     value(label);
 }
 
@@ -180,7 +180,7 @@ impl<D: Destination> Visit for Values<D> {
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.0.write(field, |label| label.push_clean(ryu::Buffer::new().format(value)));
+        self.0.write(field, |label| label.push_clean(zmij::Buffer::new().format(value)));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {

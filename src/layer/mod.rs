@@ -5,7 +5,9 @@ mod fields;
 mod silence;
 mod site;
 
+use std::cell::Cell;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::{Lazy, OnceCell};
 use tracing::span::{Attributes, Id, Record};
@@ -16,12 +18,19 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::capture::{Capture, plan};
 use crate::idle::{Idle, free_when_idle};
 use crate::roctx::stack::Naming;
-use crate::roctx::{Recorder, session};
+use crate::roctx::{Recorder, lane, session};
+use crate::spans::Salt;
 use crate::{env, sys};
 use active::Active;
+use site::Site;
 
 static FIELDS_FROM_ENVIRONMENT: Lazy<Option<bool>> =
     Lazy::new(|| env::switch("TRACING_ROCTX_FIELDS"));
+
+thread_local! {
+    /// Spares the usual close, straight after the exit, a search for forgotten entries.
+    static JUST_EXITED: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Sends spans, events and thread names to AMD's profiler.
 ///
@@ -46,6 +55,9 @@ static FIELDS_FROM_ENVIRONMENT: Lazy<Option<bool>> =
 pub struct RoctxLayer {
     /// Made when the layer joins a subscriber, by when all options are known.
     active: OnceCell<Option<Active>>,
+    /// A copy of the active layer's, for the paths that go round it.
+    is_plain: AtomicBool,
+    salt: Salt,
     options: Options,
     capture: Capture,
     recorder: Option<Recorder>,
@@ -79,6 +91,8 @@ impl RoctxLayer {
         crate::log_status_if_asked();
         Self {
             active: OnceCell::new(),
+            is_plain: AtomicBool::new(false),
+            salt: Salt::new(),
             options: Options {
                 fields: false,
                 target: false,
@@ -149,7 +163,9 @@ impl RoctxLayer {
 
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         // Through `reload`, a layer that has run already can be given new options.
-        self.active.take();
+        if self.active.take().is_some() {
+            (self.is_plain, self.salt) = (AtomicBool::new(false), Salt::new());
+        }
         change(&mut self);
         self
     }
@@ -165,6 +181,14 @@ impl RoctxLayer {
             return None;
         }
         self.active.get_or_init(|| self.activate()).as_ref()
+    }
+
+    /// Out of line, so that the quick paths need next to no registers.
+    #[inline(never)]
+    fn slowly(&self, body: impl FnOnce(&Active)) {
+        if let Some(active) = self.active() {
+            body(active);
+        }
     }
 
     #[cold]
@@ -183,10 +207,12 @@ impl RoctxLayer {
         };
         let fields = FIELDS_FROM_ENVIRONMENT.unwrap_or(self.options.fields);
         let options = Options { fields, ..self.options };
-        let active = Active::new(profiler.clone(), options, capture.filter(|_| can_pause));
+        let active =
+            Active::new(profiler.clone(), options, self.salt, capture.filter(|_| can_pause));
         if can_pause {
             active.follow_regions();
         }
+        self.is_plain.store(active.is_plain, Relaxed);
         Some(active)
     }
 }
@@ -221,35 +247,50 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RoctxLayer {
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
-        if let Some(active) = self.active() {
-            active.new_span(attributes, id);
+        match Site::cached(attributes.metadata()).filter(|_| self.is_plain.load(Relaxed)) {
+            _ if !sys::ENABLED => {}
+            Some(site) => {
+                site::remember_label(self.salt.key(id), site.shown_label(self.options.target))
+            }
+            None => self.slowly(move |active| active.new_span(attributes, id)),
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        if let Some(active) = self.active() {
-            active.record(id, values, move || context.metadata(id));
-        }
+        self.slowly(move |active| active.record(id, values, move || context.metadata(id)));
     }
 
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(active) = self.active() {
-            active.enter(id, move || context.metadata(id));
+        if !sys::ENABLED {
+            return;
+        }
+        JUST_EXITED.set(0);
+        let key = self.salt.key(id);
+        if !site::remembered_label(key)
+            .is_some_and(|label| lane::push(key, label, self.options.naming))
+        {
+            self.slowly(move |active| active.enter(id, move || context.metadata(id)));
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(active) = self.active() {
-            active.exit(id, move || context.metadata(id));
+        if !sys::ENABLED {
+            return;
+        }
+        let key = self.salt.key(id);
+        JUST_EXITED.set(key);
+        if !(self.is_plain.load(Relaxed) && lane::pop(key)) {
+            self.slowly(move |active| active.exit(id, move || context.metadata(id)));
         }
     }
 
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        if let Some(active) = self.active() {
-            active.close(&id, || context.metadata(&id));
+        let has_just_exited = JUST_EXITED.get() == self.salt.key(&id);
+        if sys::ENABLED && !(has_just_exited && self.is_plain.load(Relaxed)) {
+            self.slowly(move |active| active.close(&id, has_just_exited, || context.metadata(&id)));
         }
     }
 

@@ -1,7 +1,6 @@
 //! What is worked out once per callsite, and each thread's caches for finding it without a lock.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::CString;
 
 use once_cell::sync::Lazy;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -10,22 +9,26 @@ use tracing_subscriber::filter::Targets;
 
 use super::silence;
 use crate::roctx::label::Label;
+use crate::roctx::stack::StaticLabel;
 use crate::sync::ForkSafeMutex;
+use crate::sys::roctx::Terminated;
 use crate::{env, status};
 
 const CACHE_SLOTS: usize = 256;
 
-type Cache = [Cell<(u64, Option<&'static Site>)>; CACHE_SLOTS];
+type Cache<T> = [Cell<(u64, Option<T>)>; CACHE_SLOTS];
 type Sites = FxHashMap<u64, &'static Site>;
 
 static ALL: ForkSafeMutex<Sites> = ForkSafeMutex::new(Sites::with_hasher(FxBuildHasher));
 
 thread_local! {
-    static BY_CALLSITE: Cache = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
+    static BY_CALLSITE: Cache<&'static Site> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
     static SEEN_HERE: RefCell<Sites> = const { RefCell::new(Sites::with_hasher(FxBuildHasher)) };
     /// Only spans that were made on this thread: the registry reuses an id on no other, so an entry
     /// is replaced before it can go stale.
-    static BY_SPAN: Cache = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
+    static LABEL_BY_SPAN: Cache<StaticLabel> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
+    /// The same, for layers that need more than the label.
+    static BY_SPAN: Cache<&'static Site> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
 }
 
 pub(super) static FILTER: Lazy<Option<Targets>> = Lazy::new(|| {
@@ -58,7 +61,7 @@ pub(super) fn passes_filter(target: &str, level: &Level) -> bool {
 pub(super) struct Site {
     pub(super) metadata: &'static Metadata<'static>,
     /// Without and with the target.
-    labels: [CString; 2],
+    labels: [Terminated<'static>; 2],
     pub(super) is_shown: bool,
     /// From the `log` bridge, which has the real target in a field.
     pub(super) is_log: bool,
@@ -67,29 +70,26 @@ pub(super) struct Site {
 impl Site {
     #[inline]
     pub(super) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        let address = std::ptr::from_ref(metadata).addr() as u64;
-        BY_CALLSITE.with(|cache| {
-            let slot = &cache[(address >> 6) as usize % CACHE_SLOTS];
-            match slot.get() {
-                (key, Some(site)) if key == address => site,
-                _ => {
-                    let site = Self::look_up(address, metadata);
-                    slot.set((address, Some(site)));
-                    site
-                }
-            }
-        })
+        Self::cached(metadata).unwrap_or_else(|| Self::look_up(metadata))
+    }
+
+    #[inline(always)]
+    pub(super) fn cached(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
+        BY_CALLSITE.with(|cache| cached(cache, key_of(metadata)))
     }
 
     #[cold]
-    fn look_up(address: u64, metadata: &'static Metadata<'static>) -> &'static Self {
+    fn look_up(metadata: &'static Metadata<'static>) -> &'static Self {
+        let address = key_of(metadata);
         // Callsites are static, so this leaks a bounded amount.
         let shared = || {
             *ALL.lock().entry(address).or_insert_with(|| Box::leak(Box::new(Self::new(metadata))))
         };
         let here =
             SEEN_HERE.try_with(|sites| *sites.borrow_mut().entry(address).or_insert_with(shared));
-        here.unwrap_or_else(|_| shared())
+        let site = here.unwrap_or_else(|_| shared());
+        BY_CALLSITE.with(|cache| slot(cache, address).set((address, Some(site))));
+        site
     }
 
     fn new(metadata: &'static Metadata<'static>) -> Self {
@@ -100,23 +100,57 @@ impl Site {
         if metadata.is_span() {
             silence::saw_span(is_shown);
         }
-        let labels = [Label::owned(&[name]), Label::owned(&[target, "::", name])];
+        let labels = [Label::of(&[name]), Label::of(&[target, "::", name])]
+            .map(|label| Box::leak(Box::new(label)).finish());
         Self { metadata, labels, is_shown, is_log }
     }
 
     #[inline]
-    pub(super) fn label(&'static self, with_target: bool) -> &'static CString {
+    pub(super) fn label(&'static self, with_target: bool) -> StaticLabel {
         &self.labels[usize::from(with_target)]
+    }
+
+    #[inline(always)]
+    pub(super) fn shown_label(&'static self, with_target: bool) -> Option<StaticLabel> {
+        self.is_shown.then(|| self.label(with_target))
     }
 
     #[inline]
     pub(super) fn remember_for(&'static self, key: u64) {
-        BY_SPAN.with(|cache| cache[key as usize % CACHE_SLOTS].set((key, Some(self))));
+        BY_SPAN.with(|cache| slot(cache, key).set((key, Some(self))));
     }
 
     #[inline]
     pub(super) fn remembered(key: u64) -> Option<&'static Self> {
-        let (found, site) = BY_SPAN.with(|cache| cache[key as usize % CACHE_SLOTS].get());
-        site.filter(|_| found == key)
+        BY_SPAN.with(|cache| cached(cache, key))
     }
+}
+
+/// `None` for a span that is not shown.
+#[inline(always)]
+pub(super) fn remember_label(key: u64, label: Option<StaticLabel>) {
+    LABEL_BY_SPAN.with(|cache| slot(cache, key).set((key, label)));
+}
+
+#[inline(always)]
+pub(super) fn remembered_label(key: u64) -> Option<StaticLabel> {
+    LABEL_BY_SPAN.with(|cache| cached(cache, key))
+}
+
+/// Its address, less the low bits that no two share.
+#[inline(always)]
+fn key_of(metadata: &'static Metadata<'static>) -> u64 {
+    const { assert!(size_of::<Metadata<'_>>() >= 32) };
+    std::ptr::from_ref(metadata).addr() as u64 >> 5
+}
+
+#[inline(always)]
+fn slot<T>(cache: &Cache<T>, key: u64) -> &Cell<(u64, Option<T>)> {
+    &cache[key as usize % CACHE_SLOTS]
+}
+
+#[inline(always)]
+fn cached<T: Copy>(cache: &Cache<T>, key: u64) -> Option<T> {
+    let (found, value) = slot(cache, key).get();
+    if found == key { value } else { None }
 }

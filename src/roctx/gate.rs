@@ -1,7 +1,6 @@
 //! Whether a profiler is collecting, and the hand-shake with threads that are calling it.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
 
 use crate::sync::ForkSafeMutex;
@@ -50,31 +49,46 @@ impl Phase {
     }
 }
 
-/// What a thread shows to one that wants to pause.
+/// What a thread shows to one that wants to pause. They are leaked, and handed on to later threads.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Presence {
-    in_call: AtomicBool,
-    open_ranges: AtomicU32,
+    /// How many ranges it has open, or [`Self::IN_CALL`].
+    state: AtomicUsize,
     /// It was waited for in vain, and has not moved since.
     is_stuck: AtomicBool,
+    is_vacant: AtomicBool,
 }
 
 impl Presence {
+    const IN_CALL: usize = usize::MAX;
+
     #[inline]
     pub(super) fn begin_call(&self) {
         // With the phase read next, either the pauser sees this or this thread sees the pause.
-        self.in_call.store(true, SeqCst);
+        self.state.store(Self::IN_CALL, SeqCst);
     }
 
     #[inline]
-    pub(super) fn end_call(&self, open_ranges: u32) {
-        self.open_ranges.store(open_ranges, Relaxed);
-        self.in_call.store(false, Release);
+    pub(super) fn end_call(&self, open_ranges: usize) {
+        self.state.store(open_ranges, Release);
     }
 
     pub(super) fn has_moved(&self) {
         self.is_stuck.store(false, Relaxed);
+    }
+
+    pub(super) fn vacate(&self) {
+        self.end_call(0);
+        self.is_vacant.store(true, Release);
+    }
+
+    fn is_in_call(&self) -> bool {
+        self.state.load(SeqCst) == Self::IN_CALL
+    }
+
+    fn may_soon_end_ranges(&self) -> bool {
+        self.state.load(SeqCst) > 0 && !self.is_stuck.load(Relaxed)
     }
 }
 
@@ -99,7 +113,7 @@ pub(super) trait Switch {
 pub(super) struct Gate {
     phase: AtomicU64,
     wishes: ForkSafeMutex<Wishes>,
-    threads: ForkSafeMutex<Vec<Weak<Presence>>>,
+    threads: ForkSafeMutex<Vec<&'static Presence>>,
 }
 
 impl Gate {
@@ -128,14 +142,14 @@ impl Gate {
         self.wishes.lock().starts_paused > 0
     }
 
-    pub(super) fn add_thread(&self) -> Arc<Presence> {
-        let presence = Arc::default();
+    pub(super) fn add_thread(&self) -> &'static Presence {
         let mut threads = self.threads.lock();
-        if threads.len() == threads.capacity() {
-            threads.retain(|thread| thread.strong_count() > 0);
-        }
-        threads.push(Arc::downgrade(&presence));
-        presence
+        let vacant = threads.iter().copied().find(|thread| thread.is_vacant.swap(false, Acquire));
+        vacant.unwrap_or_else(|| {
+            let presence = Box::leak(Box::default());
+            threads.push(presence);
+            presence
+        })
     }
 
     /// Changes the wishes and brings the profiler in line with them, if `switch` may be used.
@@ -174,9 +188,7 @@ impl Gate {
         drop(wishes);
         switch.catch_up();
         let is_due = || self.phase().has_ended() && !self.phase().is_paused();
-        self.wait_for_threads(RANGE_WAIT, |thread| {
-            is_due() && thread.open_ranges.load(Relaxed) > 0
-        });
+        self.wait_for_threads(RANGE_WAIT, |thread| is_due() && thread.may_soon_end_ranges());
         let _wishes = self.wishes.lock();
         if is_due() {
             self.pause(switch);
@@ -194,17 +206,15 @@ impl Gate {
         if Phase(self.phase.fetch_or(Phase::STOPPED | Phase::PAUSED, SeqCst)).is_paused() {
             return;
         }
-        self.wait_for_threads(CALL_WAIT, |thread| thread.in_call.load(SeqCst));
+        self.wait_for_threads(CALL_WAIT, Presence::is_in_call);
         switch.pause();
     }
 
     fn wait_for_threads(&self, limit: Duration, is_busy: impl Fn(&Presence) -> bool) {
-        let threads: Vec<_> = self.threads.lock().iter().filter_map(Weak::upgrade).collect();
+        let threads = self.threads.lock().clone();
         let deadline = Instant::now() + limit;
         for thread in threads {
-            while is_busy(&thread)
-                && (thread.in_call.load(SeqCst) || !thread.is_stuck.load(Relaxed))
-            {
+            while is_busy(thread) {
                 if Instant::now() >= deadline {
                     thread.is_stuck.store(true, Relaxed);
                     break;
@@ -215,7 +225,7 @@ impl Gate {
     }
 
     /// In a forked child, the other threads are gone and must not be waited for.
-    pub(super) fn forget_threads_except(&self, survivor: &Arc<Presence>) {
-        *self.threads.lock() = vec![Arc::downgrade(survivor)];
+    pub(super) fn forget_threads_except(&self, survivor: &'static Presence) {
+        *self.threads.lock() = vec![survivor];
     }
 }

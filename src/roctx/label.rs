@@ -3,9 +3,9 @@
 //! Its CSV does not escape `"`, and one `'` or `;` aborts the writing of its database.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString};
 use std::fmt;
 
+use crate::sys::roctx::Terminated;
 use crate::text;
 
 const MOST_BYTES: usize = 1024;
@@ -33,10 +33,10 @@ impl Label {
         Self { text: String::new(), is_full: false }
     }
 
-    pub(crate) fn owned(parts: &[&str]) -> CString {
+    pub(crate) fn of(parts: &[&str]) -> Self {
         let mut label = Self::new();
         parts.iter().for_each(|part| label.push(part));
-        label.finish().into()
+        label
     }
 
     /// Lends this thread's empty buffer. A call from inside `body` gets a fresh one.
@@ -70,13 +70,20 @@ impl Label {
         }
     }
 
-    /// For text that needs no replacing: a number, a separator, or part of another label.
+    /// For text that needs no replacing: a number, or part of another label.
     #[inline]
     pub(crate) fn push_clean(&mut self, text: &str) {
         if !self.is_full && self.text.len() + text.len() <= MOST_BYTES {
             self.text.push_str(text);
         } else {
             self.fill_up(text);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push_separator(&mut self, separator: u8) {
+        if !self.is_full && self.text.len() < MOST_BYTES {
+            self.text.push(char::from(separator & 0x7f));
         }
     }
 
@@ -105,10 +112,10 @@ impl Label {
 
     /// Ends the label. Nothing can be added until it is cleared.
     #[inline]
-    pub(crate) fn finish(&mut self) -> &CStr {
+    pub(crate) fn finish(&mut self) -> Terminated<'_> {
         self.is_full = true;
         self.text.push('\0');
-        CStr::from_bytes_until_nul(self.text.as_bytes()).unwrap_or_default()
+        Terminated::new(&self.text)
     }
 }
 
@@ -141,7 +148,7 @@ mod tests {
                 expected.pop();
             }
             let pieces: Vec<&str> = pieces.iter().map(String::as_str).collect();
-            assert_eq!(Label::owned(&pieces).to_str().unwrap(), expected);
+            assert_eq!(Label::of(&pieces).finish().as_str(), expected);
         }
     }
 }

@@ -15,6 +15,7 @@
 
 pub(crate) mod gate;
 pub(crate) mod label;
+pub(crate) mod lane;
 pub(crate) mod profiler;
 mod recorder;
 pub(crate) mod session;
@@ -22,7 +23,7 @@ pub(crate) mod stack;
 mod teardown;
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
 
@@ -30,7 +31,7 @@ pub use recorder::{Call, Recorder};
 
 use crate::Error;
 use crate::spans::Salt;
-use crate::sys::roctx::Api;
+use crate::sys::roctx::{Api, Terminated};
 use label::Label;
 use stack::{Naming, Started, Text};
 
@@ -171,7 +172,7 @@ impl Drop for StartedRange {
     }
 }
 
-fn cleaned<R>(text: &str, body: impl FnOnce(&CStr) -> R) -> R {
+fn cleaned<R>(text: &str, body: impl FnOnce(Terminated<'_>) -> R) -> R {
     Label::with_scratch(|label| {
         label.push(text);
         body(label.finish())

@@ -1,18 +1,22 @@
 //! Whoever receives ranges: a roctx library, or a [`Recorder`](super::Recorder)'s tape.
 
 use std::cell::RefCell;
-use std::ffi::CStr;
 
 use rustc_hash::FxHashMap;
 
 use super::gate::{Gate, Switch, Wishes};
+use super::lane;
 use super::recorder::{Call, Tape};
 use super::session;
 use super::stack::{self, Naming, Stack, Started, Text};
 use super::teardown::{self, Use};
 use crate::spans::{Strays, thread_number};
 use crate::sync::ForkSafeMutex;
-use crate::sys::{self, roctx::Api, tool::Signs};
+use crate::sys::{
+    self,
+    roctx::{Api, Terminated},
+    tool::Signs,
+};
 
 thread_local! {
     /// The library's stack. A process has one library.
@@ -58,7 +62,8 @@ impl Profiler {
         }
     }
 
-    pub(super) fn api(&self) -> Option<&Api> {
+    #[inline]
+    pub(crate) fn api(&self) -> Option<&Api> {
         match &self.target {
             Target::Library(api) => Some(api),
             Target::Tape(..) => None,
@@ -118,11 +123,13 @@ impl Profiler {
     }
 
     #[inline]
-    pub(crate) fn add_mark(&self, label: &CStr, naming: Naming) {
-        self.on_thread(|stack| stack.mark(self, label, naming));
+    pub(crate) fn add_mark(&self, label: Terminated<'_>, naming: Naming) {
+        if self.api().is_none() || self.renames_kernels || !lane::mark(label, naming) {
+            self.on_thread(|stack| stack.mark(self, label, naming));
+        }
     }
 
-    pub(crate) fn start_range(&self, label: &CStr, naming: Naming) -> Option<Started> {
+    pub(crate) fn start_range(&self, label: Terminated<'_>, naming: Naming) -> Option<Started> {
         self.on_thread(|stack| stack.start(self, label, naming))?
     }
 
@@ -138,11 +145,12 @@ impl Profiler {
         if let Target::Tape(_, stacks) = &self.target {
             return Some(self.on_tape_thread(stacks, body));
         }
+        let library = session::opened()?;
         let result = STACK.try_with(
             #[inline(always)]
             |stack| {
                 let mut stack = stack.try_borrow_mut().ok()?;
-                Some(stack.get_or_insert_with(|| self.new_stack()).in_call(self, body))
+                Some(stack.get_or_insert_with(|| self.new_stack()).with_lane(library, body))
             },
         );
         result.ok()?
@@ -166,7 +174,7 @@ impl Profiler {
 /// The bare calls, which only [`Stack`] makes.
 impl Profiler {
     #[inline(always)]
-    pub(super) fn push(&self, label: &CStr) {
+    pub(super) fn push(&self, label: Terminated<'_>) {
         match &self.target {
             Target::Library(api) => api.push(label),
             Target::Tape(tape, _) => tape.add_text(Call::Push, label),
@@ -182,14 +190,14 @@ impl Profiler {
     }
 
     #[inline]
-    pub(super) fn mark(&self, label: &CStr) {
+    pub(super) fn mark(&self, label: Terminated<'_>) {
         match &self.target {
             Target::Library(api) => api.mark(label),
             Target::Tape(tape, _) => tape.add_text(Call::Mark, label),
         }
     }
 
-    pub(super) fn start(&self, label: &CStr) -> u64 {
+    pub(super) fn start(&self, label: Terminated<'_>) -> u64 {
         match &self.target {
             Target::Library(api) => api.start(label),
             Target::Tape(tape, _) => tape.start(label),

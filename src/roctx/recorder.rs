@@ -1,7 +1,6 @@
 //! An in-memory stand-in for the profiler.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::profiler::Profiler;
 use crate::spans::thread_number;
 use crate::sync::ForkSafeMutex;
+use crate::sys::roctx::Terminated;
 use crate::text::printable;
 
 /// Keeps in memory what a profiler would have been told, so that instrumentation can be tested on
@@ -144,11 +144,11 @@ impl Tape {
     }
 
     #[cold]
-    pub(super) fn add_text(&self, call: impl FnOnce(String) -> Call, label: &CStr) {
-        self.add(call(label.to_string_lossy().into()));
+    pub(super) fn add_text(&self, call: impl FnOnce(String) -> Call, label: Terminated<'_>) {
+        self.add(call(label.as_str().into()));
     }
 
-    pub(super) fn start(&self, label: &CStr) -> u64 {
+    pub(super) fn start(&self, label: Terminated<'_>) -> u64 {
         let id = self.0.started.fetch_add(1, Ordering::Relaxed) + 1;
         self.add_text(|label| Call::Start(id, label), label);
         id

@@ -98,6 +98,7 @@ fn why_unheard(api: &Api, signs: &Signs) -> Option<String> {
 }
 
 /// The process's profiler, without looking for one.
+#[inline]
 pub(super) fn opened() -> Option<&'static Arc<Profiler>> {
     Lazy::get(&SESSION)?.as_ref().ok()
 }

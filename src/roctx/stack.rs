@@ -1,23 +1,23 @@
 //! One thread's open ranges. roctx is a strict stack and its callers are not, so this keeps it so:
 //! it pops only what it pushed, and pushes only while the profiler records.
 
-use std::ffi::{CStr, CString};
-use std::sync::Arc;
-
 use super::gate::{Phase, Presence};
 use super::label::Label;
+use super::lane;
 use super::profiler::Profiler;
 use super::teardown::{self, Use};
-use crate::sys;
+use crate::sys::{self, roctx::Terminated};
 
 /// Beside the bits of [`Use`].
 const NAMED: u8 = 128;
 
+pub(crate) type StaticLabel = &'static Terminated<'static>;
+
 /// What a range is called.
 #[derive(Clone, Copy)]
 pub(crate) enum Text<'a> {
-    Static(&'static CString),
-    Borrowed(&'a CStr),
+    Static(StaticLabel),
+    Borrowed(Terminated<'a>),
     /// It is tracked, so that its exit is recognised, but not shown.
     Hidden,
 }
@@ -33,7 +33,7 @@ pub(crate) enum Naming {
 struct Frame {
     key: u64,
     /// `None` for a label in [`Stack::texts`].
-    label: Option<&'static CString>,
+    label: Option<StaticLabel>,
     is_pushed: bool,
 }
 
@@ -47,19 +47,19 @@ pub(crate) struct Started {
 pub(crate) struct Stack {
     frames: Vec<Frame>,
     /// Borrowed labels by frame position, kept for pushing again.
-    texts: Vec<Vec<u8>>,
-    pushed: u32,
+    texts: Vec<String>,
+    pushed: usize,
     phase: Phase,
     is_recording: bool,
     is_finished: bool,
     /// The first-time chores that are done.
     done: u8,
     stray_cursor: u64,
-    presence: Arc<Presence>,
+    presence: &'static Presence,
 }
 
 impl Stack {
-    pub(super) fn new(presence: Arc<Presence>) -> Self {
+    pub(super) fn new(presence: &'static Presence) -> Self {
         Self {
             frames: Vec::new(),
             texts: Vec::new(),
@@ -83,6 +83,24 @@ impl Stack {
         }
         let result = body(self);
         self.presence.end_call(self.pushed);
+        result
+    }
+
+    /// As [`Self::in_call`], for the library's stack, whose top part may be in the lane.
+    #[inline(always)]
+    pub(super) fn with_lane<R>(
+        &mut self,
+        to: &'static Profiler,
+        body: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        lane::close(|key, label| {
+            self.frames.push(Frame { key, label: Some(label), is_pushed: true });
+            self.pushed += 1;
+        });
+        let result = self.in_call(to, body);
+        if self.is_recording {
+            lane::open(to, self.presence, self.phase, self.done, self.pushed);
+        }
         result
     }
 
@@ -114,7 +132,7 @@ impl Stack {
     #[inline(always)]
     pub(super) fn enter(&mut self, to: &Profiler, key: u64, text: Text<'_>, naming: Naming) {
         let (label, shown) = match text {
-            Text::Static(label) => (Some(label), Some(label.as_c_str())),
+            Text::Static(label) => (Some(label), Some(*label)),
             Text::Borrowed(label) => (None, Some(self.keep(label))),
             Text::Hidden => (None, None),
         };
@@ -126,12 +144,12 @@ impl Stack {
         self.frames.push(Frame { key, label, is_pushed: shown.is_some() });
     }
 
-    fn keep<'a>(&mut self, label: &'a CStr) -> &'a CStr {
+    fn keep<'a>(&mut self, label: Terminated<'a>) -> Terminated<'a> {
         let position = self.frames.len();
         if self.texts.len() <= position {
-            self.texts.resize_with(position + 1, Vec::new);
+            self.texts.resize_with(position + 1, String::new);
         }
-        label.to_bytes_with_nul().clone_into(&mut self.texts[position]);
+        label.with_nul().clone_into(&mut self.texts[position]);
         label
     }
 
@@ -184,8 +202,8 @@ impl Stack {
         for (at, frame) in self.frames.iter_mut().enumerate().skip(position) {
             frame.is_pushed &= self.is_recording;
             if frame.is_pushed {
-                let kept = || CStr::from_bytes_until_nul(self.texts.get(at)?).ok();
-                to.push(frame.label.map(CString::as_c_str).or_else(kept).unwrap_or_default());
+                let kept = || Terminated::new(self.texts.get(at).map_or("", String::as_str));
+                to.push(frame.label.copied().unwrap_or_else(kept));
                 self.pushed += 1;
             }
         }
@@ -207,7 +225,7 @@ impl Stack {
     }
 
     #[inline]
-    pub(super) fn mark(&mut self, to: &Profiler, label: &CStr, naming: Naming) {
+    pub(super) fn mark(&mut self, to: &Profiler, label: Terminated<'_>, naming: Naming) {
         if !self.is_recording {
             return;
         }
@@ -220,7 +238,12 @@ impl Stack {
         }
     }
 
-    pub(super) fn start(&mut self, to: &Profiler, label: &CStr, naming: Naming) -> Option<Started> {
+    pub(super) fn start(
+        &mut self,
+        to: &Profiler,
+        label: Terminated<'_>,
+        naming: Naming,
+    ) -> Option<Started> {
         let window = self.phase.window();
         let id =
             self.is_recording.then(|| self.call(to, Use::Start, naming, || to.start(label)))?;
@@ -257,7 +280,7 @@ impl Stack {
             let name = sys::thread_name();
             to.name_thread(&name);
             // No tool of AMD's shows the name itself yet.
-            self.mark(to, &Label::owned(&["thread: ", &name]), Naming::Off);
+            self.mark(to, Label::of(&["thread: ", &name]).finish(), Naming::Off);
         }
         let result = call();
         self.done |= kind as u8;
@@ -277,12 +300,20 @@ impl Stack {
 
     pub(super) fn carry_over_fork(&mut self, to: &Profiler) {
         self.done &= !NAMED;
-        to.gate.forget_threads_except(&self.presence);
+        lane::leave(self.presence);
+        to.gate.forget_threads_except(self.presence);
     }
 }
 
-pub(super) fn count_dropped(ranges: u32) {
+impl Drop for Stack {
+    fn drop(&mut self) {
+        lane::leave(self.presence);
+        self.presence.vacate();
+    }
+}
+
+pub(super) fn count_dropped(ranges: usize) {
     if ranges > 0 {
-        crate::status::update(|status| status.dropped_ranges += u64::from(ranges));
+        crate::status::update(|status| status.dropped_ranges += ranges as u64);
     }
 }

@@ -4,7 +4,6 @@
 //! made just after the first call of each kind is destroyed before anything that call relies on.
 
 use std::cell::Cell;
-use std::ffi::CString;
 
 use super::label::Label;
 use crate::sys::{self, roctx::Api};
@@ -67,9 +66,8 @@ pub(super) fn make_first_call(api: &Api) {
 pub(super) fn name_thread_once(api: &Api, name: &str) {
     let process = Some(crate::sync::fork_generation());
     if NAMED_IN.replace(process) != process {
-        let name: CString = Label::owned(&[name]);
         // The old library cannot name threads; the mark that follows does it there.
-        let _ = api.name_os_thread(&name);
+        let _ = api.name_os_thread(Label::of(&[name]).finish());
         watch_after(Use::Other);
     }
 }

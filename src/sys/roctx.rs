@@ -1,6 +1,6 @@
 //! The pointer table of either roctx library.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
 use super::find::Wanted;
@@ -15,6 +15,33 @@ pub(crate) const SDK: Wanted = Wanted {
 
 pub(crate) const LEGACY: Wanted =
     Wanted { stem: "libroctx64.so", versions: &["4", "1"], visibility: Visibility::Local };
+
+/// Text that ends in NUL. Unlike a `CStr`, it is made without searching the text.
+#[derive(Clone, Copy)]
+pub(crate) struct Terminated<'a>(&'a str);
+
+impl<'a> Terminated<'a> {
+    /// Empty unless `text` ends in NUL.
+    #[inline]
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self(if text.as_bytes().last() == Some(&0) { text } else { "\0" })
+    }
+
+    #[inline]
+    pub(crate) fn with_nul(self) -> &'a str {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn as_str(self) -> &'a str {
+        self.0.strip_suffix('\0').unwrap_or_default()
+    }
+
+    #[inline]
+    fn as_ptr(self) -> *const c_char {
+        self.0.as_ptr().cast()
+    }
+}
 
 /// Every function copies its text before it returns, and may be called on any thread.
 pub(crate) struct Api {
@@ -68,13 +95,13 @@ impl Api {
     }
 
     #[inline]
-    pub(crate) fn mark(&self, label: &CStr) {
+    pub(crate) fn mark(&self, label: Terminated<'_>) {
         // SAFETY: `label` is terminated and outlives the call.
         unsafe { (self.mark)(label.as_ptr()) }
     }
 
     #[inline]
-    pub(crate) fn push(&self, label: &CStr) {
+    pub(crate) fn push(&self, label: Terminated<'_>) {
         // SAFETY: `label` is terminated and outlives the call.
         unsafe { (self.push)(label.as_ptr()) };
     }
@@ -84,7 +111,7 @@ impl Api {
         (self.pop)();
     }
 
-    pub(crate) fn start(&self, label: &CStr) -> u64 {
+    pub(crate) fn start(&self, label: Terminated<'_>) -> u64 {
         // SAFETY: `label` is terminated and outlives the call.
         unsafe { (self.start)(label.as_ptr()) }
     }
@@ -108,26 +135,30 @@ impl Api {
         Ok(id)
     }
 
-    pub(crate) fn name_os_thread(&self, name: &CStr) -> Result<(), Error> {
+    pub(crate) fn name_os_thread(&self, name: Terminated<'_>) -> Result<(), Error> {
         // SAFETY: `name` is terminated and outlives the call.
         self.call("roctxNameOsThread", self.name_os_thread, |f| unsafe { f(name.as_ptr()) })
     }
 
-    pub(crate) fn name_hsa_agent(&self, name: &CStr, agent: u64) -> Result<(), Error> {
+    pub(crate) fn name_hsa_agent(&self, name: Terminated<'_>, agent: u64) -> Result<(), Error> {
         // SAFETY: both outlive the call, and `hsa_agent_t` is a struct of one `uint64_t`.
         let call =
             |f: unsafe extern "C" fn(_, _) -> _| unsafe { f(name.as_ptr(), &raw const agent) };
         self.call("roctxNameHsaAgent", self.name_hsa_agent, call)
     }
 
-    pub(crate) fn name_hip_device(&self, name: &CStr, device: c_int) -> Result<(), Error> {
+    pub(crate) fn name_hip_device(&self, name: Terminated<'_>, device: c_int) -> Result<(), Error> {
         // SAFETY: `name` is terminated and outlives the call.
         self.call("roctxNameHipDevice", self.name_hip_device, |f| unsafe {
             f(name.as_ptr(), device)
         })
     }
 
-    pub(crate) fn name_hip_stream(&self, name: &CStr, stream: *const c_void) -> Result<(), Error> {
+    pub(crate) fn name_hip_stream(
+        &self,
+        name: Terminated<'_>,
+        stream: *const c_void,
+    ) -> Result<(), Error> {
         // SAFETY: `name` is terminated. The stream's type is opaque, so its address is only a key.
         self.call("roctxNameHipStream", self.name_hip_stream, |f| unsafe {
             f(name.as_ptr(), stream)
