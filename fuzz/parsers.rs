@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use tracing_roctx::{activity, hsa, thread_trace};
+use tracing_roctx::{activity, fuzz, hsa, thread_trace};
 
 macro_rules! by_path {
     ($($parser:path,)+) => { &[$((stringify!($parser), $parser)),+] };
@@ -15,6 +15,11 @@ const PARSERS: &[(&str, Parser)] = by_path![
     activity::report::fuzz_kernel_name,
     activity::report::fuzz_saved_report,
     activity::fuzz_sdk_records,
+    fuzz::fuzz_capture,
+    fuzz::fuzz_filter,
+    fuzz::fuzz_label,
+    fuzz::fuzz_library_header,
+    fuzz::fuzz_symbol,
     hsa::fuzz_visible_devices,
     thread_trace::fuzz_code_object,
     thread_trace::fuzz_code_table,

@@ -17,6 +17,8 @@ mod text;
 
 pub mod activity;
 pub mod capture;
+#[cfg(fuzzing)]
+pub mod fuzz;
 pub mod hsa;
 pub mod roctx;
 #[cfg(feature = "thread-trace")]

@@ -53,6 +53,14 @@ impl Busy {
         }
     }
 
+    /// Call when nothing is in flight, so that a span that lingers keeps no long list.
+    pub(super) fn put_away(&mut self) {
+        if self.open.capacity() > 8 {
+            self.sum_until(u64::MAX);
+            (self.open, self.compact_at) = (Vec::new(), 0);
+        }
+    }
+
     /// `None` if an interval came too late to be compared with those before it.
     pub(super) fn total_ns(&mut self) -> Option<u64> {
         self.sum_until(u64::MAX);

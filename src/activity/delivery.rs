@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use tracing::Dispatch;
+use tracing::dispatcher::{self, DefaultGuard, Dispatch};
 use tracing::span::Id;
 
 use super::collector::{Collector, is_same_subscriber};
@@ -75,20 +75,16 @@ impl Delivery {
         self.holds.fetch_sub(1, Relaxed);
     }
 
-    pub(super) fn release(&self, dispatch: Dispatch, id: Id) {
-        let mut release = Some(Item::Release(dispatch, id));
-        self.add(|items| items.extend(release.take()));
-        if let Some(Item::Release(dispatch, id)) = release {
+    pub(super) fn release(&self, holds: impl IntoIterator<Item = (Dispatch, Id)>) {
+        let mut holds = holds.into_iter();
+        self.add(|items| {
+            items.extend(holds.by_ref().map(|(dispatch, id)| Item::Release(dispatch, id)))
+        });
+        // What is left has no delivery thread to go to: the guard is gone, or this is a forked child.
+        for (dispatch, id) in holds {
             self.cancel_hold();
-            // The guard is gone. Closing parents goes through the thread's default subscriber, so
-            // under another one the span is better left open.
-            if tracing::dispatcher::get_default(|default| is_same_subscriber(default, &dispatch)) {
-                dispatch.try_close(id);
-            } else {
-                sys::contain(|| {
-                    tracing::dispatcher::with_default(&dispatch, || dispatch.try_close(id))
-                });
-            }
+            let _default = as_default(&dispatch);
+            dispatch.try_close(id);
         }
     }
 
@@ -161,12 +157,7 @@ impl Delivery {
         let mut batch = Vec::new();
         while self.next_batch(&mut batch) {
             let dispatch = collector.dispatch();
-            // The registry closes parents through the thread's default. Setting one slows every
-            // thread down, so it is done only where needed.
-            let _default = dispatch
-                .as_ref()
-                .filter(|ours| !tracing::dispatcher::get_default(|it| is_same_subscriber(it, ours)))
-                .map(tracing::dispatcher::set_default);
+            let _default = dispatch.as_ref().and_then(as_default);
             for item in batch.drain(..) {
                 self.busy_since_ns.store(sys::now_ns(), Relaxed);
                 if sys::contain(|| self.deliver(dispatch.as_ref(), item)).flatten().is_none() {
@@ -200,4 +191,12 @@ impl Delivery {
         }
         Some(())
     }
+}
+
+/// The registry closes parents through the thread's default subscriber. Setting one slows every
+/// thread down, so it is done only where needed.
+fn as_default(dispatch: &Dispatch) -> Option<DefaultGuard> {
+    let is_default = dispatcher::get_default(|default| is_same_subscriber(default, dispatch));
+    // Setting one panics inside another subscriber's callback.
+    (!is_default).then(|| sys::contain(|| dispatcher::set_default(dispatch)))?
 }

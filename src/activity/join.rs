@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, MutexGuard, Weak};
 
 use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
@@ -15,7 +15,7 @@ use super::inbox::{Inbox, Note};
 use super::path::{Path, Thread};
 use super::record::{Expect, Record};
 use super::report::Launch;
-use super::scope::Scope;
+use super::scope::{self, Scope};
 use super::tally::Work;
 use super::waiting::{Flush, Pending, Review, Waiting};
 use crate::sync::lock;
@@ -156,6 +156,7 @@ impl Desk<'_> {
     fn settle(mut self) {
         self.end_run();
         self.close_books();
+        scope::drop_all(self.spent);
     }
 
     #[inline]
@@ -277,7 +278,7 @@ impl Desk<'_> {
         if is_wanted && record.has_good_times() {
             work.add(&record);
         }
-        work.move_to(released.tallies.iter(), 0);
+        work.move_to(released.tallies.iter().filter_map(Weak::upgrade), 0);
         if is_wanted {
             let (path, thread, at_ns) = (released.path.as_ref(), &released.thread, released.at_ns);
             self.book(collector, record, Some(Origin { parent: None, path, thread, at_ns }));

@@ -54,12 +54,23 @@ impl Scope {
     }
 }
 
+/// Drops `scopes`, waking each delivery thread once rather than for every span.
+pub(super) fn drop_all(scopes: Vec<Arc<Scope>>) {
+    let mut last: Vec<Scope> = scopes.into_iter().filter_map(Arc::into_inner).collect();
+    for group in last.chunk_by_mut(|a, b| Arc::ptr_eq(&a.collector, &b.collector)) {
+        let collector = Arc::clone(&group[0].collector);
+        let holds = group.iter_mut().filter_map(|it| Some((it.hold.take()?, it.id.clone())));
+        collector.delivery.release(holds);
+    }
+}
+
 /// Closing a span runs users' code, which is for the delivery thread alone. Its queue also puts
 /// the release after every event that names the span.
 impl Drop for Scope {
     fn drop(&mut self) {
+        self.tally.remove_scope();
         if let Some(dispatch) = self.hold.take() {
-            self.collector.delivery.release(dispatch, self.id.clone());
+            self.collector.delivery.release([(dispatch, self.id.clone())]);
         }
     }
 }
@@ -100,6 +111,7 @@ impl Builder<'_> {
         let path = collector.paths.lock().child(parent.map(|parent| &parent.path), metadata.name());
         let exists = |other: &Id| self.registry.span_data(other).is_some();
         let tally = collector.tallies.of(id, metadata, &path, exists);
+        tally.add_scope();
         if hold.is_none() {
             tally.is_partial.store(true, Relaxed);
         }

@@ -52,9 +52,9 @@ impl Work {
         }
     }
 
-    pub(super) fn move_to<'a>(
+    pub(super) fn move_to(
         &mut self,
-        tallies: impl Iterator<Item = &'a Arc<Tally>>,
+        tallies: impl Iterator<Item = impl AsRef<Tally>>,
         watermark_ns: u64,
     ) {
         let more = std::mem::take(&mut self.sums);
@@ -62,7 +62,7 @@ impl Work {
             return;
         }
         for tally in tallies {
-            let (sums, busy) = &mut *lock(&tally.totals);
+            let Totals { sums, busy, .. } = &mut *lock(&tally.as_ref().totals);
             sums.kernels += more.kernels;
             sums.copies += more.copies;
             sums.fills += more.fills;
@@ -82,7 +82,15 @@ pub(super) struct Tally {
     path: Arc<Path>,
     /// Some launch could not keep the span open, so work may be missing at its close.
     pub(super) is_partial: AtomicBool,
-    totals: Mutex<(Sums, Busy)>,
+    totals: Mutex<Totals>,
+}
+
+#[derive(Default)]
+struct Totals {
+    sums: Sums,
+    busy: Busy,
+    /// How many scopes may still bring work.
+    scopes: u32,
 }
 
 /// The content of a `total` event.
@@ -94,9 +102,21 @@ pub(super) struct Total {
 }
 
 impl Tally {
+    pub(super) fn add_scope(&self) {
+        lock(&self.totals).scopes += 1;
+    }
+
+    pub(super) fn remove_scope(&self) {
+        let totals = &mut *lock(&self.totals);
+        totals.scopes -= 1;
+        if totals.scopes == 0 {
+            totals.busy.put_away();
+        }
+    }
+
     /// `None` if the span had no GPU work after all.
     pub(super) fn total(&self) -> Option<Total> {
-        let (sums, busy) = &mut *lock(&self.totals);
+        let Totals { sums, busy, .. } = &mut *lock(&self.totals);
         (*sums != Sums::default()).then(|| Total {
             level: *self.metadata.level(),
             path: Arc::clone(&self.path),

@@ -1,7 +1,7 @@
 //! The launches that wait for records, and when each is let go.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
@@ -40,7 +40,7 @@ impl Pending {
 pub(super) struct Released {
     pub(super) collector: Option<Arc<Collector>>,
     pub(super) path: Option<Arc<Path>>,
-    pub(super) tallies: Vec<Arc<Tally>>,
+    pub(super) tallies: Vec<Weak<Tally>>,
     pub(super) thread: Arc<Thread>,
     pub(super) at_ns: u64,
     pub(super) is_unanswered: bool,
@@ -130,14 +130,13 @@ impl Waiting {
     fn release(&mut self, id: u64, pending: Pending) {
         let is_unanswered = pending.is_unanswered();
         let Launched { at_ns, owner, thread, .. } = pending.launch;
-        let tallies: Vec<_> =
-            owner.scope().iter().flat_map(|scope| scope.tallies()).cloned().collect();
+        let tallies = || owner.scope().into_iter().flat_map(|scope| scope.tallies());
         if let Some(collector) = owner.collector().filter(|_| is_unanswered) {
             lock(&collector.books)
                 .count(at_ns, |stats| stats.pending = stats.pending.saturating_sub(1));
             let mut work = Work::default();
             work.sums.unanswered = 1;
-            work.move_to(tallies.iter(), 0);
+            work.move_to(tallies(), 0);
         }
         if self.release_order.len() == MOST_RELEASED {
             self.release_order.pop_front().and_then(|oldest| self.released.remove(&oldest));
@@ -146,7 +145,7 @@ impl Waiting {
         let released = Released {
             collector: owner.collector().cloned(),
             path: owner.scope().map(|scope| Arc::clone(&scope.path)),
-            tallies,
+            tallies: tallies().map(Arc::downgrade).collect(),
             thread,
             at_ns,
             is_unanswered,

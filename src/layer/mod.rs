@@ -23,6 +23,8 @@ use crate::spans::Salt;
 use crate::{env, sys};
 use active::Active;
 use site::Site;
+#[cfg(fuzzing)]
+pub(crate) use site::parse_filter;
 
 static FIELDS_FROM_ENVIRONMENT: Lazy<Option<bool>> =
     Lazy::new(|| env::switch("TRACING_ROCTX_FIELDS"));

@@ -38,7 +38,7 @@ pub(super) static FILTER: Lazy<Option<Targets>> = Lazy::new(|| {
     parse_filter(&text).inspect_err(refuse).ok()
 });
 
-fn parse_filter(text: &str) -> Result<Targets, String> {
+pub(crate) fn parse_filter(text: &str) -> Result<Targets, String> {
     let directives: Vec<String> = text
         .split(',')
         .map(|directive| directive.split('=').map(str::trim).collect::<Vec<_>>().join("="))

@@ -50,6 +50,9 @@ pub(crate) fn in_places<T>(
     places: &[PathBuf],
     bind: impl Fn(Library) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    if env::is_off() {
+        return Err(Error::unavailable(env::why_off()));
+    }
     for wanted in choices {
         if let Some(path) = loaded(wanted.stem) {
             // Even if this copy is of no use, a second one must not join it.

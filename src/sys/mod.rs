@@ -12,7 +12,7 @@
 mod backend;
 #[cfg(feature = "thread-trace")]
 pub(crate) mod decoder;
-mod elf;
+pub(crate) mod elf;
 pub(crate) mod find;
 pub(crate) mod hsa;
 pub(crate) mod roctx;
