@@ -1,4 +1,55 @@
-//! Profile Rust programs on AMD GPUs.
+//! Profile Rust programs on AMD GPUs, through the [`tracing`] spans that they already have.
+//!
+//! ```
+//! use tracing_roctx::{ActivityLayer, RoctxLayer};
+//! use tracing_subscriber::prelude::*;
+//! # fn run() {}
+//!
+//! let (gpu, guard) = ActivityLayer::new();
+//! tracing_subscriber::registry().with(gpu).with(RoctxLayer::new()).init();
+//! run();
+//! println!("{}", guard.report());
+//! ```
+//!
+//! AMD's libraries are loaded at run time. Neither layer can fail, and with no profiler or GPU each
+//! is idle and free. [`status()`] says what was found and what to do.
+//!
+//! | To | Use |
+//! |---|---|
+//! | See spans, events and thread names in rocprofv3 | [`RoctxLayer`] |
+//! | Get each span's GPU time, with no external tool | [`ActivityLayer`] and [`activity`] |
+//! | See where the GPU time went | [`activity::report`] |
+//! | Record only some steps or requests | [`capture`] |
+//! | Test your instrumentation | [`Recorder`] |
+//! | Make ranges without spans | [`roctx`] |
+//! | Describe devices, or time your own HSA queues | [`hsa`] |
+//! | Find a kernel's slow instructions | `thread_trace` |
+//!
+//! # Features
+//!
+//! | Feature | Meaning |
+//! |---|---|
+//! | `enable` (default) | Talk to AMD's libraries. Without it, and on targets other than Linux, the whole API compiles and does nothing. Libraries should use `default-features = false`. |
+//! | `disable` | For binaries: wins over `enable`, whoever switched that on. |
+//! | `json` (default) | Saved reports and timelines. |
+//! | `flamegraph` | Flame graphs of GPU time. |
+//! | `thread-trace` | The `thread_trace` module. It implies `enable`. |
+//!
+//! # Environment
+//!
+//! A variable beats the code's setting. Switches take `1/0`, `on/off`, `true/false` or `yes/no`, in
+//! any case. A bad value is named on stderr and ignored.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `TRACING_ROCTX` | Off: load nothing, do nothing. On: emit ranges even with no profiler detected, and say on stderr what is missing. |
+//! | `TRACING_ROCTX_LIB` | The roctx library to use, and no other. |
+//! | `TRACING_ROCTX_FILTER` | Which spans and events become ranges and marks, as in `my_app=debug,info`. |
+//! | `TRACING_ROCTX_FIELDS` | Show fields in labels. |
+//! | `TRACING_ROCTX_CAPTURE` | `regions`, `all`, or a window such as `train_step:skip=100,take=5`. |
+//! | `TRACING_ROCTX_BACKEND` | `sdk` or `roctracer`. |
+//! | `TRACING_ROCTX_REPORT` | Where to write the report: paths separated by `:`, or `-` for stderr. |
+//! | `TRACING_ROCTX_LOG` | Print the status as each layer is built. |
 
 #![deny(unsafe_code, missing_docs)]
 #![warn(unreachable_pub, clippy::undocumented_unsafe_blocks)]
@@ -51,3 +102,7 @@ fn log_status_if_asked() {
         status::print(&format!("{}\n", status()));
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

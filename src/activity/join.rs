@@ -29,6 +29,7 @@ pub(super) struct Joiner {
     notes: Vec<Note>,
     records: Vec<Record>,
     work: Work,
+    outer_work: Work,
     ops: Vec<Op>,
     reviewed_ns: u64,
     /// No record of a pending or later launch starts before this.
@@ -51,8 +52,9 @@ impl Joiner {
             collectors,
             open: None,
             run: None,
-            spent: Vec::new(),
+            ended_runs: Vec::new(),
             work: &mut self.work,
+            outer_work: &mut self.outer_work,
             ops: &mut self.ops,
             wants_ops: LevelFilter::current() >= LevelFilter::DEBUG,
             watermark_ns: self.watermark_ns,
@@ -106,8 +108,10 @@ struct Desk<'a> {
     /// The scope that `work` is for.
     run: Option<Arc<Scope>>,
     /// Dropping a scope releases its span, which must come after its events.
-    spent: Vec<Arc<Scope>>,
+    ended_runs: Vec<Arc<Scope>>,
     work: &'a mut Work,
+    /// For the spans around the last of `ended_runs`, which its neighbours mostly share.
+    outer_work: &'a mut Work,
     /// For the open collector.
     ops: &'a mut Vec<Op>,
     wants_ops: bool,
@@ -147,16 +151,27 @@ impl Desk<'_> {
     }
 
     fn end_run(&mut self) {
-        if let Some(scope) = self.run.take() {
-            self.work.move_to(scope.tallies(), self.watermark_ns);
-            self.spent.push(scope);
+        let Some(scope) = self.run.take() else { return };
+        let parent_of = |scope: &Arc<Scope>| scope.parent.as_ref().map(Arc::as_ptr);
+        if self.ended_runs.last().map(parent_of) != Some(parent_of(&scope)) {
+            self.move_outer_work();
+        }
+        self.outer_work.add_all(self.work);
+        self.work.move_to(scope.tallies().take(1), self.watermark_ns);
+        self.ended_runs.push(scope);
+    }
+
+    fn move_outer_work(&mut self) {
+        if let Some(scope) = self.ended_runs.last() {
+            self.outer_work.move_to(scope.tallies().skip(1), self.watermark_ns);
         }
     }
 
     fn settle(mut self) {
         self.end_run();
+        self.move_outer_work();
         self.close_books();
-        scope::drop_all(self.spent);
+        scope::drop_all(self.ended_runs);
     }
 
     #[inline]
@@ -172,7 +187,6 @@ impl Desk<'_> {
                     });
                 };
                 if launch.owner.collector().and_then(|it| self.with_books(it, count)).is_none() {
-                    self.spent.extend(launch.owner.scope().cloned());
                     launch.owner = Owner::Nobody;
                 }
                 let quiet_since_ns = launch.at_ns;

@@ -55,11 +55,13 @@ impl Scope {
 }
 
 /// Drops `scopes`, waking each delivery thread once rather than for every span.
-pub(super) fn drop_all(scopes: Vec<Arc<Scope>>) {
-    let mut last: Vec<Scope> = scopes.into_iter().filter_map(Arc::into_inner).collect();
-    for group in last.chunk_by_mut(|a, b| Arc::ptr_eq(&a.collector, &b.collector)) {
+pub(super) fn drop_all(mut scopes: Vec<Arc<Scope>>) {
+    for group in scopes.chunk_by_mut(|a, b| Arc::ptr_eq(&a.collector, &b.collector)) {
         let collector = Arc::clone(&group[0].collector);
-        let holds = group.iter_mut().filter_map(|it| Some((it.hold.take()?, it.id.clone())));
+        let holds = group
+            .iter_mut()
+            .filter_map(Arc::get_mut)
+            .filter_map(|it| Some((it.hold.take()?, it.id.clone())));
         collector.delivery.release(holds);
     }
 }

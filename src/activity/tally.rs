@@ -24,6 +24,18 @@ pub(super) struct Sums {
     pub(super) time_ns: u64,
 }
 
+impl Sums {
+    fn add(&mut self, more: Self) {
+        self.kernels += more.kernels;
+        self.copies += more.copies;
+        self.fills += more.fills;
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.unsized_copies += more.unsized_copies;
+        self.unanswered += more.unanswered;
+        self.time_ns = self.time_ns.saturating_add(more.time_ns);
+    }
+}
+
 /// Work that is yet to be added to the tallies of a span and of those around it.
 #[derive(Default)]
 pub(super) struct Work {
@@ -52,6 +64,12 @@ impl Work {
         }
     }
 
+    #[inline]
+    pub(super) fn add_all(&mut self, other: &Self) {
+        self.sums.add(other.sums);
+        self.intervals.extend_from_slice(&other.intervals);
+    }
+
     pub(super) fn move_to(
         &mut self,
         tallies: impl Iterator<Item = impl AsRef<Tally>>,
@@ -63,13 +81,7 @@ impl Work {
         }
         for tally in tallies {
             let Totals { sums, busy, .. } = &mut *lock(&tally.as_ref().totals);
-            sums.kernels += more.kernels;
-            sums.copies += more.copies;
-            sums.fills += more.fills;
-            sums.bytes = sums.bytes.saturating_add(more.bytes);
-            sums.unsized_copies += more.unsized_copies;
-            sums.unanswered += more.unanswered;
-            sums.time_ns = sums.time_ns.saturating_add(more.time_ns);
+            sums.add(more);
             busy.add(&self.intervals, watermark_ns);
         }
         self.intervals.clear();

@@ -84,7 +84,7 @@ fn check(seed: u64) {
     let (mut model, mut in_flight) = (Model::default(), Vec::new());
     let (mut region, mut exclusion, mut steps) = (None, None, 0);
     // Far enough ahead that every kernel starts after its launch.
-    let epoch = now_ns() + 3_600_000_000_000;
+    let mut epoch = now_ns() + 3_600_000_000_000;
     let exit = |model: &Model, span: usize, thread| {
         let span = model.spans[span].handle.clone().unwrap();
         threads.run(thread, move || span.with_subscriber(|(id, dispatch)| dispatch.exit(id)));
@@ -133,7 +133,10 @@ fn check(seed: u64) {
             (12, _) => exclusion = (exclusion.is_none() && random.bool()).then(capture::exclude),
             (13, _) => {
                 random.shuffle(&mut in_flight);
-                finish(in_flight.drain(random.usize(..=in_flight.len())..));
+                let done = in_flight.split_off(random.usize(..=in_flight.len()));
+                // Work that is launched from now on cannot start before these have ended.
+                epoch = done.iter().map(|&(_, _, _, end)| end).fold(epoch, u64::max);
+                finish(done);
                 synthetic::join();
             }
             _ => {

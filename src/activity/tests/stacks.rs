@@ -89,7 +89,12 @@ fn an_adopted_threads_own_span_does_not_keep_the_adopters_open() {
         (std::sync::mpsc::channel::<()>(), std::sync::mpsc::channel());
     let own = with_default(&dispatch, || info_span!("server"));
     let device = std::thread::Builder::new().name("device".into()).spawn(move || {
-        own.in_scope(|| orders.iter().for_each(|()| done.send(run_kernel()).unwrap()));
+        own.in_scope(|| {
+            for () in orders {
+                run_kernel();
+                done.send(()).unwrap();
+            }
+        });
     });
     with_default(&dispatch, || {
         for step in [info_span!("first"), info_span!("second")] {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Api, SYSTEM_TICKS_PER_SECOND, load};
-use crate::{Error, env, sync};
+use crate::{Error, sync};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -21,9 +21,6 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub(crate) fn take() -> Result<Self, Error> {
-        if env::is_off() {
-            return Err(Error::unavailable(env::why_off()));
-        }
         // Looked at before a library is loaded that leaves traces of its own.
         crate::sys::tool::signs();
         let api = load()?;

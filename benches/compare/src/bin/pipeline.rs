@@ -57,7 +57,9 @@ fn speed() -> bool {
             .collect();
         rounds.sort();
         let rate = ROUND as f64 / rounds[rounds.len() / 2].as_secs_f64() / 1e6;
-        println!("{per_span:3} kernels a span: {rate:.1} million records a second (target 5, limit 2)");
+        println!(
+            "{per_span:3} kernels a span: {rate:.1} million records a second (target 5, limit 2)"
+        );
         rate
     });
     assert_eq!(guard.stats().delivered, 3 * 250 * ROUND);
@@ -70,7 +72,10 @@ fn soak_spans() -> bool {
     assert!(tracing_roctx::status().is_active(), "{}", tracing_roctx::status());
     is_flat("spans", 50_000_000, 1_000_000, || {
         // A thread for each batch, so that what threads leave behind would show too.
-        let batch = || (0..500_000).for_each(|n| info_span!("a", n).in_scope(|| drop(info_span!("b").entered())));
+        let batch = || {
+            (0..500_000)
+                .for_each(|n| info_span!("a", n).in_scope(|| drop(info_span!("b").entered())))
+        };
         std::thread::spawn(batch).join().expect("the batch");
     })
 }
