@@ -55,9 +55,7 @@ pub(super) fn start() -> Option<&'static Hub> {
         thread.inspect_err(warn_no_thread).is_ok_and(|thread| hub.inbox.joiner.set(thread).is_ok())
     });
     if is_up && hub.inbox.is_forked() {
-        status::warn(
-            "GPU work cannot be collected after a fork: build the first ActivityLayer in the child",
-        );
+        sys::tracer::warn_of_fork();
     }
     running().filter(|_| is_up)
 }

@@ -115,7 +115,7 @@ impl Inbox {
 impl Sink for Inbox {
     fn launched(&self, id: u64, kinds: Kinds, expect: Expect) {
         if self.is_forked() {
-            return;
+            return super::source::detach_in_child();
         }
         let at_ns = sys::now_ns();
         let thread = thread();

@@ -70,7 +70,10 @@ pub(super) fn drop_all(mut scopes: Vec<Arc<Scope>>) {
 /// the release after every event that names the span.
 impl Drop for Scope {
     fn drop(&mut self) {
-        self.tally.remove_scope();
+        // In a forked child, a thread that is gone may hold the tally's lock.
+        if !self.collector.delivery.is_forked() {
+            self.tally.remove_scope();
+        }
         if let Some(dispatch) = self.hold.take() {
             self.collector.delivery.release([(dispatch, self.id.clone())]);
         }

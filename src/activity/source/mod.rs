@@ -15,7 +15,7 @@ pub use sdk::fuzz_sdk_records;
 
 use super::record::{Direction, Kinds, Name, Sink};
 use crate::sync::{ForkSafeMutex, fork_generation};
-use crate::{Error, status};
+use crate::{Error, status, sys};
 
 /// What [`start`] achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,8 @@ trait Tracer: Send + Sync {
     fn flush(&self) -> Result<(), Error>;
 
     fn nudge(&self) {}
+
+    fn detach_in_child(&self) {}
 
     fn sees_hsa(&self) -> bool;
 }
@@ -104,6 +106,14 @@ pub(crate) fn flush() {
 pub(crate) fn nudge() {
     if let Some(tracer) = tracer() {
         tracer.nudge();
+    }
+}
+
+/// Call it at each launch in a forked child, where nobody reads the tracer's buffers.
+#[cold]
+pub(crate) fn detach_in_child() {
+    if sys::tracer::warn_of_fork() {
+        TRACER.get().into_iter().for_each(|(tracer, _)| tracer.detach_in_child());
     }
 }
 

@@ -116,6 +116,11 @@ impl Tracer for Roctracer {
         }
     }
 
+    /// Its pool's thread is gone, so a full pool would block HIP for ever.
+    fn detach_in_child(&self) {
+        let _ = self.session.stop();
+    }
+
     fn sees_hsa(&self) -> bool {
         false
     }

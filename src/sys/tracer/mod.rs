@@ -7,6 +7,9 @@ pub(crate) mod sdk;
 pub(crate) mod sdk_records;
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::sync::fork_generation;
 
 /// Checks a hand-written struct against the numbers that a C compiler gave for AMD's headers.
 macro_rules! check_layout {
@@ -32,4 +35,17 @@ unsafe fn bytes_of<'a>(text: *const c_char) -> Option<&'a [u8]> {
 unsafe fn slice_of<'a, T>(first: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller vouches for both.
     if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+/// Says that a forked child's GPU work goes unseen. Returns true the first time in that child.
+#[cold]
+pub(crate) fn warn_of_fork() -> bool {
+    static WARNED_IN: AtomicU32 = AtomicU32::new(0);
+    let is_first = WARNED_IN.swap(fork_generation(), Ordering::Relaxed) != fork_generation();
+    if is_first {
+        crate::status::warn(
+            "GPU work is not collected in a forked child: build the first ActivityLayer after the fork",
+        );
+    }
+    is_first
 }

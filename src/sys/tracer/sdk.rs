@@ -282,6 +282,9 @@ extern "C" fn on_request(
     _: Data,
 ) -> c_int {
     *id = with_session(|session| session.client.launching(kind == MEMORY_COPY)).unwrap_or(0);
+    if SESSION.get().is_some_and(|session| session.fork_generation != fork_generation()) {
+        contain(super::warn_of_fork);
+    }
     // On any other result the SDK falls back to ids that leak between threads.
     0
 }
