@@ -250,6 +250,26 @@ fn a_tracer_from_another_install_is_not_used() {
 
 #[test]
 #[ignore = "needs TEST_HIP_DIR"]
+fn roctracers_other_client_is_left_alone() {
+    let run = Sim::new(Source::Roctracer).run(|| {
+        let file = Source::Roctracer.install().join("lib/libroctracer64.so.4");
+        // SAFETY: the stand-in copies 48 bytes of properties, and with no pool given sets the default.
+        let _tracer = unsafe {
+            let tracer = libloading::Library::new(file).unwrap();
+            let open =
+                tracer.get::<extern "C" fn(&[u64; 6], usize) -> i32>("roctracer_open_pool_expl");
+            assert_eq!(open.unwrap()(&[0; 6], 0), 0);
+            tracer
+        };
+        let _built = ActivityLayer::new();
+        assert_eq!(status().gpu_source(), None);
+    });
+    let Some(run) = run else { return };
+    run.assert_one_warning(&["roctracer serves one client"]);
+}
+
+#[test]
+#[ignore = "needs TEST_HIP_DIR"]
 fn a_bad_backend_is_named_and_ignored() {
     let sim = Sim::new(Source::Roctracer).env("TRACING_ROCTX_BACKEND", "cupti");
     let Some(run) = sim.run(|| assert_works_with("roctracer", &Traced::start())) else { return };

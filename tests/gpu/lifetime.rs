@@ -2,14 +2,15 @@
 
 use tracing::info_span;
 use tracing_roctx::ActivityLayer;
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::{Layer, prelude::*};
 
 use crate::gpu::{self, Gpu, Sim, Source};
-use crate::{Traced, wait_until};
+use crate::{PATIENCE, Traced};
 
 on_every_source!(
     every_way_out_keeps_its_exit_code_and_delivers_finished_work,
-    launching_threads_may_outlive_main,
+    threads_may_outlive_main,
     a_forked_child_repeats_nothing,
 );
 
@@ -59,22 +60,21 @@ fn every_way_out_keeps_its_exit_code_and_delivers_finished_work(source: Source) 
     }
 }
 
-fn launching_threads_may_outlive_main(source: Source) {
+fn threads_may_outlive_main(source: Source) {
     let sim = Sim::new(source);
     let body = || {
         let traced = Traced::start();
         let (gpu, handle) = (traced.gpu, traced.guard.handle());
-        // HIP itself does not survive calls during exit, so they go on only with our part.
+        let (done, launched) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
             info_span!("a").in_scope(|| (0..2000).for_each(|_| gpu.work(1)));
-            gpu.wait_for_device();
-            info_span!("b").in_scope(|| gpu.work(1));
+            done.send(()).unwrap();
+            // HIP itself does not survive launches during exit.
             loop {
-                info_span!("c").in_scope(|| handle.stats());
+                info_span!("b").in_scope(|| handle.flush());
             }
         });
-        wait_until("all are launched", || traced.guard.stats().launches == 2001);
-        std::thread::sleep(std::time::Duration::from_millis(50));
+        launched.recv().unwrap();
         std::mem::forget(traced);
     };
     for _ in 0..gpu::repeats(2) {
@@ -82,29 +82,45 @@ fn launching_threads_may_outlive_main(source: Source) {
     }
 }
 
+/// Writes a line for each operation, with no lock that a child could inherit.
+struct Announcer;
+
+impl<S: tracing::Subscriber> Layer<S> for Announcer {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        const LINE: &str = "an operation\n";
+        if event.metadata().target() == "tracing_roctx::gpu::op" {
+            // SAFETY: the pointer and the length are those of the text.
+            unsafe { libc::write(libc::STDOUT_FILENO, LINE.as_ptr().cast(), LINE.len()) };
+        }
+    }
+}
+
 fn a_forked_child_repeats_nothing(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        info_span!("before").in_scope(|| (0..100).for_each(|_| traced.gpu.work(1)));
-        traced.gpu.wait_for_device();
-        // With this the child inherits no lock that a thread of the test's own holds.
-        traced.finish();
+    let run = Sim::new(source).run(|| {
+        let (layer, guard) = ActivityLayer::new();
+        tracing_subscriber::registry().with(layer).with(Announcer).init();
+        let gpu = Gpu::open();
+        info_span!("before").in_scope(|| (0..100).for_each(|_| gpu.work(1)));
+        gpu.wait_for_device();
         // SAFETY: the child only uses the crate, and then ends.
         let child = unsafe { libc::fork() };
         if child == 0 {
-            info_span!("child").in_scope(|| traced.guard.flush());
-            let Traced { guard, events, .. } = traced;
+            let delivered = guard.flush().delivered;
             drop(guard);
-            // SAFETY: HIP's own exit handlers do not survive a fork.
-            unsafe { libc::_exit(if events.ops().len() == 100 { 7 } else { 1 }) };
+            // SAFETY: it takes no pointer. HIP's own exit handlers do not survive a fork.
+            unsafe {
+                libc::alarm(10);
+                libc::exit(if delivered == 0 { 7 } else { 1 })
+            };
         }
         let mut status = 0;
         // SAFETY: the pointer is valid.
         assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
         assert_eq!(status, 7 << 8);
 
-        info_span!("after").in_scope(|| traced.gpu.work(2));
-        traced.finish();
-        traced.assert_all(&[("before", &[1; 100]), ("after", &[2])]);
+        info_span!("after").in_scope(|| gpu.work(2));
+        assert_eq!(guard.flush_timeout(PATIENCE).delivered, 101);
     });
+    let Some(run) = run else { return };
+    assert_eq!(run.stdout.matches("an operation").count(), 101);
 }
