@@ -23,6 +23,7 @@ on_every_source!(
     flush_delivers_work_that_nobody_waited_for,
     flush_delivers_work_that_was_waited_for_by_an_event,
     flush_harms_no_capture_and_no_error,
+    totals_come_without_a_flush,
 );
 
 fn a_short_span_gets_its_long_kernel(source: Source) {
@@ -371,5 +372,16 @@ fn flush_harms_no_capture_and_no_error(source: Source) {
         let error = gpu.try_launch(gpu.named("work"), [1; 3], [5000, 1, 1], 0, busy);
         flush();
         assert!(error != 0 && gpu.take_last_error() == error);
+    });
+}
+
+fn totals_come_without_a_flush(source: Source) {
+    Sim::new(source).run(|| {
+        let Traced { gpu, events, .. } = &Traced::start();
+        let stream = gpu.stream();
+        info_span!("a").in_scope(|| (1..=3).for_each(|micros| gpu.work_on(stream, micros)));
+        gpu.wait_by_event(stream);
+        wait_until("the span closes", || events.closed() == ["a"]);
+        assert_eq!(["time_ns", "unanswered"].map(|n| events.total("a").number(n)), [6000, 0]);
     });
 }

@@ -102,14 +102,17 @@ fn a_forked_child_repeats_nothing(source: Source) {
         let gpu = Gpu::open();
         info_span!("before").in_scope(|| (0..100).for_each(|_| gpu.work(1)));
         gpu.wait_for_device();
+        let stream = gpu.stream();
+        let held = gpu.hold(stream);
+        info_span!("in flight").in_scope(|| gpu.work_on(stream, 1));
         // SAFETY: the child only uses the crate, and then ends.
         let child = unsafe { libc::fork() };
         if child == 0 {
             let delivered = guard.flush().delivered;
             drop(guard);
-            // SAFETY: it takes no pointer. HIP's own exit handlers do not survive a fork.
+            // SAFETY: neither takes a pointer. The alarm ends a child that hangs.
             unsafe {
-                libc::alarm(10);
+                libc::alarm(60);
                 libc::exit(if delivered == 0 { 7 } else { 1 })
             };
         }
@@ -118,9 +121,10 @@ fn a_forked_child_repeats_nothing(source: Source) {
         assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
         assert_eq!(status, 7 << 8);
 
+        drop(held);
         info_span!("after").in_scope(|| gpu.work(2));
-        assert_eq!(guard.flush_timeout(PATIENCE).delivered, 101);
+        assert_eq!(guard.flush_timeout(PATIENCE).delivered, 102);
     });
     let Some(run) = run else { return };
-    assert_eq!(run.stdout.matches("an operation").count(), 101);
+    assert_eq!(run.stdout.matches("an operation").count(), 102);
 }

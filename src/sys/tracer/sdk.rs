@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::PathBuf;
 use std::ptr::null;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use super::sdk_records::{Agent, CallbackRecord, Header, KERNEL_DISPATCH, MEMORY_COPY, Traced};
@@ -73,6 +74,14 @@ pub(crate) struct Api {
     stop_context: unsafe extern "C" fn(Handle) -> c_int,
     flush_buffer: unsafe extern "C" fn(Handle) -> c_int,
     status_string: unsafe extern "C" fn(c_int) -> *const c_char,
+    exiting: Option<Exiting>,
+}
+
+/// From the C library that the SDK links. Only glibc has `on_exit`.
+struct Exiting {
+    on_exit: unsafe extern "C" fn(extern "C" fn(c_int, Data), usize) -> c_int,
+    flush_stream: unsafe extern "C" fn(usize) -> c_int,
+    exit_now: unsafe extern "C" fn(c_int) -> !,
 }
 
 impl Api {
@@ -100,6 +109,10 @@ impl Api {
                 stop_context: library.required(c"rocprofiler_stop_context")?,
                 flush_buffer: library.required(c"rocprofiler_flush_buffer")?,
                 status_string: library.required(c"rocprofiler_get_status_string")?,
+                exiting: library.symbol(c"on_exit").and_then(|on_exit| {
+                    let flush_stream = library.symbol(c"fflush")?;
+                    Some(Exiting { on_exit, flush_stream, exit_now: library.symbol(c"_exit")? })
+                }),
             })
         }
     }
@@ -124,6 +137,8 @@ pub(crate) struct Session {
     client: &'static dyn Client,
     fork_generation: u32,
     version: OnceLock<u32>,
+    /// Dispatches and copies whose records have not come.
+    in_flight: AtomicU64,
     /// An error before configuration and after finalisation, so that no call reaches the SDK then.
     state: Mutex<Result<Configured, Error>>,
 }
@@ -142,11 +157,16 @@ impl Session {
             client,
             fork_generation: fork_generation(),
             version: OnceLock::new(),
+            in_flight: AtomicU64::new(0),
             state: Mutex::new(Err(Error::failed("rocprofiler-sdk ignored the configuration"))),
         });
         // SAFETY: `on_configure` has the type that the SDK expects.
         let status = unsafe { (session.api.force_configure)(on_configure) };
         session.api.check(status, "be configured")?;
+        if let Some(exiting) = &session.api.exiting {
+            // SAFETY: the handler ignores its data. It will run before those of the SDK.
+            unsafe { (exiting.on_exit)(leave_forked_child, 0) };
+        }
         lock(&session.state).as_ref().map(|_| session).map_err(Error::clone)
     }
 
@@ -244,6 +264,21 @@ extern "C" fn on_finalize(_: Data) {
     });
 }
 
+/// In a forked child, the SDK's exit handler would wait for ever for the parent's work.
+extern "C" fn leave_forked_child(status: c_int, _: Data) {
+    if let Some(session) = SESSION.get()
+        && session.fork_generation != fork_generation()
+        && session.in_flight.load(Relaxed) != 0
+        && let Some(exiting) = &session.api.exiting
+    {
+        // SAFETY: a null stream means all of them, and the process is ending already.
+        unsafe {
+            (exiting.flush_stream)(0);
+            (exiting.exit_now)(status);
+        }
+    }
+}
+
 unsafe extern "C" fn on_agents(_: u32, agents: *const &Agent, count: usize, _: Data) -> c_int {
     // SAFETY: the SDK passes `count` agents, none smaller than the size that it was asked for.
     for agent in unsafe { slice_of(agents, count) }.iter().filter(|agent| agent.kind == GPU) {
@@ -281,7 +316,11 @@ extern "C" fn on_request(
     id: &mut u64,
     _: Data,
 ) -> c_int {
-    *id = with_session(|session| session.client.launching(kind == MEMORY_COPY)).unwrap_or(0);
+    let launching = |session: &Session| {
+        session.in_flight.fetch_add(1, Relaxed);
+        session.client.launching(kind == MEMORY_COPY)
+    };
+    *id = with_session(launching).unwrap_or(0);
     if SESSION.get().is_some_and(|session| session.fork_generation != fork_generation()) {
         contain(super::warn_of_fork);
     }
@@ -306,5 +345,8 @@ unsafe extern "C" fn on_records(
             unsafe { slice_of(header.payload.cast(), header.payload.read_unaligned() as _) };
         Traced::parse(header.kind, bytes)
     });
-    with_session(|session| session.client.finished(&mut records, dropped));
+    with_session(|session| {
+        session.client.finished(&mut records, dropped);
+        session.in_flight.fetch_sub(count as u64, Relaxed);
+    });
 }
