@@ -181,7 +181,7 @@ fn overlapping_streams_are_busy_once(source: Source) {
 }
 
 fn devices_have_hips_ordinals(source: Source) {
-    let cases: [(&[(&str, &str)], [u64; 2]); 4] = [
+    let cases: [(&[_], [u64; 2]); 4] = [
         (&[], [0, 1]),
         (&[("HIP_VISIBLE_DEVICES", "2,0")], [2, 0]),
         (&[("ROCR_VISIBLE_DEVICES", "2,1")], [2, 1]),

@@ -41,7 +41,10 @@ impl Worker {
 
     fn drain(&self) {
         let (done, wait) = mpsc::channel();
-        self.queue(move |gpu| done.send(gpu.wait_for_device()).unwrap());
+        self.queue(move |gpu| {
+            gpu.wait_for_device();
+            done.send(()).unwrap();
+        });
         wait.recv().unwrap();
     }
 }

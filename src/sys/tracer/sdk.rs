@@ -222,8 +222,8 @@ impl Session {
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {
-        // SAFETY: the buffer exists.
         self.while_live(|state| {
+            // SAFETY: the buffer exists.
             self.api.check(unsafe { (self.api.flush_buffer)(state.buffer) }, "flush")
         })
     }
