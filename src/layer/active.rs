@@ -94,7 +94,7 @@ impl Active {
         if self.options.fields && !attributes.is_empty() {
             Fields::with_scratch(|fields| {
                 // No lock is held here, since a field's `Debug` may log.
-                attributes.record(&mut fields.visitor(true));
+                attributes.record(&mut fields.visitor(site, true));
                 self.with_notes(id, |notes| std::mem::swap(&mut notes.fields, fields));
             });
         }
@@ -115,7 +115,7 @@ impl Active {
         let is_shown = self.profiler.is_recording()
             || self.window_of(site).is_some_and(|window| window.may_open_for(id));
         Fields::with_scratch(|newer| {
-            values.record(&mut newer.visitor(is_shown));
+            values.record(&mut newer.visitor(site, is_shown));
             let mut shard = self.notes.shard(id);
             let mut scratch = shard.spare.pop().unwrap_or_default();
             shard.entry(id).fields.update(newer, &mut scratch.fields);

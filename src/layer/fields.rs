@@ -1,13 +1,12 @@
 //! Turns messages and fields into label text.
 
-use std::cell::Cell;
 use std::fmt::{self, Write};
 
 use tracing::Event;
 use tracing::field::{Field, Visit};
 
 use super::site::{self, Site};
-use crate::roctx::label::Label;
+use crate::roctx::label::{Label, Scratch, lend};
 
 /// Fields as ` a=1 b=two`, and where each one ends.
 #[derive(Default)]
@@ -17,15 +16,14 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    /// Lends this thread's empty buffer. A field's `Debug` that gets here again gets a fresh one.
-    #[inline]
+    /// Lends this thread's buffer, empty.
+    #[inline(always)]
     pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Self) -> R) -> R {
-        thread_local!(static SCRATCH: Cell<Option<Box<Fields>>> = const { Cell::new(None) });
-        let mut fields = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        fields.clear();
-        let result = body(&mut fields);
-        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(fields)));
-        result
+        thread_local!(static SCRATCH: Scratch<Fields> = const { Scratch::new(None) });
+        lend(&SCRATCH, |fields| {
+            fields.clear();
+            body(fields)
+        })
     }
 
     pub(super) fn clear(&mut self) {
@@ -34,8 +32,8 @@ impl Fields {
     }
 
     /// With `is_shown` off, it notes which fields were recorded and formats none.
-    pub(super) fn visitor(&mut self, is_shown: bool) -> impl Visit {
-        Values(SpanFields { fields: self, is_shown })
+    pub(super) fn visitor(&mut self, site: &'static Site, is_shown: bool) -> impl Visit {
+        Values(SpanFields { fields: self, site, is_shown })
     }
 
     /// Puts `newer` in the place of the fields that it has, in the order of their declaration.
@@ -64,9 +62,9 @@ impl Fields {
     /// Appends `{a=1 b=two}`, or nothing if there are none.
     pub(super) fn append_to(&self, label: &mut Label) {
         if let Some(text) = self.text.as_str().strip_prefix(' ') {
-            label.push_separator(b'{');
+            label.push_clean("{");
             label.push_clean(text);
-            label.push_separator(b'}');
+            label.push_clean("}");
         }
     }
 }
@@ -101,7 +99,7 @@ pub(super) fn label_event(
     let with_fields = with_fields && !site.is_log;
     // Macros put the message first, so one pass nearly always does.
     let mut visitor =
-        Values(EventFields { label, lead, with_message: true, with_fields, skipped: false });
+        Values(EventFields { label, site, lead, with_message: true, with_fields, skipped: false });
     event.record(&mut visitor);
     let Values(first) = visitor;
     if first.label.as_str().len() == lead {
@@ -118,16 +116,9 @@ trait Destination {
     fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label));
 }
 
-#[inline]
-fn write_pair(label: &mut Label, field: &Field, value: impl FnOnce(&mut Label)) {
-    label.push_separator(b' ');
-    label.push(field.name());
-    label.push_separator(b'=');
-    value(label);
-}
-
 struct SpanFields<'a> {
     fields: &'a mut Fields,
+    site: &'static Site,
     is_shown: bool,
 }
 
@@ -135,7 +126,8 @@ impl Destination for SpanFields<'_> {
     #[inline]
     fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
         if self.is_shown {
-            write_pair(&mut self.fields.text, field, value);
+            self.fields.text.push_clean(self.site.lead_of(field));
+            value(&mut self.fields.text);
         }
         self.fields.end(field.index());
     }
@@ -143,6 +135,7 @@ impl Destination for SpanFields<'_> {
 
 struct EventFields<'a> {
     label: &'a mut Label,
+    site: &'a Site,
     /// The label's length before the message.
     lead: usize,
     with_message: bool,
@@ -154,14 +147,15 @@ struct EventFields<'a> {
 impl Destination for EventFields<'_> {
     #[inline]
     fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
-        if field.name() == "message" {
+        if Some(field.index()) == self.site.message_index {
             if self.with_message {
                 value(self.label);
             }
         } else if self.with_fields {
             self.skipped |= self.label.as_str().len() == self.lead;
             if !(self.skipped && self.with_message) {
-                write_pair(self.label, field, value);
+                self.label.push_clean(self.site.lead_of(field));
+                value(self.label);
             }
         }
     }

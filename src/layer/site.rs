@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use once_cell::sync::Lazy;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use tracing::field::Field;
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::Targets;
 
@@ -62,6 +63,9 @@ pub(super) struct Site {
     pub(super) metadata: &'static Metadata<'static>,
     /// Without and with the target.
     labels: [Terminated<'static>; 2],
+    /// ` name=` for each field.
+    field_leads: Box<[Box<str>]>,
+    pub(super) message_index: Option<usize>,
     pub(super) is_shown: bool,
     /// From the `log` bridge, which has the real target in a field.
     pub(super) is_log: bool,
@@ -102,7 +106,15 @@ impl Site {
         }
         let labels = [Label::of(&[name]), Label::of(&[target, "::", name])]
             .map(|label| Box::leak(Box::new(label)).finish());
-        Self { metadata, labels, is_shown, is_log }
+        let lead = |field: Field| Label::of(&[" ", field.name(), "="]).as_str().into();
+        let field_leads = metadata.fields().iter().map(lead).collect();
+        let message_index = metadata.fields().field("message").map(|field| field.index());
+        Self { metadata, labels, field_leads, message_index, is_shown, is_log }
+    }
+
+    #[inline]
+    pub(super) fn lead_of(&self, field: &Field) -> &str {
+        self.field_leads.get(field.index()).map_or(" ", |lead| lead)
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::thread::LocalKey;
 
 use crate::sys::roctx::Terminated;
 use crate::text;
@@ -22,38 +23,39 @@ const SUSPECT: [bool; 256] = {
 };
 
 /// A label under construction. What does not fit is left out.
-#[derive(Default)]
 pub(crate) struct Label {
     text: String,
-    is_full: bool,
+    /// 0 once anything has been left out, so that no later piece follows the gap.
+    room: usize,
+}
+
+impl Default for Label {
+    fn default() -> Self {
+        Self { text: String::new(), room: MOST_BYTES }
+    }
 }
 
 impl Label {
-    pub(crate) const fn new() -> Self {
-        Self { text: String::new(), is_full: false }
-    }
-
     pub(crate) fn of(parts: &[&str]) -> Self {
-        let mut label = Self::new();
+        let mut label = Self::default();
         parts.iter().for_each(|part| label.push(part));
         label
     }
 
-    /// Lends this thread's empty buffer. A call from inside `body` gets a fresh one.
-    #[inline]
+    /// Lends this thread's buffer, empty.
+    #[inline(always)]
     pub(crate) fn with_scratch<R>(body: impl FnOnce(&mut Self) -> R) -> R {
-        thread_local!(static SCRATCH: Cell<Option<Box<Label>>> = const { Cell::new(None) });
-        let mut label = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        label.clear();
-        let result = body(&mut label);
-        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(label)));
-        result
+        thread_local!(static SCRATCH: Scratch<Label> = const { Scratch::new(None) });
+        lend(&SCRATCH, |label| {
+            label.clear();
+            body(label)
+        })
     }
 
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.text.clear();
-        self.is_full = false;
+        self.room = MOST_BYTES;
     }
 
     #[inline]
@@ -63,7 +65,9 @@ impl Label {
 
     #[inline]
     pub(crate) fn push(&mut self, text: &str) {
-        if text.len() <= MOST_BYTES && !text.bytes().any(|byte| SUSPECT[usize::from(byte)]) {
+        if text.len() <= MOST_BYTES
+            && !text.bytes().fold(false, |any, byte| any | SUSPECT[usize::from(byte)])
+        {
             self.push_clean(text);
         } else {
             self.push_replacing(text);
@@ -73,31 +77,24 @@ impl Label {
     /// For text that needs no replacing: a number, or part of another label.
     #[inline]
     pub(crate) fn push_clean(&mut self, text: &str) {
-        if !self.is_full && self.text.len() + text.len() <= MOST_BYTES {
-            self.text.push_str(text);
-        } else {
-            self.fill_up(text);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn push_separator(&mut self, separator: u8) {
-        if !self.is_full && self.text.len() < MOST_BYTES {
-            self.text.push(char::from(separator & 0x7f));
+        match self.room.checked_sub(text.len()) {
+            Some(room) => {
+                self.room = room;
+                self.text.push_str(text);
+            }
+            None => self.fill_up(text),
         }
     }
 
     #[cold]
     fn fill_up(&mut self, text: &str) {
-        if !self.is_full {
-            self.text.push_str(text::cut(text, MOST_BYTES - self.text.len()));
-            self.is_full = true;
-        }
+        self.text.push_str(text::cut(text, std::mem::take(&mut self.room)));
     }
 
+    #[inline(never)]
     fn push_replacing(&mut self, text: &str) {
         for c in text.chars() {
-            if self.is_full {
+            if self.room == 0 {
                 break;
             }
             let c = match c {
@@ -113,10 +110,24 @@ impl Label {
     /// Ends the label. Nothing can be added until it is cleared.
     #[inline]
     pub(crate) fn finish(&mut self) -> Terminated<'_> {
-        self.is_full = true;
+        self.room = 0;
         self.text.push('\0');
         Terminated::new(&self.text)
     }
+}
+
+pub(crate) type Scratch<T> = Cell<Option<Box<T>>>;
+
+/// Lends a thread's buffer. A call from inside `body`, as by a field's `Debug`, gets a fresh one.
+#[inline(always)]
+pub(crate) fn lend<T: Default, R>(
+    scratch: &'static LocalKey<Scratch<T>>,
+    body: impl FnOnce(&mut T) -> R,
+) -> R {
+    let mut buffer = scratch.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let result = body(&mut buffer);
+    let _ = scratch.try_with(|scratch| scratch.set(Some(buffer)));
+    result
 }
 
 /// Never fails, even when full: some `Debug` implementations unwrap.
