@@ -175,13 +175,14 @@ impl Hub {
     /// Joins what has arrived, on the calling thread.
     pub(super) fn round(&self, asks_tracer: bool, flush: Option<Flush<'_>>) -> Round {
         let mut joiner = lock(&self.joiner);
-        let wanted_before = self.wanted();
+        // A launch is quiet only if it was so before the tracer was asked.
+        let (wanted_before, asked_ns) = (self.wanted(), sys::now_ns());
         if asks_tracer && !self.has_exited.load(Ordering::SeqCst) {
             source::flush();
         }
-        let (collectors, now_ns) = (self.collectors(), sys::now_ns());
-        let has_news = joiner.take_in(&self.inbox, &collectors, now_ns);
-        let review = joiner.review(&collectors, now_ns, flush);
+        let collectors = self.collectors();
+        let has_news = joiner.take_in(&self.inbox, &collectors);
+        let review = joiner.review(&collectors, asked_ns, flush);
         let is_drained = review.is_some_and(|review| review.oldest_ns.is_none());
         let is_tuned = self.trace(
             |traced, wanted| {

@@ -19,6 +19,7 @@ use super::scope::{self, Scope};
 use super::tally::Work;
 use super::waiting::{Flush, Pending, Review, Waiting};
 use crate::sync::lock;
+use crate::sys;
 
 /// Reviews walk all pending launches, so they are spaced out.
 const REVIEW_EVERY_NS: u64 = 20_000_000;
@@ -37,15 +38,11 @@ pub(super) struct Joiner {
 }
 
 impl Joiner {
-    /// Takes in all that has arrived. `now_ns` must have been read before. Returns whether anything had.
-    pub(super) fn take_in(
-        &mut self,
-        inbox: &Inbox,
-        collectors: &[Arc<Collector>],
-        now_ns: u64,
-    ) -> bool {
+    /// Takes in all that has arrived. Returns whether anything had.
+    pub(super) fn take_in(&mut self, inbox: &Inbox, collectors: &[Arc<Collector>]) -> bool {
         inbox.take_records(&mut self.records);
         inbox.take_notes(&mut self.notes);
+        let now_ns = sys::now_ns();
         let has_news = !self.records.is_empty() || !self.notes.is_empty();
         let lost = inbox.lost.swap(0, Ordering::Relaxed);
         let mut desk = Desk {
@@ -68,7 +65,7 @@ impl Joiner {
         has_news
     }
 
-    /// Call it after [`Self::take_in`], with the same time. `None` if it was not due.
+    /// Call it after [`Self::take_in`], with a time from before it. `None` if it was not due.
     pub(super) fn review(
         &mut self,
         collectors: &[Arc<Collector>],
