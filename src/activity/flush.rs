@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::collector::Collector;
 use super::hub::Hub;
-use super::source;
 use super::waiting::Flush;
 use crate::sys;
 
@@ -51,15 +50,18 @@ impl Patience {
 
 /// AMD's own flush misses records that are on their way, so this asks until all have come.
 pub(super) fn records(hub: &Hub, collector: &Collector, patience: Patience) {
-    if hub.round(true, Some(Flush { collector, until_ns: u64::MAX, gives_up: false })).awaited > 0 {
-        source::nudge();
-    }
-    poll(hub, collector, patience);
+    poll(hub, collector, patience, Hub::nudge);
 }
 
-fn poll(hub: &Hub, collector: &Collector, patience: Patience) {
+fn poll(hub: &Hub, collector: &Collector, patience: Patience, if_missing: fn(&Hub)) {
     let flush = Flush { collector, until_ns: sys::now_ns(), gives_up: false };
-    patience.wait(|| hub.round(true, Some(flush)).awaited);
+    patience.wait(|| {
+        let awaited = hub.round(true, Some(flush)).awaited;
+        if awaited > 0 {
+            if_missing(hub);
+        }
+        awaited
+    });
     collector.publish_advice();
 }
 
@@ -77,7 +79,7 @@ pub(super) fn finish(hub: &Hub, collector: &Collector) {
 /// HIP's thread-locals are gone by now, so it cannot be asked for work that it has not reported.
 pub(super) fn finish_at_exit(hub: &Hub, collector: &Collector) {
     if !collector.selection.is_finished.swap(true, Ordering::SeqCst) {
-        poll(hub, collector, Patience::WhileMoving(Duration::from_millis(250)));
+        poll(hub, collector, Patience::WhileMoving(Duration::from_millis(250)), |_| ());
         wind_up(hub, collector);
     }
 }

@@ -212,7 +212,10 @@ impl Hub {
             let is_busy = sys::contain(|| self.round(true, None).is_busy).unwrap_or(true);
             if advised.elapsed() > IDLE_POLL {
                 advised = Instant::now();
-                self.nudge_if_overdue();
+                let is_overdue = lock(&self.joiner).longest_wait() > IDLE_POLL;
+                if is_overdue {
+                    self.nudge();
+                }
                 self.collectors().iter().for_each(|collector| collector.publish_advice());
             }
             if is_busy {
@@ -227,10 +230,10 @@ impl Hub {
         }
     }
 
-    /// HIP keeps records back from a program that waits only on events, as cubecl does.
-    fn nudge_if_overdue(&self) {
-        let joiner = lock(&self.joiner);
-        if joiner.longest_wait() > IDLE_POLL && !self.has_exited.load(Ordering::SeqCst) {
+    /// Asks HIP for the records that it keeps back from a program that has not waited for a stream.
+    pub(super) fn nudge(&self) {
+        let _joiner = lock(&self.joiner);
+        if !self.has_exited.load(Ordering::SeqCst) {
             source::nudge();
         }
     }

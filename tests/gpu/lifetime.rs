@@ -12,6 +12,7 @@ on_every_source!(
     every_way_out_keeps_its_exit_code_and_delivers_finished_work,
     threads_may_outlive_main,
     a_forked_child_repeats_nothing,
+    a_child_that_starts_hip_itself_is_told_and_runs_on,
 );
 
 #[derive(Clone, Copy, Debug)]
@@ -127,4 +128,30 @@ fn a_forked_child_repeats_nothing(source: Source) {
     });
     let Some(run) = run else { return };
     assert_eq!(run.stdout.matches("an operation").count(), 102);
+}
+
+/// As the workers of a pre-forking server do. The launches would fill roctracer's pool twice.
+fn a_child_that_starts_hip_itself_is_told_and_runs_on(source: Source) {
+    let Some(run) = Sim::new(source).run(|| {
+        let (_layer, _guard) = tracing_roctx::ActivityLayer::new();
+        // SAFETY: HIP has not started, so the child may start it; `status` is valid for the wait.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::alarm(200);
+                let gpu = gpu::Gpu::open();
+                for _ in 0..60 {
+                    (0..1000).for_each(|_| gpu.work(1));
+                    gpu.wait_for_device();
+                }
+                libc::_exit(0);
+            }
+            let mut status = 1;
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        }
+    }) else {
+        return;
+    };
+    run.assert_one_warning(&["forked child"]);
 }

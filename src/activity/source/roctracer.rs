@@ -52,6 +52,7 @@ struct Reader {
     /// Only for a HIP that may need it.
     graphs: Option<Graphs>,
     batch: Vec<Record>,
+    has_read: bool,
 }
 
 impl Roctracer {
@@ -102,7 +103,11 @@ impl Tracer for Roctracer {
         if !reader.batch.is_empty() {
             sink.finished(&mut reader.batch);
         }
+        let is_hip_running = reader.has_read;
         drop(reader);
+        if is_hip_running && !self.has_checked_clock.swap(true, Relaxed) {
+            self.check_clock();
+        }
         if has_mended {
             status::warn(graphs::WARNING);
         }
@@ -110,10 +115,7 @@ impl Tracer for Roctracer {
     }
 
     fn nudge(&self) {
-        let is_running = self.session.client().streams.nudge(&self.hip);
-        if is_running && !self.has_checked_clock.swap(true, Relaxed) {
-            self.check_clock();
-        }
+        self.session.client().streams.nudge(&self.hip);
     }
 
     /// Its pool's thread is gone, so a full pool would block HIP for ever.
@@ -166,6 +168,7 @@ impl Client for Listener {
         let wants_kernels = self.wants_kernels.load(Relaxed);
         let mut reader = self.reader.lock();
         for (activity, symbol) in records {
+            reader.has_read = true;
             let id = activity.correlation_id;
             // Dispatches are on for the sake of copies, too.
             if activity.op == DISPATCH && id == 0 && !wants_kernels {

@@ -84,9 +84,7 @@ impl Streams {
     }
 
     /// HIP reports a stream's work only at a wait for the stream, or after about 1,000 commands.
-    ///
-    /// Returns whether HIP is known to be running.
-    pub(super) fn nudge(&self, hip: &Hip) -> bool {
+    pub(super) fn nudge(&self, hip: &Hip) {
         // While this is held, no stream is destroyed and no capture begins.
         let sets = self.sets.lock();
         let here = USED_HERE.get();
@@ -97,6 +95,5 @@ impl Streams {
         if has_launched && sets.captured.is_empty() {
             hip.ask_for_reports(streams);
         }
-        has_launched
     }
 }

@@ -18,7 +18,8 @@ struct StreamCalls {
     take_last_error: unsafe extern "C" fn() -> c_int,
     exchange_capture_mode: unsafe extern "C" fn(&mut c_int) -> c_int,
     is_capturing: unsafe extern "C" fn(usize, &mut c_int) -> c_int,
-    launch_host_function: unsafe extern "C" fn(usize, extern "C" fn(usize), usize) -> c_int,
+    query: unsafe extern "C" fn(usize) -> c_int,
+    synchronize: unsafe extern "C" fn(usize) -> c_int,
 }
 
 /// The file of the HIP that is in the process.
@@ -98,12 +99,12 @@ impl Hip {
             .is_some_and(|hsa| find::exactly(&hsa, Visibility::Local, has_it).unwrap_or(false))
     }
 
-    /// Queues an empty host function on each stream, before which HIP reports all earlier work.
-    /// A query would not do: it releases nothing on a stream whose last command is an event.
+    /// Queries each stream, which makes HIP report its work once that is done, unless its last
+    /// command is an event. So a stream that is found idle is also waited for, which takes no time.
+    /// A host function would serve in both cases, but can deadlock HIP 6.3 while it is traced.
     ///
     /// HIP must have started. Captures and this thread's last error are left as they are.
     pub(crate) fn ask_for_reports(&self, streams: impl Iterator<Item = usize>) {
-        extern "C" fn nothing(_: usize) {}
         const RELAXED: c_int = 2;
         let Some(hip) = &self.stream_calls else { return };
         // SAFETY: HIP looks a stream up in its own list before using it; the rest are references.
@@ -117,8 +118,11 @@ impl Hip {
             if (hip.exchange_capture_mode)(&mut mode) == 0 {
                 for stream in streams {
                     let mut capture = 0;
-                    if (hip.is_capturing)(stream, &mut capture) == 0 && capture == 0 {
-                        (hip.launch_host_function)(stream, nothing, 0);
+                    if (hip.is_capturing)(stream, &mut capture) == 0
+                        && capture == 0
+                        && (hip.query)(stream) == 0
+                    {
+                        (hip.synchronize)(stream);
                     }
                 }
                 (hip.exchange_capture_mode)(&mut mode);
@@ -137,7 +141,8 @@ impl StreamCalls {
                 take_last_error: library.symbol(c"hipGetLastError")?,
                 exchange_capture_mode: library.symbol(c"hipThreadExchangeStreamCaptureMode")?,
                 is_capturing: library.symbol(c"hipStreamIsCapturing")?,
-                launch_host_function: library.symbol(c"hipLaunchHostFunc")?,
+                query: library.symbol(c"hipStreamQuery")?,
+                synchronize: library.symbol(c"hipStreamSynchronize")?,
             })
         }
     }
