@@ -22,6 +22,7 @@ on_every_source!(
     a_deep_queue_is_right_or_warned_of,
     flush_delivers_work_that_nobody_waited_for,
     flush_delivers_work_that_was_waited_for_by_an_event,
+    flushing_from_another_thread_never_blocks_the_stream,
     flush_harms_no_capture_and_no_error,
     totals_come_without_a_flush,
 );
@@ -383,5 +384,27 @@ fn totals_come_without_a_flush(source: Source) {
         gpu.wait_by_event(stream);
         wait_until("the span closes", || events.closed() == ["a"]);
         assert_eq!(["time_ns", "unanswered"].map(|n| events.total("a").number(n)), [6000, 0]);
+    });
+}
+
+fn flushing_from_another_thread_never_blocks_the_stream(source: Source) {
+    Sim::new(source).env("DEBUG_CLR_GRAPH_PACKET_CAPTURE", "0").run(|| {
+        let traced = Traced::start();
+        let (gpu, handle) = (traced.gpu, traced.guard.handle());
+        let stream = gpu.stream();
+        let graph = gpu.capture(stream, || (0..50).for_each(|_| gpu.work_on(stream, 1)));
+        let (_running, ended) = std::sync::mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            while ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+                handle.flush_timeout(std::time::Duration::ZERO);
+                std::thread::yield_now();
+            }
+        });
+        for _ in 0..gpu::repeats(100) {
+            info_span!("a").in_scope(|| (0..2).for_each(|_| gpu.replay(graph, stream)));
+            gpu.wait_for_device();
+        }
+        traced.finish();
+        gpu::assert_equal_to_truth(&traced.events.ops());
     });
 }
