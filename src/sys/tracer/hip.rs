@@ -101,7 +101,8 @@ impl Hip {
 
     /// Queries each stream, which makes HIP report its work once that is done, unless its last
     /// command is an event. So a stream that is found idle is also waited for, which takes no time.
-    /// A host function would serve in both cases, but can deadlock HIP 6.3 while it is traced.
+    /// A host function would serve in both cases, but it holds the stream until HIP's handler has
+    /// run, and while tracing is on that handler can end up waiting for the very same signal.
     ///
     /// HIP must have started. Captures and this thread's last error are left as they are.
     pub(crate) fn ask_for_reports(&self, streams: impl Iterator<Item = usize>) {
