@@ -15,7 +15,7 @@ use crate::sync::ForkSafeMutex;
 use crate::sys::{
     self,
     roctx::{Api, Terminated},
-    tool::Signs,
+    tool::{self, Signs},
 };
 
 thread_local! {
@@ -222,6 +222,7 @@ impl Profiler {
 impl Switch for Profiler {
     fn pause(&self) {
         match &self.target {
+            Target::Library(api) if tool::signs().counts_resumes => after_control(api.pause()),
             // Other code may have paused already, and a second pause aborts the process.
             Target::Library(api) => after_control(api.resume().and_then(|()| api.pause())),
             Target::Tape(tape, _) => tape.add(Call::Pause),

@@ -24,6 +24,8 @@ pub(crate) struct Signs {
     pub(crate) traces_markers: bool,
     pub(crate) kernel_rename: bool,
     pub(crate) selected_regions: bool,
+    /// Resumes and pauses are counted, as by `--selected-regions-ref-count`.
+    pub(crate) counts_resumes: bool,
     pub(crate) collection_period: bool,
 }
 
@@ -72,6 +74,7 @@ fn read() -> Signs {
         traces_markers,
         kernel_rename,
         selected_regions,
+        counts_resumes: is_on("ROCPROF_SELECTED_REGIONS_REF_COUNT"),
         collection_period: env::text("ROCPROF_COLLECTION_PERIOD").is_some(),
     }
 }

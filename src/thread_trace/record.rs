@@ -55,7 +55,7 @@ impl Record<'_> {
     }
 }
 
-/// Where an instruction is.
+/// Where an instruction is. It will never have more fields, so callers can build one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     /// The id that a load marker in the trace gave the code object, or 0 if none did.

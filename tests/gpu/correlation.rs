@@ -1,6 +1,6 @@
 //! Each operation goes to the span that launched it.
 
-use tracing::{Instrument, Level, info_span, warn_span};
+use tracing::{Level, info_span};
 
 use crate::gpu::hip::Stream;
 use crate::gpu::{self, Gpu, Sim, Source};
@@ -9,10 +9,7 @@ use crate::{PATIENCE, Traced, wait_until};
 on_every_source!(
     a_short_span_gets_its_long_kernel,
     a_late_record_never_goes_to_a_span_that_reuses_the_id,
-    totals_include_inner_spans,
-    a_span_may_be_entered_again,
     threads_keep_their_own_spans,
-    tasks_keep_their_spans_across_await,
     overlapping_streams_are_busy_once,
     devices_have_hips_ordinals,
     a_replayed_graph_goes_to_each_span,
@@ -68,47 +65,6 @@ fn a_late_record_never_goes_to_a_span_that_reuses_the_id(source: Source) {
     });
 }
 
-fn totals_include_inner_spans(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let Traced { gpu, events, .. } = &traced;
-        gpu.work(1);
-        warn_span!("outer").in_scope(|| {
-            gpu.work(10);
-            info_span!("inner").in_scope(|| [20, 30].map(|micros| gpu.work(micros)));
-            info_span!("idle").in_scope(|| ());
-        });
-        assert_eq!(traced.finish().unattributed, 1);
-        traced.assert_all(&[("", &[1]), ("outer", &[10]), ("inner", &[20, 30])]);
-
-        let [outer, inner] = ["outer", "inner"].map(|span| events.total(span));
-        let numbers = |total: &gpu::Event| ["kernels", "time_ns"].map(|field| total.number(field));
-        assert_eq!((numbers(&outer), outer.level), ([3, 60_000], Level::WARN));
-        assert_eq!((numbers(&inner), inner.text("span_path")), ([2, 50_000], "outer/inner"));
-        assert_eq!(events.totals().len(), 2);
-        assert_eq!(traced.guard.report().span("outer").unwrap().total.gpu_ns, 60_000);
-    });
-}
-
-fn a_span_may_be_entered_again(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let gpu = &traced.gpu;
-        let (a, b) = (info_span!("a"), info_span!("b"));
-        a.in_scope(|| gpu.work(1));
-        a.in_scope(|| b.in_scope(|| a.in_scope(|| gpu.work(2))));
-        let (in_a, in_b) = (a.enter(), b.enter());
-        drop(in_a);
-        gpu.work(4);
-        drop(in_b);
-        drop((a, b));
-        traced.finish();
-        traced.assert_all(&[("a", &[1]), ("b", &[2, 4])]);
-        assert_eq!(traced.events.total("a").number("time_ns"), 3000);
-        assert_eq!(traced.events.total("b").number("time_ns"), 6000);
-    });
-}
-
 fn threads_keep_their_own_spans(source: Source) {
     for queues in [4, 16] {
         let is_in_doubt = source.is_sdk() && queues < 8;
@@ -138,30 +94,6 @@ fn threads_keep_their_own_spans(source: Source) {
         let Some(run) = run else { continue };
         assert_eq!(run.stderr.contains("another thread's span"), is_in_doubt, "{}", run.stderr);
     }
-}
-
-fn tasks_keep_their_spans_across_await(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let gpu = traced.gpu;
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build();
-        runtime.unwrap().block_on(async {
-            let task = |tag: u32| async move {
-                for _ in 0..10 {
-                    gpu.work(tag);
-                    tokio::task::yield_now().await;
-                }
-            };
-            let tasks = (1..=50).map(|tag| task(tag).instrument(info_span!("request", tag)));
-            tasks.collect::<tokio::task::JoinSet<()>>().join_all().await;
-        });
-        traced.finish();
-        for tag in 1..=50 {
-            let total = traced.events.total(&format!("request{tag}"));
-            assert_eq!((total.number("kernels"), total.number("time_ns")), (10, tag * 10_000));
-        }
-        gpu::assert_equal_to_truth(&traced.events.ops());
-    });
 }
 
 fn overlapping_streams_are_busy_once(source: Source) {

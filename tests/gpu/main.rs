@@ -1,8 +1,14 @@
 //! `ActivityLayer` on simulated GPUs, under the real HIP runtime and each of the tracers.
 #![cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
 
+#[allow(dead_code, reason = "the HSA tests use the rest")]
+#[path = "../../examples/raw_hsa/driver.rs"]
+mod driver;
 #[path = "../support/gpu.rs"]
 mod gpu;
+#[allow(dead_code, reason = "the HSA tests use the rest")]
+#[path = "../hsa/rig.rs"]
+mod rig;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -34,12 +40,14 @@ macro_rules! on {
         #[test]
         #[ignore = $needs]
         fn $test() {
-            case(crate::gpu::Source::$source);
+            #[allow(clippy::useless_conversion, reason = "some cases take more than tracers")]
+            case(crate::gpu::Source::$source.into());
         }
     };
 }
 
 mod choice;
+mod common;
 mod correlation;
 mod examples;
 mod faults;
@@ -57,8 +65,8 @@ use tracing_roctx::activity::{Guard, Stats};
 use tracing_subscriber::prelude::*;
 
 /// A global subscriber with the layer, and then HIP.
-struct Traced {
-    gpu: Gpu,
+struct Traced<G = Gpu> {
+    gpu: G,
     events: Events,
     guard: Guard,
 }
@@ -68,16 +76,32 @@ impl Traced {
         Self::with(ActivityLayer::builder().with_hold_limit(PATIENCE).build())
     }
 
-    fn with((layer, guard): (ActivityLayer, Guard)) -> Self {
+    fn with(built: (ActivityLayer, Guard)) -> Self {
+        Self::on(built, Gpu::open)
+    }
+}
+
+trait Device {
+    fn wait(&self);
+}
+
+impl Device for Gpu {
+    fn wait(&self) {
+        self.wait_for_device();
+    }
+}
+
+impl<G: Device> Traced<G> {
+    fn on((layer, guard): (ActivityLayer, Guard), open: impl FnOnce() -> G) -> Self {
         let events = Events::default();
         tracing_subscriber::registry().with(layer).with(events.clone()).init();
-        Self { gpu: Gpu::open(), events, guard }
+        Self { gpu: open(), events, guard }
     }
 
     /// Waits for the current device, and for records, all of which must come.
     #[track_caller]
     fn finish(&self) -> Stats {
-        self.gpu.wait_for_device();
+        self.gpu.wait();
         let stats = self.guard.flush_timeout(PATIENCE);
         assert_eq!((stats.unanswered, stats.lost, stats.bad_times), (0, 0, 0), "{stats:?}");
         stats

@@ -11,37 +11,17 @@ use tracing_roctx::activity::Guard;
 use tracing_subscriber::prelude::*;
 
 use crate::gpu::{self, Events, Gpu, Sim, Source};
-use crate::{PATIENCE, Traced, assert_micros};
+use crate::{PATIENCE, assert_micros};
 
 on_every_source!(
-    a_scoped_subscriber_keeps_its_work_from_the_global_one,
     subscribers_may_follow_one_another,
     subscribers_may_run_at_once,
     opentelemetry_exports_the_spans_own_time_and_its_total,
 );
 
-fn subscriber() -> (Dispatch, Events, Guard) {
+pub fn subscriber() -> (Dispatch, Events, Guard) {
     let ((layer, guard), events) = (ActivityLayer::new(), Events::default());
     (tracing_subscriber::registry().with(layer).with(events.clone()).into(), events, guard)
-}
-
-fn a_scoped_subscriber_keeps_its_work_from_the_global_one(source: Source) {
-    Sim::new(source).run(|| {
-        let global = Traced::start();
-        let (scoped, events, guard) = subscriber();
-        // Both registries give out the same ids.
-        let _bystanders = [info_span!("first"), info_span!("second")];
-        dispatcher::with_default(&scoped, || {
-            info_span!("outer").in_scope(|| info_span!("inner").in_scope(|| global.gpu.work(9)));
-        });
-        assert_eq!(global.finish().launches, 0);
-        guard.flush_timeout(PATIENCE);
-        assert_micros(&events, &[("inner", &[9])]);
-        assert_eq!(events.closed(), ["inner", "outer"]);
-        assert_eq!(events.total("outer").number("time_ns"), 9000);
-        assert!(global.events.ops().is_empty() && global.events.totals().is_empty());
-        assert!(global.events.closed().is_empty());
-    });
 }
 
 fn subscribers_may_follow_one_another(source: Source) {

@@ -2,7 +2,7 @@
 
 use tracing::info_span;
 use tracing_roctx::ActivityLayer;
-use tracing_roctx::capture::{self, Capture, Window};
+use tracing_roctx::capture::{self, Capture};
 
 use crate::gpu::hip::Stream;
 use crate::gpu::{Sim, Source};
@@ -12,7 +12,6 @@ on_every_source!(
     kernels_and_copies_can_be_chosen,
     collection_can_be_switched_off_and_on,
     regions_keep_work_that_ends_after_them,
-    a_window_takes_the_chosen_steps,
 );
 
 fn kernels_and_copies_can_be_chosen(source: Source) {
@@ -87,20 +86,4 @@ fn regions_keep_work_that_ends_after_them(source: Source) {
     });
     let Some(run) = run else { return };
     assert_eq!(run.warnings(), [""; 0]);
-}
-
-fn a_window_takes_the_chosen_steps(source: Source) {
-    for from_variable in [false, true] {
-        let variable = if from_variable { "step:skip=3,take=2" } else { "" };
-        let run =
-            Sim::case(source, from_variable).env("TRACING_ROCTX_CAPTURE", variable).run(|| {
-                let window = Window::new("step").skip(if from_variable { 0 } else { 3 }).take(2);
-                let traced = Traced::with(ActivityLayer::builder().with_capture(window).build());
-                (1..=8).for_each(|tag| info_span!("step", tag).in_scope(|| traced.gpu.work(tag)));
-                traced.finish();
-                assert_micros(&traced.events, &[("step4", &[4]), ("step5", &[5])]);
-            });
-        let Some(run) = run else { continue };
-        assert_eq!(run.warnings(), [""; 0]);
-    }
 }

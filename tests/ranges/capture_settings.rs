@@ -172,3 +172,14 @@ fn a_pause_by_other_code_does_not_make_ours_a_second_one() {
     };
     assert_eq!(trace.outlines(), ["after"]);
 }
+
+#[test]
+fn a_profiler_that_counts_resumes_gets_no_spare_one() {
+    let profile = Profile::new(Tool::StandIn).option("--selected-regions");
+    let Some(trace) = profile.option("--selected-regions-ref-count").run(|| {
+        (0..2).for_each(|_| drop(capture::region()));
+    }) else {
+        return;
+    };
+    assert_eq!(trace.log.matches(" pause").count(), 2);
+}

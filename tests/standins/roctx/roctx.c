@@ -69,12 +69,16 @@ void roctxRangeStop(uint64_t id) {
 #ifndef LEGACY
 __attribute__((constructor)) static void start_up(void) { paused = getenv("ROCPROF_SELECTED_REGIONS"); }
 
+static atomic_int resumes;
+
 int roctxProfilerPause(uint64_t thread) {
+    if (getenv("ROCPROF_SELECTED_REGIONS_REF_COUNT") && --resumes > 0) return 0;
     require(!atomic_exchange(&paused, true), "a second pause");
     return (void)thread, hear("pause", ""), 0;
 }
 
 int roctxProfilerResume(uint64_t thread) {
+    resumes++;
     if (paused) hear("resume", "");
     paused = false;
     return (void)thread, 0;
