@@ -20,6 +20,8 @@ use crate::{status, sys};
 
 /// How often the tracer is asked for records while launches are pending. It has no timer of its own.
 const POLL: Duration = Duration::from_millis(10);
+/// The same while launches keep coming: flushing rocprofiler-sdk slows the launching thread.
+const BUSY_POLL: Duration = Duration::from_millis(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 
 static HUB: OnceLock<Hub> = OnceLock::new();
@@ -122,6 +124,7 @@ pub(super) fn collector_of_thread() -> Option<Arc<Collector>> {
 /// What one round of joining came to.
 #[derive(Default)]
 pub(super) struct Round {
+    has_news: bool,
     is_busy: bool,
     pub(super) awaited: u64,
 }
@@ -195,6 +198,7 @@ impl Hub {
             AGAIN.call_once(|| sys::at_exit(at_exit));
         }
         Round {
+            has_news,
             is_busy: has_news || !is_drained || !is_tuned,
             awaited: review.map_or(0, |review| review.awaited),
         }
@@ -202,14 +206,14 @@ impl Hub {
 
     fn run(&self, waits_for_hip: bool) {
         let (started, mut advised) = (Instant::now(), Instant::now());
-        let mut waits_for_hip = waits_for_hip;
+        let (mut waits_for_hip, mut quiet_at) = (waits_for_hip, Instant::now());
         while !self.has_exited.load(Ordering::SeqCst) {
             if waits_for_hip && self.attach() {
                 waits_for_hip = false;
                 sys::at_exit(at_exit);
             }
             self.inbox.is_joiner_asleep.store(true, Ordering::SeqCst);
-            let is_busy = sys::contain(|| self.round(true, None).is_busy).unwrap_or(true);
+            let is_busy = sys::contain(|| self.poll(&mut quiet_at)).unwrap_or(true);
             if advised.elapsed() > IDLE_POLL {
                 advised = Instant::now();
                 let is_overdue = lock(&self.joiner).longest_wait() > IDLE_POLL;
@@ -227,7 +231,20 @@ impl Hub {
             } else {
                 std::thread::park_timeout(IDLE_POLL);
             }
+            if !is_busy {
+                quiet_at = Instant::now();
+            }
         }
+    }
+
+    /// Returns whether there is more to do soon.
+    fn poll(&self, quiet_at: &mut Instant) -> bool {
+        let has_news = self.round(false, None).has_news;
+        if has_news && quiet_at.elapsed() < BUSY_POLL {
+            return true;
+        }
+        *quiet_at = Instant::now();
+        self.round(true, None).is_busy || has_news
     }
 
     /// Asks HIP for the records that it keeps back from a program that has not waited for a stream.

@@ -1,7 +1,6 @@
 //! `ActivityLayer` on simulated GPUs, under the real HIP runtime and each of the tracers.
 #![cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
 
-#[allow(dead_code, reason = "the HSA tests use the rest")]
 #[path = "../../examples/raw_hsa/driver.rs"]
 mod driver;
 #[path = "../support/gpu.rs"]
