@@ -98,7 +98,8 @@ impl Handle {
     }
 
     /// Switches collection off or on. Work that is in flight is still delivered; once it is in,
-    /// and if no other layer collects, HIP runs at its untraced speed.
+    /// and if no other layer collects, the tracer is stopped. Under roctracer HIP then runs at its
+    /// untraced speed; rocprofiler-sdk keeps a small cost.
     pub fn set_enabled(&self, is_enabled: bool) {
         if let Some((hub, collector)) = self.parts() {
             collector.selection.is_enabled.store(is_enabled, Ordering::SeqCst);
