@@ -122,7 +122,6 @@ pub(super) fn collector_of_thread() -> Option<Arc<Collector>> {
 }
 
 /// What one round of joining came to.
-#[derive(Default)]
 pub(super) struct Round {
     has_news: bool,
     is_busy: bool,

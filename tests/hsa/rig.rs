@@ -2,15 +2,13 @@
 
 use std::ffi::c_void;
 use std::fmt::Debug;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing_roctx::activity::{self, Watch};
 use tracing_roctx::hsa::{Agent, AgentKind, Kernel, Queue, Runtime, Signal};
 
 use crate::driver::{self, Buffer, Driver};
-use crate::gpu::Sim;
+use crate::gpu::{Sim, scratch};
 use crate::support::required_path;
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -36,12 +34,6 @@ pub fn sim(case: impl Debug) -> Sim {
         }
     }
     Sim::bare(case).env("ROCM_PATH", root)
-}
-
-fn scratch(prefix: &str, key: impl Hash) -> PathBuf {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{prefix}-{:016x}", hasher.finish()))
 }
 
 pub fn agents_of(runtime: &Runtime, kind: AgentKind) -> Vec<Agent> {

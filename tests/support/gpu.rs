@@ -101,7 +101,7 @@ pub fn write_whole(path: &Path, bytes: &[u8]) {
     file.persist(path).unwrap();
 }
 
-fn scratch(prefix: &str, key: impl Hash) -> PathBuf {
+pub fn scratch(prefix: &str, key: impl Hash) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{prefix}-{:016x}", hasher.finish()))
