@@ -12,6 +12,7 @@ use tracing_subscriber::Registry;
 
 use super::books::Books;
 use super::delivery::Delivery;
+use super::inbox::MissedEntries;
 use super::path::Paths;
 use super::report::{Ledger, Output, Report};
 use super::selection::Selection;
@@ -32,6 +33,7 @@ pub(super) struct Collector {
     pub(super) books: Mutex<Books>,
     pub(super) delivery: Delivery,
     pub(super) has_layer: AtomicBool,
+    pub(super) missed_entries: MissedEntries,
     subscriber: OnceLock<WeakDispatch>,
     span_callsites: ForkSafeMutex<FxHashSet<Identifier>>,
     /// Taken by the last write.
@@ -51,6 +53,7 @@ impl Collector {
             books: Mutex::new(Books::new(ledger)),
             delivery: Delivery::new(),
             has_layer: AtomicBool::new(true),
+            missed_entries: MissedEntries::default(),
             subscriber: OnceLock::new(),
             span_callsites: ForkSafeMutex::default(),
             outputs: Mutex::new(outputs),

@@ -14,6 +14,8 @@ use crate::sys;
 
 /// Per buffer. Only a joiner that has been starved for a second or so lets one fill.
 const MOST_WAITING: usize = 1 << 18;
+/// A tight loop makes spans faster than a timeline takes them, and must leave room for launches.
+const MOST_FOR_TIMELINE: usize = MOST_WAITING / 2;
 
 pub(super) struct Launched {
     pub(super) at_ns: u64,
@@ -33,6 +35,30 @@ pub(super) struct Entry {
 pub(super) enum Note {
     Launched(u64, Launched),
     Entry(Entry, Arc<Thread>),
+}
+
+/// One layer's span entries that found no room, until the joiner books them.
+#[derive(Default)]
+pub(super) struct MissedEntries {
+    pub(super) all: AtomicU64,
+    pub(super) with_launches: AtomicU64,
+}
+
+impl Note {
+    #[cold]
+    fn count_as_missed(self) {
+        match self {
+            // Its record will be unattributed, so the totals of its spans lack it.
+            Self::Launched(_, launch) => {
+                launch.owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
+            }
+            Self::Entry(entry, _) => {
+                let missed = &entry.collector.missed_entries;
+                missed.all.fetch_add(1, Ordering::Relaxed);
+                missed.with_launches.fetch_add(entry.has_launched.into(), Ordering::Relaxed);
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -70,17 +96,20 @@ impl Inbox {
 
     pub(super) fn entry(&self, entry: Entry) {
         if !self.is_forked() {
-            self.post(Note::Entry(entry, thread()), true);
+            let room = if entry.has_launched { MOST_WAITING } else { MOST_FOR_TIMELINE };
+            self.post(Note::Entry(entry, thread()), true, room);
         }
     }
 
     #[inline]
-    fn post(&self, note: Note, is_in_span: bool) {
+    fn post(&self, note: Note, is_in_span: bool, room: usize) {
         let buffer = if is_in_span { self.notes.get_or_default() } else { &self.shared_notes };
         let mut notes = lock(buffer);
-        if notes.len() < MOST_WAITING {
-            notes.push(note);
+        if notes.len() >= room {
+            drop(notes);
+            return note.count_as_missed();
         }
+        notes.push(note);
         drop(notes);
         self.wake_joiner();
     }
@@ -132,7 +161,8 @@ impl Sink for Inbox {
             owner = Owner::Nobody;
         }
         let is_in_span = owner.scope().is_some();
-        self.post(Note::Launched(id, Launched { at_ns, owner, thread, expect }), is_in_span);
+        let note = Note::Launched(id, Launched { at_ns, owner, thread, expect });
+        self.post(note, is_in_span, MOST_WAITING);
     }
 
     fn finished(&self, records: &mut Vec<Record>) {

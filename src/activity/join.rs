@@ -11,7 +11,7 @@ use super::books::Books;
 use super::collector::Collector;
 use super::delivery::Op;
 use super::entered::Owner;
-use super::inbox::{Inbox, Note};
+use super::inbox::{Inbox, MissedEntries, Note};
 use super::path::{Path, Thread};
 use super::record::{Expect, Record};
 use super::report::Launch;
@@ -56,8 +56,15 @@ impl Joiner {
             wants_ops: LevelFilter::current() >= LevelFilter::DEBUG,
             watermark_ns: self.watermark_ns,
         };
-        for collector in collectors.iter().filter(|_| lost > 0) {
-            desk.with_books(collector, |books| books.count(now_ns, |stats| stats.lost += lost));
+        for collector in collectors {
+            let MissedEntries { all, with_launches } = &collector.missed_entries;
+            let [all, with_launches] = [all, with_launches].map(|it| it.swap(0, Ordering::Relaxed));
+            if lost + all + with_launches > 0 {
+                desk.with_books(collector, |books| {
+                    books.count(now_ns, |stats| stats.lost += lost);
+                    books.ledger.miss_entries(all, with_launches);
+                });
+            }
         }
         self.notes.drain(..).for_each(|note| desk.note(&mut self.waiting, note));
         self.records.drain(..).for_each(|record| desk.record(&mut self.waiting, record, now_ns));

@@ -10,7 +10,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanData};
 
 use super::collector::Collector;
 use super::path::{MOST_DEPTH, Path};
-use super::tally::Tally;
+use super::tally::{Tally, Work};
 use crate::sys;
 
 /// One span at one place in a path.
@@ -35,6 +35,13 @@ impl Scope {
 
     pub(super) fn tallies(&self) -> impl Iterator<Item = &Arc<Tally>> {
         self.chain().map(|scope| &scope.tally)
+    }
+
+    /// Notes a launch whose work is missing from the totals of this span and those around it.
+    pub(super) fn count_unanswered(&self) {
+        let mut work = Work::default();
+        work.sums.unanswered = 1;
+        work.move_to(self.tallies(), 0);
     }
 
     /// The span, if an event may name it as its parent.

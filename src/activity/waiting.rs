@@ -9,7 +9,7 @@ use super::collector::Collector;
 use super::inbox::Launched;
 use super::path::{Path, Thread};
 use super::record::Expect;
-use super::tally::{Tally, Work};
+use super::tally::Tally;
 use crate::sync::lock;
 
 /// Launches that keep their spans open. Beyond this, the oldest are let go.
@@ -130,13 +130,11 @@ impl Waiting {
     fn release(&mut self, id: u64, pending: Pending) {
         let is_unanswered = pending.is_unanswered();
         let Launched { at_ns, owner, thread, .. } = pending.launch;
-        let tallies = || owner.scope().into_iter().flat_map(|scope| scope.tallies());
+        let tallies = owner.scope().into_iter().flat_map(|scope| scope.tallies());
         if let Some(collector) = owner.collector().filter(|_| is_unanswered) {
             lock(&collector.books)
                 .count(at_ns, |stats| stats.pending = stats.pending.saturating_sub(1));
-            let mut work = Work::default();
-            work.sums.unanswered = 1;
-            work.move_to(tallies(), 0);
+            owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
         }
         if self.release_order.len() == MOST_RELEASED {
             self.release_order.pop_front().and_then(|oldest| self.released.remove(&oldest));
@@ -145,7 +143,7 @@ impl Waiting {
         let released = Released {
             collector: owner.collector().cloned(),
             path: owner.scope().map(|scope| Arc::clone(&scope.path)),
-            tallies: tallies().map(Arc::downgrade).collect(),
+            tallies: tallies.map(Arc::downgrade).collect(),
             thread,
             at_ns,
             is_unanswered,

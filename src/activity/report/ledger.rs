@@ -40,6 +40,7 @@ pub(crate) struct Ledger {
     process: Option<Process>,
     started_ns: u64,
     reset_ns: u64,
+    missed_entries: u64,
     tree: Tree,
     devices: Vec<DeviceRow>,
     overlap: Overlap,
@@ -91,6 +92,7 @@ impl Ledger {
             process: sys::ENABLED.then(Process::current),
             started_ns: sys::now_ns(),
             reset_ns: 0,
+            missed_entries: 0,
             tree: Tree {
                 rows: vec![Row::default(), Row::default()],
                 parents: vec![ROOT, ROOT],
@@ -163,6 +165,12 @@ impl Ledger {
         }
     }
 
+    /// Counts entries that never reached [`Self::entry`].
+    pub(crate) fn miss_entries(&mut self, all: u64, with_launches: u64) {
+        self.missed_entries += with_launches;
+        self.timelines.iter().for_each(|timeline| timeline.miss(all));
+    }
+
     /// Takes the promise that no later record of a known launch starts before this time.
     pub(crate) fn settle(&mut self, watermark_ns: u64) {
         self.overlap.watermark_ns = watermark_ns;
@@ -191,6 +199,7 @@ impl Ledger {
             stats,
             late_operations: sums.late,
             rounded_operations: self.recorder.rounded,
+            missed_entries: self.missed_entries,
         };
         report.arrange();
         report

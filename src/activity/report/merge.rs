@@ -68,6 +68,7 @@ impl Report {
         add_stats(&mut self.stats, &other.stats);
         add(&mut self.late_operations, other.late_operations);
         add(&mut self.rounded_operations, other.rounded_operations);
+        add(&mut self.missed_entries, other.missed_entries);
         self.arrange();
         Ok(())
     }

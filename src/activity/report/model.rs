@@ -41,6 +41,10 @@ pub struct Report {
     /// Operations that found the histograms full, and count as the nearest duration seen before.
     /// Unless this is 0, percentiles may be off by more than 1%.
     pub rounded_operations: u64,
+    /// Span entries that launched work and found a queue full. Unless this is 0, entries and CPU
+    /// times are too low.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub missed_entries: u64,
 }
 
 /// Sums over some GPU work.

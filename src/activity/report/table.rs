@@ -204,6 +204,7 @@ fn notes(report: &Report) -> Vec<String> {
             report.rounded_operations,
             "Percentiles are approximate. Durations with no room of their own",
         ),
+        (report.missed_entries, "Entries and CPU times are too low. Entries that found no room"),
         (report.total.unsized_copies, "More was copied than is shown. Copies of unknown size"),
         (shared, "Busy and idle times are each process's own, summed. Devices that were shared"),
     ]

@@ -51,6 +51,48 @@ fn too_many_pending_launches_release_the_oldest_spans() {
 }
 
 #[test]
+fn a_full_inbox_shows_in_the_total_and_the_report() {
+    const ROOM: u64 = 262_144;
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    with_default(&dispatch, || {
+        let ids: Vec<_> =
+            info_span!("flood").in_scope(|| (0..ROOM + 10).map(|_| launch()).collect());
+        for batch in ids.chunks(ROOM as usize) {
+            finish(batch.iter().map(|&id| (id, 0, 1, 2)));
+            synthetic::join();
+        }
+    });
+    deliver(&guard);
+    let total = witness.heard().totals[0].numbers.clone();
+    assert_eq!((total["kernels"], total["unanswered"]), (ROOM, 10));
+    let report = guard.report();
+    assert_eq!((report.unattributed.total.kernels, report.missed_entries), (10, 1));
+    assert!(report.to_string().contains("CPU times are too low"), "{report}");
+}
+
+#[test]
+#[cfg(feature = "json")]
+fn spans_that_flood_a_timeline_are_counted_and_cost_no_launch_its_span() {
+    const SPANS: usize = 270_000;
+    let _turn = turn();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("run.trace.json");
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder().with_report(&file));
+    with_default(&dispatch, || {
+        (0..SPANS).for_each(|_| info_span!("tick").in_scope(|| ()));
+        info_span!("step").in_scope(run_kernel);
+    });
+    let report = guard.report();
+    let step = report.span("step").unwrap();
+    assert_eq!((step.entries, step.total.kernels, report.missed_entries), (1, 1, 0));
+    drop(guard);
+    let text = std::fs::read_to_string(file).unwrap();
+    let dropped = SPANS - text.matches("\"tick\"").count();
+    assert!(text.contains(&format!("end: {dropped} spans and operations were dropped")));
+}
+
+#[test]
 fn a_stalled_subscriber_costs_events_but_no_totals_and_spans_still_close() {
     const SPANS: u64 = 70_000;
     let _turn = turn();

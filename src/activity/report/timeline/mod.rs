@@ -104,6 +104,10 @@ impl Timeline {
         event.end_with_details(record, launch.and_then(|launch| launch.path));
     }
 
+    pub(super) fn miss(&self, entries: u64) {
+        self.stream.count_dropped(entries);
+    }
+
     pub(super) fn mark(&mut self, name: &str, at_ns: u64) {
         if let Some(mut out) = self.stream.room() {
             event::mark(&mut out, name, at_ns);

@@ -71,6 +71,10 @@ impl Stream {
         Some(Room(state))
     }
 
+    pub(super) fn count_dropped(&self, events: u64) {
+        sync::lock(&self.0.state).dropped += events;
+    }
+
     /// Ends the file, and waits until it is written.
     pub(in crate::activity::report) fn finish(&self) -> Result<(), Error> {
         let mut state = sync::lock(&self.0.state);
@@ -90,8 +94,8 @@ impl Stream {
         if dropped > 0 {
             let path = self.0.path.display();
             status::warn(format!(
-                "{path} lacks {dropped} spans and operations, because the disk was too slow; \
-                 the report's totals have them all"
+                "{path} lacks {dropped} spans and operations, which came faster than they could be \
+                 written; the report's GPU times have them all"
             ));
         }
         outcome.unwrap_or_else(|| Err(self.0.failure("the disk does not answer")))
