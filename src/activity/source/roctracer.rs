@@ -114,8 +114,9 @@ impl Tracer for Roctracer {
         outcome
     }
 
+    /// HIP reports a stream's work only at a wait for the stream, or after about 1,000 commands.
     fn nudge(&self) {
-        self.session.client().streams.nudge(&self.hip);
+        self.session.client().streams.ask_each(|stream| self.hip.ask_for_report(stream));
     }
 
     /// Its pool's thread is gone, so a full pool would block HIP for ever.

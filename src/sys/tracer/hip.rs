@@ -99,13 +99,13 @@ impl Hip {
             .is_some_and(|hsa| find::exactly(&hsa, Visibility::Local, has_it).unwrap_or(false))
     }
 
-    /// Queries each stream, which makes HIP report its work once that is done, unless its last
+    /// Queries the stream, which makes HIP report its work once that is done, unless its last
     /// command is an event. So a stream that is found idle is also waited for, which takes no time.
     /// A host function would serve in both cases, but it holds the stream until HIP's handler has
     /// run, and while tracing is on that handler can end up waiting for the very same signal.
     ///
     /// HIP must have started. Captures and this thread's last error are left as they are.
-    pub(crate) fn ask_for_reports(&self, streams: impl Iterator<Item = usize>) {
+    pub(crate) fn ask_for_report(&self, stream: usize) {
         const RELAXED: c_int = 2;
         let Some(hip) = &self.stream_calls else { return };
         // SAFETY: HIP looks a stream up in its own list before using it; the rest are references.
@@ -117,14 +117,12 @@ impl Hip {
             // In any other mode a call can spoil the captures that are running on other streams.
             let mut mode = RELAXED;
             if (hip.exchange_capture_mode)(&mut mode) == 0 {
-                for stream in streams {
-                    let mut capture = 0;
-                    if (hip.is_capturing)(stream, &mut capture) == 0
-                        && capture == 0
-                        && (hip.query)(stream) == 0
-                    {
-                        (hip.synchronize)(stream);
-                    }
+                let mut capture = 0;
+                if (hip.is_capturing)(stream, &mut capture) == 0
+                    && capture == 0
+                    && (hip.query)(stream) == 0
+                {
+                    (hip.synchronize)(stream);
                 }
                 (hip.exchange_capture_mode)(&mut mode);
             }
