@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::columns::{Columns, WIDTH, bytes, count, cut_middle, duration, percent};
 use super::model::{UNATTRIBUTED, share};
-use super::{Device, Operation, Report, Span, Totals};
+use super::{Device, Operation, OperationKind, Report, Span, Totals};
 
 /// How many operations `{}` lists.
 const TOP_OPERATIONS: usize = 12;
@@ -213,10 +213,26 @@ fn notes(report: &Report) -> Vec<String> {
     .map(|(number, text)| format!("{text}: {}.", count(number)))
     .collect();
 
+    if copies_look_padded(report) {
+        let text = "Copies took longer than their sizes explain: their times may include waiting.";
+        notes.push(text.into());
+    }
     let ranks: BTreeSet<_> = report.processes.iter().filter_map(|process| process.rank).collect();
     let in_job = report.processes.iter().filter_map(|process| process.ranks).max().unwrap_or(0);
     if report.processes.len() > 1 && ranks.len() < in_job as usize {
         notes.push(format!("Only {} of the job's {in_job} ranks are here.", ranks.len()));
     }
     notes
+}
+
+/// roctracer counts a copy's hand-over to the copy engine, which a busy CPU can make very long.
+fn copies_look_padded(report: &Report) -> bool {
+    // Any link to a GPU is quicker than this for each copy and 1 ns for each byte.
+    const SET_UP_NS: u64 = 50_000;
+    let Totals { gpu_ns, copies, bytes, unsized_copies, .. } = report.total;
+    let operations = report.rows().flat_map(|span| &span.operations);
+    let copy_ns = operations.filter(|it| it.kind == OperationKind::Copy).map(|it| it.gpu_ns);
+    let explained_ns = copies.saturating_mul(SET_UP_NS).saturating_add(bytes);
+    let excess_ns = copy_ns.fold(0, u64::saturating_add).saturating_sub(explained_ns);
+    unsized_copies == 0 && excess_ns > gpu_ns / 20
 }

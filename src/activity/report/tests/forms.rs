@@ -52,6 +52,20 @@ fn the_table() {
 }
 
 #[test]
+fn the_table_doubts_copies_that_are_too_slow_and_matter() {
+    let is_doubted = |bytes, kernel_ns: u64| {
+        let mut feed = Feed::new(&[]);
+        feed.launch("a", 1, &kernel("k", 1, 1 + kernel_ns));
+        feed.launch("a", 1, &Record { kind: Kind::Copy, bytes, ..kernel("copy", 1, 2_000_001) });
+        feed.report(0).to_string().contains("longer than their sizes explain")
+    };
+    assert!(is_doubted(Some(64), 1_000_000));
+    assert!(!is_doubted(Some(64), 100_000_000));
+    assert!(!is_doubted(Some(8 << 20), 1_000_000));
+    assert!(!is_doubted(None, 1_000_000));
+}
+
+#[test]
 fn an_empty_table_says_where_to_look() {
     let stats = Stats { launches: 5, unanswered: 5, ..Stats::default() };
     let table = Ledger::new(&[]).report(stats).to_string();
