@@ -5,7 +5,7 @@ use tracing_roctx::ActivityLayer;
 use tracing_roctx::capture::{self, Capture};
 
 use crate::gpu::hip::Stream;
-use crate::gpu::{Sim, Source};
+use crate::gpu::{self, Sim, Source};
 use crate::{Traced, assert_micros};
 
 on_every_source!(
@@ -41,27 +41,36 @@ fn kernels_and_copies_can_be_chosen(source: Source) {
 }
 
 fn collection_can_be_switched_off_and_on(source: Source) {
-    Sim::new(source).run(|| {
-        let traced = Traced::start();
-        let Traced { gpu, events, guard } = &traced;
-        let stream = gpu.stream();
-        let step = |tag: u32| info_span!("step", tag).in_scope(|| gpu.work_on(stream, tag));
-        let held = gpu.hold(stream);
-        step(1);
-        guard.set_enabled(false);
-        step(2);
-        drop(held);
-        traced.finish();
-        step(3);
-        // Its name must be known although it was loaded while collection was off.
-        let loaded_while_off = crate::gpu::Gpu::open();
-        guard.set_enabled(true);
-        info_span!("again").in_scope(|| loaded_while_off.work_on(stream, 4));
-        let stats = traced.finish();
-        assert_micros(events, &[("step1", &[1]), ("again", &[4])]);
-        assert_eq!((stats.launches, stats.delivered), (2, 2));
-        assert!(events.ops().iter().all(|op| op.text("name") == "work"));
-    });
+    Sim::new(source).run(switch_off_and_on);
+}
+
+#[test]
+#[ignore = "needs TEST_HIP_DIR"]
+fn an_sdk_that_could_hang_is_never_switched() {
+    let install = gpu::install_with(&[gpu::stand_in_sdk(10300)]);
+    Sim::new(Source::Sdk).env("ROCM_PATH", install).run(switch_off_and_on);
+}
+
+fn switch_off_and_on() {
+    let traced = Traced::start();
+    let Traced { gpu, events, guard } = &traced;
+    let stream = gpu.stream();
+    let step = |tag: u32| info_span!("step", tag).in_scope(|| gpu.work_on(stream, tag));
+    let held = gpu.hold(stream);
+    step(1);
+    guard.set_enabled(false);
+    step(2);
+    drop(held);
+    traced.finish();
+    step(3);
+    // Its name must be known although it was loaded while collection was off.
+    let loaded_while_off = gpu::Gpu::open();
+    guard.set_enabled(true);
+    info_span!("again").in_scope(|| loaded_while_off.work_on(stream, 4));
+    let stats = traced.finish();
+    assert_micros(events, &[("step1", &[1]), ("again", &[4])]);
+    assert_eq!((stats.launches, stats.delivered, stats.unattributed), (2, 2, 0));
+    assert!(events.ops().iter().all(|op| op.text("name") == "work"));
 }
 
 fn regions_keep_work_that_ends_after_them(source: Source) {

@@ -14,7 +14,7 @@ use crate::sys::tracer::sdk::{Api, Client, Session};
 use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
 use crate::{Error, status};
 
-/// The id of a copy that nobody asked for.
+/// The id of work that nobody asked for.
 const UNWANTED: u64 = u64::MAX;
 /// A kernel's records can come after it is unloaded, so its name outlasts this many more.
 const MOST_UNLOADED: usize = 4096;
@@ -26,6 +26,7 @@ pub(super) struct Sdk {
 
 struct Listener {
     sink: &'static dyn Sink,
+    wants_any: AtomicBool,
     wants_copies: AtomicBool,
     /// The SDK's own ids are shared by all dispatches of one HIP call or roctx range.
     last_id: AtomicU64,
@@ -53,6 +54,7 @@ impl Sdk {
     pub(super) fn start(api: Api, sink: &'static dyn Sink) -> Result<Self, Error> {
         let listener = Box::leak(Box::new(Listener {
             sink,
+            wants_any: AtomicBool::new(false),
             wants_copies: AtomicBool::new(false),
             last_id: AtomicU64::new(0),
             reader: ForkSafeMutex::default(),
@@ -63,6 +65,7 @@ impl Sdk {
 
 impl Tracer for Sdk {
     fn collect(&self, kinds: Kinds) -> Result<(), Error> {
+        self.listener.wants_any.store(kinds != Kinds::NONE, Relaxed);
         self.listener.wants_copies.store(kinds.copies, Relaxed);
         self.session.set_started(kinds != Kinds::NONE)
     }
@@ -99,7 +102,8 @@ impl Client for Listener {
     }
 
     fn launching(&self, is_copy: bool) -> u64 {
-        if is_copy && !self.wants_copies.load(Relaxed) {
+        let is_wanted = if is_copy { &self.wants_copies } else { &self.wants_any };
+        if !is_wanted.load(Relaxed) {
             return UNWANTED;
         }
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
@@ -127,8 +131,13 @@ impl Reader {
         let mut lost = dropped.saturating_sub(std::mem::replace(&mut self.dropped, dropped));
         for traced in records {
             let record = match traced {
+                Traced::Dispatch(Dispatch { work, .. }) | Traced::Copy(MemoryCopy { work, .. })
+                    if work.external_id == UNWANTED =>
+                {
+                    None
+                }
                 Traced::Dispatch(dispatch) => Some(self.dispatch(&dispatch)),
-                Traced::Copy(copy) => (copy.work.external_id != UNWANTED).then(|| self.copy(&copy)),
+                Traced::Copy(copy) => Some(self.copy(&copy)),
                 Traced::Unreadable => {
                     lost = lost.saturating_add(1);
                     None

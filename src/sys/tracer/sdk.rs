@@ -19,6 +19,8 @@ pub(crate) const LIBRARY: Wanted =
 
 /// Major × 10000 + minor × 100 + patch.
 const KNOWN_VERSIONS: std::ops::Range<u32> = 400..20000;
+/// From this version, a start or stop in the middle of another thread's launch can hang its queue.
+const UNSAFE_TO_SWITCH: u32 = 10300;
 const BUFFER_BYTES: usize = 512 * 1024;
 /// The other policy, discard, loses every record after the first flush.
 const LOSSLESS: u32 = 2;
@@ -147,6 +149,7 @@ struct Configured {
     context: Handle,
     buffer: Handle,
     is_started: bool,
+    stays_started: bool,
 }
 
 impl Session {
@@ -180,7 +183,7 @@ impl Session {
         }
         let on_symbol =
             if version < 10000 { on_symbol::<2> as *const () } else { on_symbol::<3> as *const () };
-        let api = &self.api;
+        let (api, stays_started) = (&self.api, version >= UNSAFE_TO_SWITCH);
         let kinds = [KERNEL_DISPATCH, MEMORY_COPY];
         let (mut names, mut context, mut buffer) = (0, 0, 0);
         // SAFETY: each callback has the type that this version expects, and ignores its data.
@@ -204,14 +207,17 @@ impl Session {
             let status = (api.request_ids)(context, &kinds, kinds.len(), on_request, 0);
             api.check(status, "ask for correlation ids")?;
             api.check((api.start_context)(names), "start")?;
+            if stays_started {
+                api.check((api.start_context)(context), "start")?;
+            }
         }
-        Ok(Configured { context, buffer, is_started: false })
+        Ok(Configured { context, buffer, is_started: stays_started, stays_started })
     }
 
-    /// Work that is in flight at a stop is still reported.
+    /// Work that is in flight at a stop is still reported, and by later SDKs all work is.
     pub(crate) fn set_started(&self, start: bool) -> Result<(), Error> {
         self.while_live(|state| {
-            if state.is_started != start {
+            if state.is_started != start && !state.stays_started {
                 let switch = if start { self.api.start_context } else { self.api.stop_context };
                 // SAFETY: the context exists.
                 self.api.check(unsafe { switch(state.context) }, "start or stop")?;

@@ -263,8 +263,13 @@ int rocprofiler_query_available_agents(uint32_t version, int (*callback)(uint32_
     return version != 1 || size > agents[0].size ? ERROR : callback(version, pointers, NODES, data);
 }
 
-int rocprofiler_start_context(uint64_t context) { return atomic_store(&is_started[context], true), 0; }
-int rocprofiler_stop_context(uint64_t context) { return atomic_exchange(&is_started[context], false) ? 0 : 2; }
+// From 1.3 the real one can hang a queue if it is switched while that is in use.
+static bool switch_to(uint64_t context, bool starts) {
+    if (VERSION >= 10300 && state == 1) fputs("stand-in: switched while running\n", stderr), abort();
+    return atomic_exchange(&is_started[context], starts);
+}
+int rocprofiler_start_context(uint64_t context) { return switch_to(context, true), 0; }
+int rocprofiler_stop_context(uint64_t context) { return switch_to(context, false) ? 0 : 2; }
 
 int rocprofiler_flush_buffer(uint64_t buffer) {
     if (!on_records) return fputs("stand-in: flushed after finalising\n", stderr), ERROR;
