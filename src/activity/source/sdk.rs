@@ -40,6 +40,8 @@ struct Reader {
     unloaded: VecDeque<u64>,
     plain: PlainNames,
     dropped: u64,
+    /// The id, start and end of the last copy.
+    last_copy: [u64; 3],
     doubts: Doubts,
     batch: Vec<Record>,
 }
@@ -165,7 +167,7 @@ impl Reader {
         }
     }
 
-    fn copy(&self, copy: &MemoryCopy) -> Record {
+    fn copy(&mut self, copy: &MemoryCopy) -> Record {
         let direction = match copy.work.operation {
             1 => Some(Direction::HostToHost),
             2 => Some(Direction::HostToDevice),
@@ -175,10 +177,16 @@ impl Reader {
             _ => None,
         };
         let gpu = self.gpu(copy.from_agent).or_else(|| self.gpu(copy.to_agent));
+        // Each copy of a batch comes with the times of the whole batch, which must count once.
+        let mut work = copy.work;
+        let this_copy = [work.internal_id, work.start_ns, work.end_ns];
+        if std::mem::replace(&mut self.last_copy, this_copy) == this_copy && work.start_ns != 0 {
+            work.start_ns = work.start_ns.max(work.end_ns);
+        }
         Record {
             bytes: Some(copy.bytes).filter(|&bytes| bytes != 0),
             direction,
-            ..record(&copy.work, Kind::Copy, self.plain.copy(direction), gpu)
+            ..record(&work, Kind::Copy, self.plain.copy(direction), gpu)
         }
     }
 
@@ -245,13 +253,26 @@ mod tests {
         }
     }
 
+    fn copy_between_gpus(id: u64, to: u64, from: u64) -> Traced {
+        let words = [80, 4 << 32 | 10, id, 1, 0, 500, 600, to, from, 100];
+        Traced::parse(MEMORY_COPY, words.map(u64::to_le_bytes).as_flattened())
+    }
+
+    #[test]
+    fn a_batch_of_copies_has_its_time_once_and_all_its_bytes() {
+        let mut reader = Reader::default();
+        for ids in [[1, 1], [1, 2]] {
+            reader.add_all(ids.map(|id| copy_between_gpus(id, 7, 8)).into_iter(), 0);
+        }
+        let seen = reader.batch.iter().map(|it| (it.duration_ns(), it.bytes.unwrap()));
+        assert_eq!(seen.collect::<Vec<_>>(), [(100, 100), (0, 100), (0, 100), (100, 100)]);
+    }
+
     #[test]
     fn a_copy_within_one_agent_has_no_direction() {
         let direction = |to: u64, from: u64| {
-            let words = [80, 4 << 32 | 10, 1, 1, 0, 5, 6, to, from, 100];
             let mut reader = Reader::default();
-            let record = Traced::parse(MEMORY_COPY, words.map(u64::to_le_bytes).as_flattened());
-            reader.add_all([record].into_iter(), 0);
+            reader.add_all([copy_between_gpus(1, to, from)].into_iter(), 0);
             reader.batch[0].direction
         };
         assert_eq!(direction(7, 7), None);
