@@ -51,10 +51,8 @@ extern "C" fn explain() {
     settle_capture();
     let signs = tool::signs();
     let Ok(profiler) = session::profiler() else { return };
-    if !signs.traces_markers && !signs.kernel_rename {
-        return;
-    }
-    if !SAW_SPAN.load(Relaxed) {
+    let wants_spans = signs.traces_markers || signs.kernel_rename;
+    if wants_spans && !SAW_SPAN.load(Relaxed) {
         status::warn(format!(
             "the profiler listened, but no span reached RoctxLayer (the most verbose level enabled \
              is {}). A global filter such as RUST_LOG=info hides debug and trace spans, candle's \
@@ -62,9 +60,9 @@ extern "C" fn explain() {
              Check too that the subscriber is installed",
             LevelFilter::current()
         ));
-    } else if !SHOWED_SPAN.load(Relaxed) {
+    } else if wants_spans && !SHOWED_SPAN.load(Relaxed) {
         status::warn("TRACING_ROCTX_FILTER let no span through: widen or unset it");
-    } else if !profiler.has_ever_recorded() && !HAS_PLAN.load(Relaxed) {
+    } else if signs.selected_regions && !profiler.has_ever_recorded() && !HAS_PLAN.load(Relaxed) {
         status::warn(
             "--selected-regions starts paused, and nothing resumed: call capture::region(), set \
              TRACING_ROCTX_CAPTURE to a span's name, or leave the option out",

@@ -30,6 +30,8 @@ pub(crate) struct Profiler {
     pub(super) renames_kernels: bool,
     /// rocprofiler-sdk before 1.0 misses them.
     pub(super) hears_ends_while_paused: bool,
+    /// rocprofv3 does with `--marker-trace`, and from SDK 1.3 with `--selected-regions` alone.
+    pub(super) hears_pauses: bool,
 }
 
 enum Target {
@@ -40,12 +42,14 @@ enum Target {
 impl Profiler {
     pub(super) fn for_library(api: Api, signs: &Signs) -> Self {
         sys::in_forked_child(carry_over_fork);
-        let file = api.path().canonicalize().unwrap_or_default();
-        let version = file.to_str().and_then(|file| file.rsplit_once(".so.")).map(|(_, v)| v);
+        let [major, minor] = sys::find::version_of(api.path());
+        let is_before_1_3 = major == Some(0) || major == Some(1) && matches!(minor, Some(..3));
+        let hears_pauses = signs.traces_markers || signs.selected_regions && !is_before_1_3;
         Self {
-            hears_ends_while_paused: version.is_some_and(|version| !version.starts_with('0')),
-            // Without --marker-trace nobody can resume, and --kernel-rename still wants ranges.
-            gate: Gate::new(signs.selected_regions && signs.traces_markers && api.is_sdk()),
+            hears_ends_while_paused: major.is_some_and(|major| major > 0),
+            hears_pauses,
+            // Where nobody can resume, --kernel-rename still wants ranges.
+            gate: Gate::new(signs.selected_regions && hears_pauses && api.is_sdk()),
             strays: ForkSafeMutex::default(),
             renames_kernels: signs.kernel_rename,
             target: Target::Library(api),
@@ -59,6 +63,7 @@ impl Profiler {
             strays: ForkSafeMutex::default(),
             renames_kernels: false,
             hears_ends_while_paused: true,
+            hears_pauses: true,
         }
     }
 

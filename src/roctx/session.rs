@@ -38,7 +38,7 @@ pub(crate) fn pausable() -> Result<&'static Arc<Profiler>, Error> {
             "--collection-period pauses the profiler itself, and a second pause would abort the \
              process. Run without it: {COMMAND}"
         )))
-    } else if signs.tool == Some(Tool::Rocprofv3) && !signs.traces_markers {
+    } else if signs.tool == Some(Tool::Rocprofv3) && !profiler.hears_pauses {
         Err(Error::unsupported(format!(
             "rocprofv3 ignores pause and resume without --marker-trace. Run: {COMMAND}"
         )))
@@ -53,9 +53,10 @@ fn open() -> Result<Api, Error> {
     }
     let signs = tool::signs();
     let named = env::path("TRACING_ROCTX_LIB");
-    if signs.tool.is_none() && !signs.roctx_was_loaded && named.is_none() && !env::is_forced_on() {
+    let has_sign = signs.tool.is_some() || signs.roctx_was_loaded || signs.awaits_attach;
+    if !has_sign && named.is_none() && !env::is_forced_on() {
         return Err(Error::unavailable(format!(
-            "no profiler was detected. Run: {COMMAND} (or set TRACING_ROCTX=on to attach one later)"
+            "no profiler was detected. Run: {COMMAND} (or set ROCP_TOOL_ATTACH=1 to attach it later)"
         )));
     }
     let api = match (&named, signs.tool) {

@@ -36,6 +36,14 @@ pub(crate) fn loaded(stem: &str) -> Option<PathBuf> {
     })
 }
 
+/// A library's major and minor version, as far as the name of its file has them.
+pub(crate) fn version_of(library: &Path) -> [Option<u32>; 2] {
+    let file = library.canonicalize().unwrap_or_default();
+    let suffix = file.to_str().and_then(|file| file.rsplit_once(".so.")).unwrap_or_default().1;
+    let mut numbers = suffix.split('.').map(|number| number.parse().ok());
+    [(); 2].map(|()| numbers.next().flatten())
+}
+
 /// The first of `choices` that loads and binds: a loaded copy, else one from the best place.
 pub(crate) fn anywhere<T>(
     choices: &[Wanted],

@@ -20,6 +20,8 @@ pub(crate) enum Tool {
 pub(crate) struct Signs {
     pub(crate) tool: Option<Tool>,
     pub(crate) roctx_was_loaded: bool,
+    /// The process lets rocprofv3 attach later.
+    pub(crate) awaits_attach: bool,
     /// The tool records ranges and marks, as far as can be told.
     pub(crate) traces_markers: bool,
     pub(crate) kernel_rename: bool,
@@ -71,6 +73,7 @@ fn read() -> Signs {
         roctx_was_loaded: ["librocprofiler-sdk-roctx.so", "libroctx64.so"]
             .iter()
             .any(|stem| find::loaded(stem).is_some()),
+        awaits_attach: is_on("ROCP_TOOL_ATTACH"),
         traces_markers,
         kernel_rename,
         selected_regions,

@@ -97,9 +97,7 @@ fn the_roctx_layer_may_come_before_or_after(source: Source) {
 }
 
 fn nothing_is_loaded_without_a_driver(source: Source) {
-    if std::path::Path::new("/dev/kfd").exists() {
-        return println!("this machine has a driver");
-    }
+    assert!(!std::path::Path::new("/dev/kfd").exists(), "needs a machine with no AMD GPU driver");
     let child = Child::new().env("ROCM_PATH", source.install());
     let run = child.env("TRACING_ROCTX_BACKEND", source.name()).run(|| {
         let (_layer, guard) = ActivityLayer::new();
@@ -128,6 +126,8 @@ fn roctracer_takes_over_where_the_sdk_would_stay_silent(source: Source) {
     plain.run(|| falls_back("built without rocprofiler-register"));
     let switched_off = with_register("off", &tracers(source));
     switched_off.env("ROCPROFILER_REGISTER_ENABLED", "0").run(|| falls_back("ENABLED is off"));
+    let attachable = with_register("attach", &tracers(source));
+    attachable.env("ROCP_TOOL_ATTACH", "1").run(|| falls_back("left free for rocprofv3"));
     with_register("late", &tracers(source)).run(|| {
         Gpu::open();
         falls_back("must start earlier");

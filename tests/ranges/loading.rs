@@ -62,6 +62,7 @@ fn each_profiler_gets_the_library_that_it_hears() {
         ("ROCTRACER_DOMAIN", "hip:roctx", Some("rocprof"), LEGACY_NAME, None),
         ("ROCTRACER_DOMAIN", "hip", Some("rocprof"), LEGACY_NAME, Some("--roctx-trace")),
         ("ROCPROFILER_ROCTX_TRACE", "1", Some("rocprof"), LEGACY_NAME, None),
+        ("ROCP_TOOL_ATTACH", "1", None, SDK_NAME, None),
         ("TRACING_ROCTX", " ON", None, SDK_NAME, None),
     ] {
         let Some(run) =

@@ -88,7 +88,12 @@ fn choose(hip: Hip, timing: Timing, sink: &'static dyn Sink) -> Result<Chosen, E
         }
         None => {}
     }
-    try_sdk(&hip, timing, false, sink).or_else(|no_sdk| match try_roctracer(hip, timing, sink) {
+    let sdk = if tool::signs().awaits_attach {
+        Err(Error::unsupported("rocprofiler-sdk is left free for rocprofv3, by ROCP_TOOL_ATTACH"))
+    } else {
+        try_sdk(&hip, timing, false, sink)
+    };
+    sdk.or_else(|no_sdk| match try_roctracer(hip, timing, sink) {
         Ok(chosen) => Ok(Chosen { detail: format!("{} ({no_sdk})", chosen.detail), ..chosen }),
         Err(no_roctracer) => Err(Error::unavailable(format!("{no_sdk}; {no_roctracer}"))),
     })
