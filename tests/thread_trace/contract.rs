@@ -38,14 +38,23 @@ impl<F: Fn(Address) -> Option<Line<'static>>> InstructionText for Text<F> {
     }
 }
 
+fn on_standin(flags: &[&str]) -> Setup {
+    let decoder = Decoder::load_from(fixtures::standin_file(fixtures::LIBRARY, flags)).unwrap();
+    Setup { decoder, bytes: fixtures::trace_bytes(fixtures::SCRIPT), table: fixtures::table() }
+}
+
 macro_rules! on_both {
     ($($name:ident),+ $(,)?) => {
         mod standin {
-            use crate::fixtures::{SCRIPT, standin, table, trace_bytes};
             $(#[test]
             fn $name() {
-                let bytes = trace_bytes(SCRIPT);
-                super::$name(&super::Setup { decoder: standin(), bytes, table: table() });
+                super::$name(&super::on_standin(&[]));
+            })+
+        }
+        mod standin_0_2 {
+            $(#[test]
+            fn $name() {
+                super::$name(&super::on_standin(&["-DVERSION_0_2"]));
             })+
         }
         mod amd_build {

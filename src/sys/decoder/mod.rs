@@ -45,26 +45,77 @@ impl Padded {
 #[derive(Clone, Debug)]
 pub(crate) struct Api {
     path: PathBuf,
-    parse: unsafe extern "C" fn(DataCallback, RecordCallback, TextCallback, *mut c_void) -> u32,
+    parser: Parser,
     dump: Option<unsafe extern "C" fn(*const u8, u64, TokenCallback, *mut c_void) -> u32>,
     info_text: Describe,
     status_text: Describe,
-    /// Version 0.2 gave the debug record's number to something else.
-    has_debug_records: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Parser {
+    Version0_1(
+        unsafe extern "C" fn(DataCallback, RecordCallback, TextCallback, *mut c_void) -> u32,
+    ),
+    /// Its `parse_data` lets C++ exceptions out, which would abort the process. `parse` does not.
+    Version0_2 {
+        create_handle: unsafe extern "C" fn(&mut u64) -> u32,
+        set_text_callback: unsafe extern "C" fn(u64, TextCallback, *mut c_void) -> u32,
+        parse: unsafe extern "C" fn(u64, *const u8, u64, RecordCallback, *mut c_void) -> u32,
+        destroy_handle: unsafe extern "C" fn(u64) -> u32,
+    },
+}
+
+impl Parser {
+    fn bind(library: &Library) -> Result<Self, Error> {
+        // SAFETY: the types are those of rocprof_trace_decoder.h.
+        unsafe {
+            Ok(match library.symbol(c"rocprof_trace_decoder_create_handle") {
+                None => Self::Version0_1(library.required(c"rocprof_trace_decoder_parse_data")?),
+                Some(create_handle) => Self::Version0_2 {
+                    create_handle,
+                    set_text_callback: library
+                        .required(c"rocprof_trace_decoder_set_isa_callback")?,
+                    parse: library.required(c"rocprof_trace_decoder_parse")?,
+                    destroy_handle: library.required(c"rocprof_trace_decoder_destroy_handle")?,
+                },
+            })
+        }
+    }
+
+    fn run(self, trace: &Padded, state: &mut Parse<'_>) -> u32 {
+        use callbacks::{give_text, lend_data, take_records};
+        let state: *mut c_void = (&raw mut *state).cast();
+        match self {
+            // SAFETY: the callbacks expect a `Parse`, and run on this thread during the call only.
+            Self::Version0_1(parse) => unsafe { parse(lend_data, take_records, give_text, state) },
+            // SAFETY: the same, as the handle that keeps `state` is gone after the call.
+            Self::Version0_2 { create_handle, set_text_callback, parse, destroy_handle } => unsafe {
+                let mut handle = 0;
+                let created = create_handle(&mut handle);
+                if created != 0 {
+                    return created;
+                }
+                let status = match set_text_callback(handle, give_text, state) {
+                    0 => parse(handle, trace.0.as_ptr(), trace.len() as u64, take_records, state),
+                    refusal => refusal,
+                };
+                destroy_handle(handle);
+                status
+            },
+        }
+    }
 }
 
 impl Api {
     pub(crate) fn bind(library: Library) -> Result<Self, Error> {
-        // SAFETY: the types are those of rocprof_trace_decoder.h; `create_handle` is not called.
+        // SAFETY: the types are those of rocprof_trace_decoder.h.
         unsafe {
-            let handles = library.symbol::<extern "C" fn()>(c"rocprof_trace_decoder_create_handle");
             Ok(Self {
                 path: library.path().to_owned(),
-                parse: library.required(c"rocprof_trace_decoder_parse_data")?,
+                parser: Parser::bind(&library)?,
                 dump: library.symbol(c"rocprof_trace_decoder_dump_data"),
                 info_text: library.required(c"rocprof_trace_decoder_get_info_string")?,
                 status_text: library.required(c"rocprof_trace_decoder_get_status_string")?,
-                has_debug_records: handles.is_none(),
             })
         }
     }
@@ -90,16 +141,10 @@ impl Api {
         lookup: Lookup<'a>,
         sink: &'a mut dyn FnMut(Batch<'_>),
     ) -> Result<(), Error> {
-        let mut parse = Parse::new(trace, lookup, sink, self.has_debug_records);
-        // SAFETY: the callbacks expect a `Parse`, and run on this thread during the call only.
-        let status = alone(|| unsafe {
-            (self.parse)(
-                callbacks::lend_data,
-                callbacks::take_records,
-                callbacks::give_text,
-                (&raw mut parse).cast(),
-            )
-        })?;
+        // Version 0.2 gave the debug record's number to something else.
+        let has_debug_records = matches!(self.parser, Parser::Version0_1(_));
+        let mut parse = Parse::new(trace, lookup, sink, has_debug_records);
+        let status = alone(|| self.parser.run(trace, &mut parse))?;
         parse.panic.resume();
         self.check(status)
     }

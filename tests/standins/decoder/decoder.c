@@ -7,7 +7,7 @@
 //   wave ID ADDRESS BEGIN END CU SIMD SLOT CONTEXTS
 //
 // It keeps the real library's quirks, and aborts where that one would hang or corrupt memory.
-// -DVERSION_0_2 and -DWITH_DUMP add symbols.
+// -DVERSION_0_2 gives the interface of that version, and -DWITH_DUMP adds dump_data.
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -36,7 +36,7 @@ typedef struct {
 typedef uint64_t (*DataFn)(const char **, uint64_t *, void *);
 typedef int (*RecordFn)(int, void *, uint64_t, void *);
 typedef int (*TextFn)(char *, uint64_t *, uint64_t *, Pc, void *);
-typedef struct { RecordFn record; TextFn text; void *user; Wave wave; } Parse;
+typedef struct { RecordFn record; TextFn text; void *user, *text_user; Wave wave; } Parse;
 
 enum { JUMP = 7, STITCH_INCOMPLETE = 2, NEEDS_ROOM = 2, INVALID_DATA = 4 };
 
@@ -54,7 +54,7 @@ static char *ask(Parse *parse, Pc pc, uint64_t *size) {
         uint64_t room = length;
         char *line = calloc(room + 1, 1);
         *size = 0;
-        int status = parse->text(line, size, &length, pc, parse->user);
+        int status = parse->text(line, size, &length, pc, parse->text_user);
         if (status == 0) {
             require(length <= room && line[room] == 0, "text beyond the buffer");
             require(line[0] && *size, "endless loop on an empty line");
@@ -136,28 +136,35 @@ static int run(Parse *parse, const char *word, const long *v) {
     return 0;
 }
 
-int rocprof_trace_decoder_parse_data(DataFn data, RecordFn record, TextFn text, void *user) {
+static int decode(Parse *parse, const char *buffer, uint64_t size) {
     static atomic_int running;
     require(running++ == 0, "two parses at once");
-    Parse parse = {record, text, user, {0}};
+    sched_yield();
+    require(size >= 8 && memcmp(buffer + size, (char[8]){0}, 8) == 0, "no zeroes after the trace");
+    int status = 0;
+    for (const char *at = buffer + 8, *end; status == 0 && (end = strchr(at, '\n')); at = end + 1) {
+        char *line = strndup(at, end - at), word[16];
+        long v[8] = {0};
+        if (sscanf(line, "%15s %li %li %li %li %li %li %li %li", word, v, v + 1, v + 2, v + 3, v + 4,
+                   v + 5, v + 6, v + 7) > 0)
+            status = run(parse, word, v);
+        free(line);
+    }
+    free(parse->wave.insts);
+    free(parse->wave.states);
+    running--;
+    return status;
+}
+
+int rocprof_trace_decoder_parse_data(DataFn data, RecordFn record, TextFn text, void *user) {
     const char *buffer;
     uint64_t size;
     int status = 0;
-    while (status == 0 && data(&buffer, &size, user) && size) {
-        sched_yield();
-        require(size >= 8 && memcmp(buffer + size, (char[8]){0}, 8) == 0, "no zeroes after the trace");
-        for (const char *at = buffer + 8, *end; status == 0 && (end = strchr(at, '\n')); at = end + 1) {
-            char *line = strndup(at, end - at), word[16];
-            long v[8] = {0};
-            if (sscanf(line, "%15s %li %li %li %li %li %li %li %li", word, v, v + 1, v + 2, v + 3,
-                       v + 4, v + 5, v + 6, v + 7) > 0)
-                status = run(&parse, word, v);
-            free(line);
-        }
-    }
-    free(parse.wave.insts);
-    free(parse.wave.states);
-    running--;
+    while (status == 0 && data(&buffer, &size, user) && size)
+        status = decode(&(Parse){record, text, user, user, {0}}, buffer, size);
+#ifdef VERSION_0_2
+    require(status != INVALID_DATA, "an exception that nobody catches");
+#endif
     return status;
 }
 
@@ -171,7 +178,28 @@ const char *rocprof_trace_decoder_get_status_string(unsigned status) {
 }
 
 #ifdef VERSION_0_2
-void rocprof_trace_decoder_create_handle(void) { require(0, "handles are not to be used"); }
+static atomic_int handles;
+
+int rocprof_trace_decoder_create_handle(Parse **handle) {
+    require(handles++ == 0, "a handle was not destroyed");
+    *handle = calloc(1, sizeof(Parse));
+    return 0;
+}
+
+int rocprof_trace_decoder_set_isa_callback(Parse *handle, TextFn text, void *user) {
+    handle->text = text, handle->text_user = user;
+    return 0;
+}
+
+int rocprof_trace_decoder_parse(Parse *handle, const char *data, uint64_t size, RecordFn record, void *user) {
+    return size ? decode(&(Parse){record, handle->text, user, handle->text_user, {0}}, data, size) : 0;
+}
+
+int rocprof_trace_decoder_destroy_handle(Parse *handle) {
+    free(handle);
+    handles--;
+    return 0;
+}
 #endif
 
 #ifdef WITH_DUMP
