@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 #[cfg(fuzzing)]
 pub use sdk::fuzz_sdk_records;
 
-use super::record::{Direction, Kinds, Name, Sink};
+use super::record::{Direction, Kind, Kinds, Name, Sink};
 use crate::sync::{ForkSafeMutex, fork_generation};
 use crate::{Error, status, sys};
 
@@ -153,6 +153,15 @@ impl Default for PlainNames {
 }
 
 impl PlainNames {
+    /// HIP does fills and some copies with kernels of its own.
+    fn of_transfer_kernel(&self, symbol: &[u8]) -> Option<(Kind, Name)> {
+        match symbol.strip_prefix(b"__amd_rocclr_")? {
+            job if job.starts_with(b"fill") => Some((Kind::Fill, self.fill.clone())),
+            job if job.starts_with(b"copy") => Some((Kind::Copy, self.copy(None))),
+            _ => None,
+        }
+    }
+
     fn copy(&self, direction: Option<Direction>) -> Name {
         match direction {
             Some(Direction::HostToDevice) => &self.directed[0],

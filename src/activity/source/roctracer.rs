@@ -220,11 +220,13 @@ impl Reader {
         let bytes = Some(activity.bytes as u64).filter(|&bytes| bytes != 0);
         let (kind, name, bytes, direction) = match activity.op {
             DISPATCH => {
-                let name = match symbol {
-                    None | Some([]) => self.plain.unnamed_kernel.clone(),
-                    Some(symbol) => self.names.of_symbol(symbol),
+                // HIP 7 reports a graph's fills and copies as the kernels that do them.
+                let (kind, name) = match symbol {
+                    None | Some([]) => (Kind::Kernel, self.plain.unnamed_kernel.clone()),
+                    Some(symbol) => (self.plain.of_transfer_kernel(symbol))
+                        .unwrap_or_else(|| (Kind::Kernel, self.names.of_symbol(symbol))),
                 };
-                (Kind::Kernel, name, None, None)
+                (kind, name, None, None)
             }
             COPY if FILL.contains(&activity.kind) => {
                 (Kind::Fill, self.plain.fill.clone(), bytes, None)

@@ -195,13 +195,8 @@ impl Reader {
     }
 }
 
-/// HIP does fills and some copies with kernels of its own.
 fn identify(symbol: &[u8], plain: &PlainNames) -> (Kind, Name) {
-    match symbol.strip_prefix(b"__amd_rocclr_") {
-        Some(job) if job.starts_with(b"fill") => (Kind::Fill, plain.fill.clone()),
-        Some(job) if job.starts_with(b"copy") => (Kind::Copy, plain.copy(None)),
-        _ => (Kind::Kernel, Name::of_symbol(symbol)),
-    }
+    plain.of_transfer_kernel(symbol).unwrap_or_else(|| (Kind::Kernel, Name::of_symbol(symbol)))
 }
 
 fn record(work: &Work, kind: Kind, name: Name, gpu: Option<&'static Device>) -> Record {

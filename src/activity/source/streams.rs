@@ -7,10 +7,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use crate::sync::{ForkSafeMutex, fork_generation};
+use crate::sys::tracer::hip::{DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM};
 
-const DEFAULT: usize = 0;
-const LEGACY: usize = 1;
-const PER_THREAD: usize = 2;
 const MOST: usize = 4096;
 /// Any stream can join a capture, and asking about one that has would spoil it. After this long, a
 /// question is past HIP's check for that, and only waits.
@@ -18,8 +16,8 @@ const CAPTURE_WAIT: Duration = Duration::from_millis(500);
 
 thread_local! {
     /// The stream that this thread last added, and the value of `removals` then.
-    static LAST_USED: Cell<(usize, u32)> = const { Cell::new((DEFAULT, 0)) };
-    /// The handles up to `PER_THREAD` mean another stream on each thread or device.
+    static LAST_USED: Cell<(usize, u32)> = const { Cell::new((DEFAULT_STREAM, 0)) };
+    /// The handles up to `PER_THREAD_STREAM` mean another stream on each thread or device.
     static USED_HERE: Cell<[bool; 3]> = const { Cell::new([false; 3]) };
 }
 
@@ -47,7 +45,7 @@ impl Streams {
 
     #[inline]
     pub(super) fn used(&self, stream: usize) {
-        if stream <= PER_THREAD {
+        if stream <= PER_THREAD_STREAM {
             let mut used = USED_HERE.get();
             used[stream] = true;
             USED_HERE.set(used);
@@ -64,7 +62,7 @@ impl Streams {
 
     pub(super) fn capture_began(&self, stream: usize) {
         // HIP refuses to capture these two, so no end would follow.
-        if stream > LEGACY {
+        if stream > LEGACY_STREAM {
             self.change(|sets| _ = sets.captured.len() < MOST && sets.captured.insert(stream));
             let began = Instant::now();
             self.wait_while_asking(|asked| asked == stream || began.elapsed() < CAPTURE_WAIT);
@@ -107,11 +105,14 @@ impl Streams {
     /// collective does. So no lock is held meanwhile.
     pub(super) fn ask_each(&self, ask: impl Fn(usize)) {
         let here = USED_HERE.get();
-        let mut streams: Vec<usize> = (DEFAULT..=PER_THREAD).filter(|&it| here[it]).collect();
+        let mut streams: Vec<usize> =
+            (DEFAULT_STREAM..=PER_THREAD_STREAM).filter(|&it| here[it]).collect();
         streams.extend(&self.sets.lock().used);
         for stream in streams {
             let mut sets = self.sets.lock();
-            if sets.captured.is_empty() && (stream <= PER_THREAD || sets.used.contains(&stream)) {
+            if sets.captured.is_empty()
+                && (stream <= PER_THREAD_STREAM || sets.used.contains(&stream))
+            {
                 sets.asked = Some((stream, fork_generation()));
                 drop(sets);
                 ask(stream);

@@ -8,8 +8,15 @@ use crate::{Error, env};
 
 const STEM: &str = "libamdhip64.so";
 
+/// The stream handles that are constants, not addresses.
+pub(crate) const DEFAULT_STREAM: usize = 0;
+pub(crate) const LEGACY_STREAM: usize = 1;
+pub(crate) const PER_THREAD_STREAM: usize = 2;
+
 pub(crate) struct Hip {
     library: Library,
+    /// Goes by the file's name, as asking HIP would start it.
+    major_version: Option<u32>,
     stream_calls: Option<StreamCalls>,
 }
 
@@ -17,6 +24,7 @@ struct StreamCalls {
     peek_at_last_error: unsafe extern "C" fn() -> c_int,
     take_last_error: unsafe extern "C" fn() -> c_int,
     exchange_capture_mode: unsafe extern "C" fn(&mut c_int) -> c_int,
+    device_of: unsafe extern "C" fn(usize) -> c_int,
     is_capturing: unsafe extern "C" fn(usize, &mut c_int) -> c_int,
     query: unsafe extern "C" fn(usize) -> c_int,
     synchronize: unsafe extern "C" fn(usize) -> c_int,
@@ -69,7 +77,8 @@ impl Hip {
     /// Loads HIP, or keeps the loaded one from being unloaded. It does not start it.
     pub(crate) fn open(file: &Path) -> Result<Self, Error> {
         find::exactly(file, Visibility::Local, |library| {
-            Ok(Self { stream_calls: StreamCalls::bind(&library), library })
+            let [major_version, _] = find::version_of(library.path());
+            Ok(Self { stream_calls: StreamCalls::bind(&library), major_version, library })
         })
     }
 
@@ -83,10 +92,8 @@ impl Hip {
         folders
     }
 
-    /// Goes by the file's name, as asking HIP would start it.
     pub(crate) fn is_version_6(&self) -> bool {
-        let file = self.library.path().canonicalize().unwrap_or_default();
-        file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libamdhip64.so.6"))
+        self.major_version == Some(6)
     }
 
     /// Whether the HSA runtime below HIP links rocprofiler-register, which tells the SDK of it.
@@ -108,17 +115,21 @@ impl Hip {
     pub(crate) fn ask_for_report(&self, stream: usize) {
         const RELAXED: c_int = 2;
         let Some(hip) = &self.stream_calls else { return };
-        // SAFETY: HIP looks a stream up in its own list before using it; the rest are references.
+        // SAFETY: a stream is one of HIP's constants, or is used only once `device_of` has found it
+        // in HIP's own list, which HIP 7's other calls do not consult. The rest are references.
         unsafe {
-            // Up to HIP 6 every call overwrites the error that the program has yet to read.
-            if (hip.peek_at_last_error)() != 0 {
+            // Up to HIP 6 every call overwrites the error that the program has yet to read. Later
+            // ones keep it, and a program may never read it.
+            let has_unread_error = (hip.peek_at_last_error)() != 0;
+            if has_unread_error && self.major_version < Some(7) {
                 return;
             }
             // In any other mode a call can spoil the captures that are running on other streams.
             let mut mode = RELAXED;
             if (hip.exchange_capture_mode)(&mut mode) == 0 {
                 let mut capture = 0;
-                if (hip.is_capturing)(stream, &mut capture) == 0
+                if (stream <= PER_THREAD_STREAM || (hip.device_of)(stream) >= 0)
+                    && (hip.is_capturing)(stream, &mut capture) == 0
                     && capture == 0
                     && (hip.query)(stream) == 0
                 {
@@ -126,7 +137,9 @@ impl Hip {
                 }
                 (hip.exchange_capture_mode)(&mut mode);
             }
-            (hip.take_last_error)();
+            if !has_unread_error {
+                (hip.take_last_error)();
+            }
         }
     }
 }
@@ -139,6 +152,7 @@ impl StreamCalls {
                 peek_at_last_error: library.symbol(c"hipPeekAtLastError")?,
                 take_last_error: library.symbol(c"hipGetLastError")?,
                 exchange_capture_mode: library.symbol(c"hipThreadExchangeStreamCaptureMode")?,
+                device_of: library.symbol(c"hipGetStreamDeviceId")?,
                 is_capturing: library.symbol(c"hipStreamIsCapturing")?,
                 query: library.symbol(c"hipStreamQuery")?,
                 synchronize: library.symbol(c"hipStreamSynchronize")?,

@@ -1,4 +1,4 @@
-// Stands in for libroctracer64 over the real HIP 6.3 runtime, which supplies every record.
+// Stands in for libroctracer64 over the real HIP 6.3 or 7.2, which supplies every record.
 // With STANDIN_FAIL=roctracer_op_string it knows no call by name.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -16,14 +16,14 @@ struct record {
 };
 _Static_assert(sizeof(struct record) == 64, "an activity record");
 
-// What HIP 6.3 keeps on its stack during a traced call.
+// What HIP keeps on its stack during a traced call.
 struct call {
     uint64_t id;
     uint32_t phase;
     uint64_t arguments[188], unused[2];
     void (*enter)(uint32_t, struct call *), (*exit)(uint32_t, struct call *);
 };
-_Static_assert(__builtin_offsetof(struct call, enter) == 1536, "HIP 6.3's trace data");
+_Static_assert(__builtin_offsetof(struct call, enter) == 1536, "HIP's trace data");
 
 struct properties {
     uint32_t mode;
@@ -49,7 +49,9 @@ static struct pool *_Atomic pools[OPS], *_Atomic default_pool;
 static void *hip(const char *symbol) {
     static void *library;
     static bool has_looked;
-    if (!has_looked) library = dlopen("libamdhip64.so.6", RTLD_LAZY | RTLD_NOLOAD), has_looked = true;
+    if (!has_looked) library = dlopen("libamdhip64.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    if (!has_looked && !library) library = dlopen("libamdhip64.so.7", RTLD_LAZY | RTLD_NOLOAD);
+    has_looked = true;
     return library ? dlsym(library, symbol) : NULL;
 }
 
@@ -78,7 +80,8 @@ static void call_back(uint32_t op, struct call *call) {
     call->phase++;
 }
 
-// HIP asks with no data whether an operation is traced. 0 means yes.
+// HIP asks with no data whether an operation is traced. 0 means yes. HIP 7.2 also passes 1 for
+// data, to announce a record.
 static int from_hip(uint32_t domain, uint32_t op, void *data) {
     static _Atomic uint64_t last_id;
     struct pool *pool = domain == HIP_OPS && op < OPS ? pools[op] : NULL;
@@ -87,7 +90,7 @@ static int from_hip(uint32_t domain, uint32_t op, void *data) {
         if (call) call->id = ++last_id, call->phase = 0, call->enter = call->exit = call_back;
         return 0;
     }
-    if (pool && data) store(pool, *(struct record *)data);
+    if (pool && (uintptr_t)data > 1) store(pool, *(struct record *)data);
     return pool ? 0 : -1;
 }
 
