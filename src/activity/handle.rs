@@ -99,7 +99,8 @@ impl Handle {
 
     /// Switches collection off or on. Work that is in flight is still delivered; once it is in,
     /// and if no other layer collects, the tracer is stopped. Under roctracer HIP then runs at its
-    /// untraced speed; rocprofiler-sdk keeps a small cost.
+    /// untraced speed. rocprofiler-sdk keeps a small cost, and from version 1.3 cannot be stopped
+    /// safely, so its records are discarded instead.
     pub fn set_enabled(&self, is_enabled: bool) {
         if let Some((hub, collector)) = self.parts() {
             collector.selection.is_enabled.store(is_enabled, Ordering::SeqCst);
