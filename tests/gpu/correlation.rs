@@ -1,5 +1,7 @@
 //! Each operation goes to the span that launched it.
 
+use std::collections::BTreeMap;
+
 use tracing::{Level, info_span};
 
 use crate::gpu::hip::Stream;
@@ -13,6 +15,7 @@ on_every_source!(
     overlapping_streams_are_busy_once,
     devices_have_hips_ordinals,
     a_replayed_graph_goes_to_each_span,
+    a_graph_that_is_replayed_as_packets_is_mended_and_warned_of,
     captured_launches_are_not_unanswered,
     a_failed_launch_takes_nobodys_record,
     flush_delivers_every_one_of_many_launches,
@@ -138,13 +141,33 @@ fn devices_have_hips_ordinals(source: Source) {
     }
 }
 
+const PACKETS: &str = "DEBUG_CLR_GRAPH_PACKET_CAPTURE";
+
 fn a_replayed_graph_goes_to_each_span(source: Source) {
-    for as_packets in [true, false] {
-        let switch = u8::from(as_packets).to_string();
-        let sim = Sim::case(source, as_packets).env("DEBUG_CLR_GRAPH_PACKET_CAPTURE", switch);
-        let is_mended = as_packets && !source.is_sdk();
-        let Some(run) = sim.run(|| replay_in_two_spans(is_mended)) else { continue };
-        assert_eq!(run.stderr.contains("a graph's last kernel"), is_mended, "{}", run.stderr);
+    let run = Sim::new(source).run(|| {
+        let mut expected: BTreeMap<_, _> = std::env::vars_os().collect();
+        replay_in_two_spans(false);
+        if !source.is_sdk() {
+            expected.insert(PACKETS.into(), "0".into());
+            assert_eq!(BTreeMap::from_iter(std::env::vars_os()), expected);
+        }
+    });
+    let Some(run) = run else { return };
+    assert!(!run.stderr.contains(PACKETS), "{}", run.stderr);
+}
+
+fn a_graph_that_is_replayed_as_packets_is_mended_and_warned_of(source: Source) {
+    let is_mended = !source.is_sdk();
+    let asked = Sim::case(source, "asked").env(PACKETS, "1").run(|| replay_in_two_spans(is_mended));
+    let late = is_mended.then(|| {
+        Sim::case(source, "late").run(|| {
+            Gpu::open();
+            replay_in_two_spans(true);
+            assert_eq!(std::env::var_os(PACKETS), None);
+        })
+    });
+    for run in asked.into_iter().chain(late.flatten()) {
+        assert_eq!(run.stderr.contains(PACKETS), is_mended, "{}", run.stderr);
     }
 }
 
@@ -157,6 +180,10 @@ fn replay_in_two_spans(is_mended: bool) {
     let graph = gpu.capture(stream, || kernels().for_each(launch));
     for tag in 0..gpu::repeats(20) {
         info_span!("a", tag).in_scope(|| gpu.replay(graph, stream));
+        if is_mended {
+            // A launch just as the graph ends is what makes HIP corrupt the heap.
+            gpu.wait_for(stream);
+        }
         info_span!("b", tag).in_scope(|| gpu.replay(graph, stream));
         traced.finish();
         for span in [format!("a{tag}"), format!("b{tag}")] {

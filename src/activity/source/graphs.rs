@@ -1,20 +1,30 @@
-//! Mends the records that HIP 6 gives roctracer for a graph of kernels.
+//! Works around HIP 6's tracing of graphs that it replays as ready-made packets.
 //!
 //! HIP pairs a list of names with a list of times. Often the graph's closing barrier gets among the
 //! times, so each later kernel has the times of the one before it and the last one's are dropped.
-//! It shows as a record that starts after the next has ended.
+//! It shows as a record that starts after the next has ended. Two of HIP's threads can also grow
+//! that list at once, which corrupts the heap.
 
 use rustc_hash::FxHashMap;
 
 use crate::activity::record::Record;
+use crate::sys;
 
-pub(super) const WARNING: &str = "this HIP drops the times of a graph's last kernel, which is \
-    therefore timed from the kernel before it to the graph's end. For exact times, set \
-    DEBUG_CLR_GRAPH_PACKET_CAPTURE=0";
+pub(super) const WARNING: &str = "HIP 6 can crash when it traces graphs that it replays as packets, \
+    and the time of a graph's last kernel is an estimate. Set DEBUG_CLR_GRAPH_PACKET_CAPTURE=0, or \
+    leave it unset and build ActivityLayer before the first HIP call";
 
 /// HIP reports a graph's kernels in one short loop, and does not say how many there are.
 const QUIET_NS: u64 = 30_000_000;
 
+/// Makes HIP launch a graph's kernels one by one, unless it is too late or the user has chosen.
+pub(super) fn avoid_packets() {
+    if std::env::var_os("DEBUG_CLR_GRAPH_PACKET_CAPTURE").is_none() && !sys::hsa::is_started() {
+        sys::add_to_environment(c"DEBUG_CLR_GRAPH_PACKET_CAPTURE=0");
+    }
+}
+
+/// Mends the records where packets could not be avoided.
 #[derive(Default)]
 pub(super) struct Graphs {
     replays: FxHashMap<u64, Replay>,
@@ -50,16 +60,13 @@ impl Graphs {
         out.push(record);
     }
 
-    /// Gives up what is held for graphs whose records have stopped coming. Returns whether one of
-    /// them was mended.
+    /// Gives up what is held for graphs whose records have stopped coming. Returns whether there
+    /// were any.
     pub(super) fn settle(&mut self, now_ns: u64, out: &mut Vec<Record>) -> bool {
         let is_quiet = |_: &u64, it: &mut Replay| now_ns.saturating_sub(it.heard_ns) >= QUIET_NS;
-        let mut has_mended = false;
-        for (_, replay) in self.replays.extract_if(is_quiet) {
-            has_mended |= replay.is_shifted;
-            out.push(replay.held);
-        }
-        has_mended
+        let before = out.len();
+        out.extend(self.replays.extract_if(is_quiet).map(|(_, replay)| replay.held));
+        out.len() > before
     }
 }
 

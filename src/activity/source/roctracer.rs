@@ -68,6 +68,9 @@ impl Roctracer {
             }),
         };
         let session = Session::open(api, listener)?;
+        if hip.is_version_6() {
+            graphs::avoid_packets();
+        }
         Ok(Self { session, hip, has_checked_clock: AtomicBool::new(false) })
     }
 
@@ -99,7 +102,7 @@ impl Tracer for Roctracer {
         let outcome = self.session.flush();
         let Listener { sink, reader, .. } = self.session.client();
         let mut reader = reader.lock();
-        let has_mended = reader.settle_graphs();
+        let had_packets = reader.settle_graphs();
         if !reader.batch.is_empty() {
             sink.finished(&mut reader.batch);
         }
@@ -108,7 +111,7 @@ impl Tracer for Roctracer {
         if is_hip_running && !self.has_checked_clock.swap(true, Relaxed) {
             self.check_clock();
         }
-        if has_mended {
+        if had_packets {
             status::warn(graphs::WARNING);
         }
         outcome
@@ -211,7 +214,7 @@ impl Listener {
 }
 
 impl Reader {
-    /// Returns whether a graph's records had to be mended.
+    /// Returns whether a graph was replayed as packets.
     fn settle_graphs(&mut self) -> bool {
         self.graphs.as_mut().is_some_and(|graphs| graphs.settle(sys::now_ns(), &mut self.batch))
     }

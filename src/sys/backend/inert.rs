@@ -51,6 +51,8 @@ pub(crate) fn host_name() -> Option<String> {
     None
 }
 
+pub(crate) fn add_to_environment(_: &'static CStr) {}
+
 pub(crate) fn is_locked_elsewhere(_: &std::fs::File) -> bool {
     false
 }

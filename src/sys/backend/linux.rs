@@ -1,10 +1,11 @@
 //! The backend that talks to the dynamic loader and the C library.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use libloading::os::unix;
 
@@ -62,7 +63,7 @@ fn file_of(handle: *mut c_void) -> Option<PathBuf> {
     #[repr(C)]
     struct LinkMap {
         base: usize,
-        name: *const std::ffi::c_char,
+        name: *const c_char,
     }
     let mut map: *const LinkMap = std::ptr::null();
     // SAFETY: `handle` is open, and this request stores one pointer to a `link_map` that lives as
@@ -75,7 +76,7 @@ fn file_of(handle: *mut c_void) -> Option<PathBuf> {
 
 /// # Safety
 /// `name` must be a terminated string.
-unsafe fn path_from(name: *const std::ffi::c_char) -> PathBuf {
+unsafe fn path_from(name: *const c_char) -> PathBuf {
     // SAFETY: the caller vouches for `name`.
     OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into()
 }
@@ -142,6 +143,26 @@ pub(crate) fn thread_name() -> String {
 pub(crate) fn host_name() -> Option<String> {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok()?;
     Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+/// Adds a `NAME=value` whose name is not set. `setenv` could free the list of variables while
+/// another thread reads it, so this puts a longer copy in its place and frees nothing.
+pub(crate) fn add_to_environment(entry: &'static CStr) {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*const c_char>;
+    }
+    let mut list = vec![entry.as_ptr()];
+    // SAFETY: `environ` is null, or a list that ends with null, as the new one does. Code that
+    // changes it must rule out other threads' use of it. No C library writes to an entry's text.
+    unsafe {
+        let mut next = environ.load(Ordering::Acquire);
+        while !next.is_null() && !(*next).is_null() {
+            list.push(*next);
+            next = next.add(1);
+        }
+        list.push(std::ptr::null());
+        environ.store(list.leak().as_mut_ptr(), Ordering::Release);
+    }
 }
 
 /// Takes the file's lock until it is closed, unless another holds it. A file system without locks
