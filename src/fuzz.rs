@@ -12,7 +12,7 @@ pub fn fuzz_capture(data: &[u8]) {
 
 /// Reads a `TRACING_ROCTX_FILTER`.
 pub fn fuzz_filter(data: &[u8]) {
-    if let Ok(filter) = crate::layer::parse_filter(&String::from_utf8_lossy(data)) {
+    if let Ok(filter) = crate::roctx_layer::parse_filter(&String::from_utf8_lossy(data)) {
         std::hint::black_box(filter.would_enable("app", &tracing::Level::INFO));
     }
 }
@@ -32,5 +32,8 @@ pub fn fuzz_library_header(data: &[u8]) {
 
 /// Demangles a kernel's symbol.
 pub fn fuzz_symbol(data: &[u8]) {
-    std::hint::black_box(crate::sys::demangle(&format!("_Z{}", String::from_utf8_lossy(data))));
+    std::hint::black_box(crate::base::text::demangle(&format!(
+        "_Z{}",
+        String::from_utf8_lossy(data)
+    )));
 }

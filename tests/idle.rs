@@ -3,6 +3,7 @@
 //! That rests on a private convention of tracing-subscriber, so CI runs this on the oldest and the
 //! newest version allowed, and in the builds that do nothing.
 
+#[path = "it/support/child.rs"]
 mod support;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

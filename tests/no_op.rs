@@ -1,6 +1,7 @@
 //! Without `enable`, or with `disable`, the whole API is there and does nothing.
 #![cfg(any(not(target_os = "linux"), not(feature = "enable"), feature = "disable"))]
 
+#[path = "it/support/child.rs"]
 mod support;
 
 use tracing_roctx::activity::{self, Stats};

@@ -8,9 +8,9 @@ use super::collector::Collector;
 use super::entered::Owner;
 use super::hub;
 use super::scope::Scope;
+use crate::base::status;
+use crate::base::sync::ForkSafeMutex;
 use crate::spans::thread_number;
-use crate::status;
-use crate::sync::ForkSafeMutex;
 
 /// Oldest first.
 static CLAIMS: ForkSafeMutex<Vec<Claim>> = ForkSafeMutex::new(Vec::new());

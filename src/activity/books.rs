@@ -8,7 +8,7 @@ use super::record::Record;
 use super::report::{Launch, Ledger};
 
 /// Threads that are told apart as sources of unattributed work.
-const MOST_THREADS: usize = 64;
+const MAX_THREADS: usize = 64;
 
 pub(super) struct Books {
     pub(super) ledger: Ledger,
@@ -69,7 +69,7 @@ impl Books {
         let threads = &mut self.time_outside_spans;
         match threads.iter().position(|(other, _)| other.name == thread.name) {
             Some(at) => threads[at].1 = threads[at].1.saturating_add(time_ns),
-            None if threads.len() < MOST_THREADS => threads.push((Arc::clone(thread), time_ns)),
+            None if threads.len() < MAX_THREADS => threads.push((Arc::clone(thread), time_ns)),
             None => {}
         }
     }

@@ -10,9 +10,9 @@ use super::record::Kinds;
 use super::report::Output;
 use super::selection::Selection;
 use super::{ActivityLayer, Guard, Handle};
+use crate::base::{env, status};
 use crate::capture::plan::{self, Plan};
 use crate::capture::{Capture, followers};
-use crate::{env, status};
 
 /// The options of an [`ActivityLayer`].
 ///
@@ -87,7 +87,7 @@ impl Builder {
             return Self::pair(None);
         }
         let built = self.build_on(hub::start());
-        crate::log_status_if_asked();
+        crate::roctx::session::log_status_if_asked();
         built
     }
 

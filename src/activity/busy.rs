@@ -1,7 +1,7 @@
 //! A span's GPU time with overlap counted once, from intervals that come in any order.
 
 /// Beyond this many intervals that may still be overlapped, the older half is summed regardless.
-const MOST_OPEN: usize = 1 << 16;
+const MAX_OPEN: usize = 1 << 16;
 const FIRST_COMPACTION: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ impl Busy {
         self.open.extend_from_slice(intervals);
         if self.open.len() >= self.compact_at.max(FIRST_COMPACTION) {
             self.sum_until(watermark_ns);
-            if self.open.len() > MOST_OPEN {
+            if self.open.len() > MAX_OPEN {
                 let mut ends: Vec<u64> = self.open.iter().map(|interval| interval.end_ns).collect();
                 let middle = ends.len() / 2;
                 self.sum_until(*ends.select_nth_unstable(middle).1);
@@ -113,7 +113,7 @@ mod tests {
     fn stays_bounded_and_admits_when_it_cannot_know() {
         let mut busy = Busy::default();
         (0..500_000).for_each(|n| busy.add(&[interval(0, n * 10, n * 10 + 3)], 0));
-        assert!(busy.open.len() <= 2 * MOST_OPEN);
+        assert!(busy.open.len() <= 2 * MAX_OPEN);
         assert_eq!(busy.total_ns(), Some(1_500_000));
         busy.add(&[interval(0, 1, 5)], 0);
         assert_eq!(busy.total_ns(), None);

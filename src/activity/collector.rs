@@ -18,13 +18,14 @@ use super::report::{Ledger, Output, Report};
 use super::selection::Selection;
 use super::tally::Tallies;
 use super::{Stats, hub};
+use crate::base::status;
+use crate::base::sync::{ForkSafeMutex, lock};
 use crate::capture::followers::Follower;
-use crate::spans::Salt;
-use crate::sync::{ForkSafeMutex, lock};
-use crate::{status, sys};
+use crate::spans::LayerKey;
+use crate::sys;
 
 pub(super) struct Collector {
-    pub(super) salt: Salt,
+    pub(super) layer_key: LayerKey,
     pub(super) selection: Selection,
     pub(super) hold_limit_ns: u64,
     pub(super) wants_all_spans: bool,
@@ -44,7 +45,7 @@ impl Collector {
     pub(super) fn new(selection: Selection, hold_limit: Duration, outputs: Vec<Output>) -> Self {
         let ledger = Ledger::new(&outputs);
         Self {
-            salt: Salt::new(),
+            layer_key: LayerKey::new(),
             selection,
             hold_limit_ns: hold_limit.as_nanos().try_into().unwrap_or(u64::MAX),
             wants_all_spans: ledger.wants_all_spans(),

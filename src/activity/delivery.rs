@@ -12,13 +12,13 @@ use super::events;
 use super::path::Path;
 use super::record::Record;
 use super::tally::Total;
-use crate::sync::{fork_generation, lock};
+use crate::base::sync::{fork_generation, lock};
 use crate::sys;
 
 /// Events that wait for the subscriber. More are dropped and counted.
-const MOST_EVENTS: u64 = 1 << 17;
+const MAX_EVENTS: u64 = 1 << 17;
 /// Spans that are kept open for their GPU work. More close at once, with no total.
-const MOST_HOLDS: usize = 1 << 16;
+const MAX_HOLDS: usize = 1 << 16;
 const STALL_NS: u64 = 250_000_000;
 
 thread_local!(static IS_DELIVERING: Cell<bool> = const { Cell::new(false) });
@@ -68,7 +68,7 @@ impl Delivery {
     }
 
     pub(super) fn reserve_hold(&self) -> bool {
-        self.holds.fetch_update(Relaxed, Relaxed, |n| (n < MOST_HOLDS).then_some(n + 1)).is_ok()
+        self.holds.fetch_update(Relaxed, Relaxed, |n| (n < MAX_HOLDS).then_some(n + 1)).is_ok()
     }
 
     pub(super) fn cancel_hold(&self) {
@@ -92,7 +92,7 @@ impl Delivery {
     pub(super) fn send_ops(&self, ops: &mut Vec<Op>) {
         let offered = ops.len();
         let taken = self.add(|items| {
-            let room = MOST_EVENTS.saturating_sub(self.backlog()) as usize;
+            let room = MAX_EVENTS.saturating_sub(self.backlog()) as usize;
             items.extend(ops.drain(..).take(room).map(Item::Op));
         });
         ops.clear();
@@ -106,7 +106,7 @@ impl Delivery {
             return events::total(dispatch, Some(id), &total);
         }
         // Totals have room of their own, beyond that of operations and releases.
-        let has_room = self.backlog() < 2 * MOST_EVENTS;
+        let has_room = self.backlog() < 2 * MAX_EVENTS;
         if self.add(|items| items.extend(has_room.then_some(Item::Total(total)))) == 0 {
             self.dropped.fetch_add(1, Relaxed);
         }

@@ -1,11 +1,11 @@
 //! Tells which GPU a record's node number stands for.
 
 use super::record::Device;
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
 use crate::sys::hsa::{self, Agent};
 
 /// Far more than a machine has, so that records full of nonsense cannot use up memory.
-const MOST_DEVICES: usize = 1024;
+const MAX_DEVICES: usize = 1024;
 
 static KNOWN: ForkSafeMutex<Vec<&'static Device>> = ForkSafeMutex::new(Vec::new());
 
@@ -23,7 +23,7 @@ pub(crate) fn by_node(node: u32) -> &'static Device {
     let nameless = Device { node, ordinal: None, pci_address: None, product: None };
     let mut known = KNOWN.lock();
     for device in described.into_iter().chain([nameless]) {
-        if known.len() < MOST_DEVICES && known.iter().all(|gpu| gpu.node != device.node) {
+        if known.len() < MAX_DEVICES && known.iter().all(|gpu| gpu.node != device.node) {
             known.push(Box::leak(Box::new(device)));
         }
     }

@@ -12,17 +12,17 @@ use super::collector::Collector;
 use super::hub;
 use super::path::Path;
 use super::scope::{Builder, Scope};
-use crate::spans::{SHORT, Salt, ShortStack, Strays};
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
+use crate::spans::{CrossThreadExits, LayerKey, SHORT, ShortStack};
 
-static STRAYS: ForkSafeMutex<Strays> = ForkSafeMutex::new(Strays::new());
+static STRAYS: ForkSafeMutex<CrossThreadExits> = ForkSafeMutex::new(CrossThreadExits::new());
 /// How many have been posted, readable without the lock.
 static STRAY_COUNT: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// The salt, key and start of the innermost entries, until a launch moves them to `ENTERED`.
-    static QUIET: ShortStack<(Salt, u64, u64)> =
-        const { ShortStack::new([const { Cell::new((Salt::NONE, 0, 0)) }; SHORT]) };
+    /// The layer_key, key and start of the innermost entries, until a launch moves them to `ENTERED`.
+    static QUIET: ShortStack<(LayerKey, u64, u64)> =
+        const { ShortStack::new([const { Cell::new((LayerKey::NONE, 0, 0)) }; SHORT]) };
     static STRAY_CURSOR: Cell<u64> = const { Cell::new(0) };
     static ENTERED: RefCell<Entered> = const { RefCell::new(Entered { frames: Vec::new() }) };
 }
@@ -32,7 +32,7 @@ struct Entered {
 }
 
 struct Frame {
-    salt: Salt,
+    layer_key: LayerKey,
     id: Id,
     start_ns: u64,
     state: State,
@@ -85,25 +85,27 @@ impl Owner {
 fn with<R>(body: impl FnOnce(&mut Entered) -> R) -> Option<R> {
     let result = ENTERED.try_with(|entered| {
         let entered = &mut *entered.try_borrow_mut().ok()?;
-        QUIET.with(|quiet| quiet.drain(|(salt, key, start_ns)| entered.push(salt, key, start_ns)));
+        QUIET.with(|quiet| {
+            quiet.drain(|(layer_key, key, start_ns)| entered.push(layer_key, key, start_ns))
+        });
         Some(body(entered))
     });
     result.ok()?
 }
 
 #[inline(always)]
-pub(super) fn enter(salt: Salt, id: &Id, start_ns: u64) {
-    let key = salt.key(id);
-    if has_new_strays() || !QUIET.with(|quiet| quiet.push((salt, key, start_ns))) {
-        enter_slowly(salt, key, start_ns);
+pub(super) fn enter(layer_key: LayerKey, id: &Id, start_ns: u64) {
+    let key = layer_key.key(id);
+    if has_new_strays() || !QUIET.with(|quiet| quiet.push((layer_key, key, start_ns))) {
+        enter_slowly(layer_key, key, start_ns);
     }
 }
 
 #[cold]
-fn enter_slowly(salt: Salt, key: u64, start_ns: u64) {
+fn enter_slowly(layer_key: LayerKey, key: u64, start_ns: u64) {
     with(|entered| {
         entered.drop_strays();
-        entered.push(salt, key, start_ns);
+        entered.push(layer_key, key, start_ns);
     });
 }
 
@@ -114,12 +116,12 @@ fn has_new_strays() -> bool {
 
 /// Handles the usual exit, of an innermost span that launched nothing. Returns whether it was one.
 #[inline(always)]
-pub(super) fn exit_quietly(salt: Salt, id: &Id) -> bool {
-    QUIET.with(|quiet| quiet.pop_if(|(_, top, _)| top == salt.key(id)))
+pub(super) fn exit_quietly(layer_key: LayerKey, id: &Id) -> bool {
+    QUIET.with(|quiet| quiet.pop_if(|(_, top, _)| top == layer_key.key(id)))
 }
 
-pub(super) fn exit(salt: Salt, id: &Id) -> Option<Ended> {
-    let key = salt.key(id);
+pub(super) fn exit(layer_key: LayerKey, id: &Id) -> Option<Ended> {
+    let key = layer_key.key(id);
     let Some(frame) = with(|entered| entered.remove(key))? else {
         let mut strays = STRAYS.lock();
         STRAY_COUNT.store(strays.post(key), Ordering::Release);
@@ -129,12 +131,12 @@ pub(super) fn exit(salt: Salt, id: &Id) -> Option<Ended> {
 }
 
 /// The spans of one subscriber that are entered here, outermost first.
-pub(super) fn ids(salt: Salt) -> Vec<Id> {
+pub(super) fn ids(layer_key: LayerKey) -> Vec<Id> {
     let of_layer = |entered: &mut Entered| {
         entered
             .frames
             .iter()
-            .filter(|frame| frame.salt == salt)
+            .filter(|frame| frame.layer_key == layer_key)
             .map(|frame| frame.id.clone())
             .collect()
     };
@@ -143,9 +145,9 @@ pub(super) fn ids(salt: Salt) -> Vec<Id> {
 
 /// Puts `scope` in force on this thread, until [`put_down`] is given the result.
 pub(super) fn carry(scope: Arc<Scope>) -> u64 {
-    let (salt, id) = (Salt::new(), scope.id.clone());
-    let key = salt.key(&id);
-    let frame = Frame { salt, id, start_ns: 0, state: State::Carried(scope) };
+    let (layer_key, id) = (LayerKey::new(), scope.id.clone());
+    let key = layer_key.key(&id);
+    let frame = Frame { layer_key, id, start_ns: 0, state: State::Carried(scope) };
     with(|entered| entered.frames.push(frame));
     key
 }
@@ -194,9 +196,9 @@ impl State {
 }
 
 impl Entered {
-    fn push(&mut self, salt: Salt, key: u64, start_ns: u64) {
-        self.frames.extend(salt.id(key).map(|id| Frame {
-            salt,
+    fn push(&mut self, layer_key: LayerKey, key: u64, start_ns: u64) {
+        self.frames.extend(layer_key.id(key).map(|id| Frame {
+            layer_key,
             id,
             start_ns,
             state: State::Quiet,
@@ -220,7 +222,8 @@ impl Entered {
     }
 
     fn remove(&mut self, key: u64) -> Option<Frame> {
-        let position = self.frames.iter().rposition(|frame| frame.salt.key(&frame.id) == key)?;
+        let position =
+            self.frames.iter().rposition(|frame| frame.layer_key.key(&frame.id) == key)?;
         self.frames[position + 1..].iter_mut().for_each(|above| above.state.forget_scope());
         Some(self.frames.remove(position))
     }
@@ -242,7 +245,7 @@ impl Entered {
         };
         let collector = match &base {
             Some(scope) => Arc::clone(&scope.collector),
-            None => hub::collector_with(self.frames.last()?.salt)?,
+            None => hub::collector_with(self.frames.last()?.layer_key)?,
         };
         if !is_worth_it(&collector) {
             return Some(Owner::Nobody);
@@ -267,7 +270,7 @@ fn extend(
     base: Option<Arc<Scope>>,
     frames: &mut [Frame],
 ) -> Option<Arc<Scope>> {
-    let is_ours = |frame: &Frame| frame.salt == collector.salt;
+    let is_ours = |frame: &Frame| frame.layer_key == collector.layer_key;
     let known = frames.iter().rposition(|frame| is_ours(frame) && frame.state.scope().is_some());
     let mut outer = known.and_then(|at| frames[at].state.scope().cloned()).or(base);
     let dispatch = collector.dispatch();

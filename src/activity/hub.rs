@@ -14,9 +14,11 @@ use super::record::{Kinds, Sink};
 use super::source::{self, Start};
 use super::waiting::Flush;
 use super::{ActivityLayer, flush};
-use crate::spans::Salt;
-use crate::sync::lock;
-use crate::{status, sys};
+use crate::base::ENABLED;
+use crate::base::status;
+use crate::base::sync::lock;
+use crate::spans::LayerKey;
+use crate::sys;
 
 /// How often the tracer is asked for records while launches are pending. It has no timer of its own.
 const POLL: Duration = Duration::from_millis(10);
@@ -40,7 +42,7 @@ pub(super) struct Hub {
 /// The hub, once a layer has been built in this very process.
 #[inline]
 pub(super) fn running() -> Option<&'static Hub> {
-    HUB.get().filter(|hub| sys::ENABLED && !hub.inbox.is_forked())
+    HUB.get().filter(|hub| ENABLED && !hub.inbox.is_forked())
 }
 
 /// `None` if there is no GPU work to be had.
@@ -100,8 +102,8 @@ pub(super) fn current_owner() -> Owner {
     entered::owner(&inbox::thread().name, |_| true)
 }
 
-pub(super) fn collector_with(salt: Salt) -> Option<Arc<Collector>> {
-    lock(&running()?.collectors).iter().find(|collector| collector.salt == salt).cloned()
+pub(super) fn collector_with(layer_key: LayerKey) -> Option<Arc<Collector>> {
+    lock(&running()?.collectors).iter().find(|collector| collector.layer_key == layer_key).cloned()
 }
 
 /// Who gets a launch that is in no span: the thread's subscriber, or if it has none, the newest.

@@ -9,13 +9,13 @@ use super::collector::Collector;
 use super::entered::{self, Owner};
 use super::path::{Path, Thread};
 use super::record::{Expect, Kinds, Record, Sink};
-use crate::sync::{fork_generation, lock};
+use crate::base::sync::{fork_generation, lock};
 use crate::sys;
 
 /// Per buffer. Only a joiner that has been starved for a second or so lets one fill.
-const MOST_WAITING: usize = 1 << 18;
+const MAX_WAITING: usize = 1 << 18;
 /// A tight loop makes spans faster than a timeline takes them, and must leave room for launches.
-const MOST_FOR_TIMELINE: usize = MOST_WAITING / 2;
+const MAX_FOR_TIMELINE: usize = MAX_WAITING / 2;
 
 pub(super) struct Launched {
     pub(super) at_ns: u64,
@@ -96,7 +96,7 @@ impl Inbox {
 
     pub(super) fn entry(&self, entry: Entry) {
         if !self.is_forked() {
-            let room = if entry.has_launched { MOST_WAITING } else { MOST_FOR_TIMELINE };
+            let room = if entry.has_launched { MAX_WAITING } else { MAX_FOR_TIMELINE };
             self.post(Note::Entry(entry, thread()), true, room);
         }
     }
@@ -162,13 +162,13 @@ impl Sink for Inbox {
         }
         let is_in_span = owner.scope().is_some();
         let note = Note::Launched(id, Launched { at_ns, owner, thread, expect });
-        self.post(note, is_in_span, MOST_WAITING);
+        self.post(note, is_in_span, MAX_WAITING);
     }
 
     fn finished(&self, records: &mut Vec<Record>) {
         if !self.is_forked() && !records.is_empty() {
             let mut waiting = lock(&self.records);
-            let taken = records.len().min(MOST_WAITING.saturating_sub(waiting.len()));
+            let taken = records.len().min(MAX_WAITING.saturating_sub(waiting.len()));
             self.lost((records.len() - taken) as u64);
             records.truncate(taken);
             waiting.append(records);

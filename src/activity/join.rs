@@ -18,7 +18,7 @@ use super::report::Launch;
 use super::scope::{self, Scope};
 use super::tally::Work;
 use super::waiting::{Flush, Pending, Review, Waiting};
-use crate::sync::lock;
+use crate::base::sync::lock;
 use crate::sys;
 
 /// Reviews walk all pending launches, so they are spaced out.

@@ -14,8 +14,10 @@ use super::collector::Collector;
 use super::inbox::Entry;
 use super::path::Path;
 use super::{Builder, Guard, entered, hub};
-use crate::idle::{Idle, free_when_idle};
-use crate::{status, sys};
+use crate::base::ENABLED;
+use crate::base::status;
+use crate::spans::idle::{Idle, free_when_idle};
+use crate::sys;
 
 /// Brings each kernel, copy and fill back as an event on the span that launched it. The
 /// [module's page](super) has the events.
@@ -49,7 +51,7 @@ impl ActivityLayer {
 
     #[inline(always)]
     pub(super) fn collector(&self) -> Option<&Arc<Collector>> {
-        self.collector.as_ref().filter(|_| sys::ENABLED)
+        self.collector.as_ref().filter(|_| ENABLED)
     }
 
     #[inline]
@@ -97,7 +99,7 @@ fn end_entry<S: Subscriber + for<'a> LookupSpan<'a>>(
     context: Context<'_, S>,
 ) {
     let end_ns = sys::now_ns();
-    if let Some(ended) = entered::exit(collector.salt, id)
+    if let Some(ended) = entered::exit(collector.layer_key, id)
         && let Some(hub) = hub::running()
     {
         let has_launched = ended.launched_at.is_some();
@@ -126,7 +128,7 @@ fn path_to<S: Subscriber + for<'a> LookupSpan<'a>>(
     id: &Id,
     context: &Context<'_, S>,
 ) -> Arc<Path> {
-    let mut ids = entered::ids(collector.salt);
+    let mut ids = entered::ids(collector.layer_key);
     ids.push(id.clone());
     let lead = ids.first().and_then(|outermost| context.span_scope(outermost));
     let lead = lead.into_iter().flat_map(|scope| scope.from_root()).map(|span| span.name());
@@ -192,13 +194,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
         if !self.is_plain.load(Relaxed) {
             self.before_entry(collector, id, move || context.metadata(id));
         }
-        entered::enter(collector.salt, id, sys::now_ns());
+        entered::enter(collector.layer_key, id, sys::now_ns());
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let Some(collector) = self.collector() else { return };
-        if !(self.is_plain.load(Relaxed) && entered::exit_quietly(collector.salt, id)) {
+        if !(self.is_plain.load(Relaxed) && entered::exit_quietly(collector.layer_key, id)) {
             end_entry(collector, id, context);
         }
     }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 /// Paths beyond this many share the report's "other" row. Events always carry the true path.
-pub(crate) const MOST_PATHS: usize = 4096;
+pub(crate) const MAX_PATHS: usize = 4096;
 
 /// Spans deeper than this count as their ancestor at this depth.
-pub(crate) const MOST_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 /// The names of nested spans, outermost first.
 #[derive(Debug)]
 pub(crate) struct Path {
-    /// Dense, stable and below [`MOST_PATHS`]; `None` for a path beyond that limit.
+    /// Dense, stable and below [`MAX_PATHS`]; `None` for a path beyond that limit.
     /// A parent's is lower than its children's.
     pub(crate) index: Option<u32>,
     pub(crate) parent: Option<Arc<Path>>,
@@ -37,7 +37,7 @@ pub(crate) struct Paths(FxHashMap<(Option<u32>, &'static str), Arc<Path>>);
 
 impl Paths {
     pub(crate) fn child(&mut self, parent: Option<&Arc<Path>>, name: &'static str) -> Arc<Path> {
-        if let Some(deepest) = parent.filter(|parent| parent.depth == MOST_DEPTH) {
+        if let Some(deepest) = parent.filter(|parent| parent.depth == MAX_DEPTH) {
             return Arc::clone(deepest);
         }
         let key = (parent.and_then(|parent| parent.index), name);
@@ -45,7 +45,7 @@ impl Paths {
         if parent_is_listed && let Some(path) = self.0.get(&key) {
             return Arc::clone(path);
         }
-        let index = (self.0.len() < MOST_PATHS).then_some(self.0.len() as u32);
+        let index = (self.0.len() < MAX_PATHS).then_some(self.0.len() as u32);
         let path = Arc::new(Path {
             index,
             parent: parent.cloned(),

@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::sys;
-
 /// One finished kernel, copy or fill.
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
@@ -131,17 +129,17 @@ pub(crate) struct Name(Arc<(u64, Box<str>)>);
 
 impl Name {
     /// Template-heavy kernels have names of many kilobytes; longer ones than this are cut.
-    const MOST_BYTES: usize = 16 * 1024;
+    const MAX_BYTES: usize = 16 * 1024;
 
     pub(crate) fn new(text: &str) -> Self {
-        let text = crate::text::cut(text, Self::MOST_BYTES);
+        let text = crate::base::text::cut(text, Self::MAX_BYTES);
         Self(Arc::new((FxBuildHasher.hash_one(text), text.into())))
     }
 
     /// The name of a kernel's symbol, demangled and without the descriptor's `.kd`.
     pub(crate) fn of_symbol(symbol: &[u8]) -> Self {
         let symbol = String::from_utf8_lossy(symbol.strip_suffix(b".kd").unwrap_or(symbol));
-        Self::new(sys::demangle(&symbol).as_deref().unwrap_or(&symbol))
+        Self::new(crate::base::text::demangle(&symbol).as_deref().unwrap_or(&symbol))
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -166,13 +164,13 @@ impl Hash for Name {
 pub(crate) struct Names(FxHashMap<Box<[u8]>, Name>);
 
 impl Names {
-    const MOST: usize = 16 * 1024;
+    const MAX: usize = 16 * 1024;
 
     pub(crate) fn of_symbol(&mut self, symbol: &[u8]) -> Name {
         if let Some(name) = self.0.get(symbol) {
             return name.clone();
         }
-        if self.0.len() == Self::MOST {
+        if self.0.len() == Self::MAX {
             self.0.clear();
         }
         let name = Name::of_symbol(symbol);

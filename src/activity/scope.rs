@@ -9,7 +9,7 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanData};
 
 use super::collector::Collector;
-use super::path::{MOST_DEPTH, Path};
+use super::path::{MAX_DEPTH, Path};
 use super::tally::{Tally, Work};
 use crate::sys;
 
@@ -105,7 +105,7 @@ impl Builder<'_> {
     /// `None` if the span adds nothing to the path: it is there already, has closed, or is too deep.
     pub(super) fn inside(&self, parent: Option<&Arc<Scope>>, id: &Id) -> Option<Arc<Scope>> {
         let outer = parent.into_iter().flat_map(|parent| parent.chain());
-        if outer.enumerate().any(|(up, scope)| scope.id == *id || up + 1 == MOST_DEPTH) {
+        if outer.enumerate().any(|(up, scope)| scope.id == *id || up + 1 == MAX_DEPTH) {
             return None;
         }
         let collector = self.collector;

@@ -9,8 +9,8 @@ use tracing::span::Id;
 use super::busy::{Busy, Interval};
 use super::path::Path;
 use super::record::{Kind, Record};
+use crate::base::sync::lock;
 use crate::spans::SpanMap;
-use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Sums {

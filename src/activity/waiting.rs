@@ -10,12 +10,12 @@ use super::inbox::Launched;
 use super::path::{Path, Thread};
 use super::record::Expect;
 use super::tally::Tally;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// Launches that keep their spans open. Beyond this, the oldest are let go.
-const MOST_PENDING: usize = 1 << 17;
+const MAX_PENDING: usize = 1 << 17;
 /// Launches that were let go, and whose records would still get their path.
-const MOST_RELEASED: usize = 1 << 16;
+const MAX_RELEASED: usize = 1 << 16;
 /// A launch with any number of records is complete after this long without one.
 const QUIET_NS: u64 = 250_000_000;
 /// The same, for a flush: its caller has waited for the GPU already.
@@ -72,7 +72,7 @@ pub(super) struct Waiting {
 
 impl Waiting {
     pub(super) fn is_overfull(&self) -> bool {
-        self.pending.len() > MOST_PENDING
+        self.pending.len() > MAX_PENDING
     }
 
     /// Lets go of what is complete, too old or too much.
@@ -122,7 +122,7 @@ impl Waiting {
     fn eviction_time(&self) -> Option<u64> {
         self.is_overfull().then(|| {
             let mut times: Vec<u64> = self.pending.values().map(|it| it.launch.at_ns).collect();
-            let last = times.len() - MOST_PENDING / 4 * 3;
+            let last = times.len() - MAX_PENDING / 4 * 3;
             *times.select_nth_unstable(last).1
         })
     }
@@ -136,7 +136,7 @@ impl Waiting {
                 .count(at_ns, |stats| stats.pending = stats.pending.saturating_sub(1));
             owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
         }
-        if self.release_order.len() == MOST_RELEASED {
+        if self.release_order.len() == MAX_RELEASED {
             self.release_order.pop_front().and_then(|oldest| self.released.remove(&oldest));
         }
         self.release_order.push_back(id);

@@ -4,10 +4,10 @@ use std::sync::{Arc, Once, Weak};
 
 use super::plan::FROM_ENVIRONMENT;
 use super::window::Capture;
+use crate::base::status;
+use crate::base::sync::ForkSafeMutex;
 use crate::roctx::profiler::Profiler;
 use crate::roctx::session;
-use crate::status;
-use crate::sync::ForkSafeMutex;
 use crate::sys::tool;
 
 /// Something that collects.

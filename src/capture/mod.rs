@@ -35,7 +35,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use window::{Capture, Window};
 
-use crate::env;
+use crate::base::env;
 use crate::roctx::gate::{EXCLUSIONS, REGIONS};
 
 /// Collects until the guard is dropped, on any thread and also by a panic. Regions may nest and

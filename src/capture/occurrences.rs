@@ -8,10 +8,10 @@ use tracing::Metadata;
 use tracing::span::Id;
 
 use super::window::Window;
+use crate::base::sync::ForkSafeMutex;
 use crate::spans::thread_number;
-use crate::sync::ForkSafeMutex;
 
-const MOST_NAMES: usize = 4096;
+const MAX_NAMES: usize = 4096;
 
 pub(crate) struct Occurrences {
     window: Window,
@@ -52,7 +52,7 @@ impl Occurrences {
         if !self.matches(span) {
             if !self.has_matched.load(Ordering::Relaxed) {
                 let others = &mut self.counts.lock().others;
-                others.extend((others.len() < MOST_NAMES).then_some((span.target(), span.name())));
+                others.extend((others.len() < MAX_NAMES).then_some((span.target(), span.name())));
             }
             return false;
         }

@@ -7,8 +7,9 @@ use once_cell::sync::Lazy;
 
 use super::occurrences::Occurrences;
 use super::window::Capture;
-use crate::sync::{ForkSafeMutex, fork_generation};
-use crate::{env, status, sys};
+use crate::base::sync::{ForkSafeMutex, fork_generation};
+use crate::base::{env, status};
+use crate::sys;
 
 pub(super) static HAD_REGION: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +24,7 @@ pub(super) static FROM_ENVIRONMENT: Lazy<Option<Capture>> = Lazy::new(|| {
     )
 });
 
-fn refuse(what: &str, error: crate::Error) -> Capture {
+fn refuse(what: &str, error: crate::base::Error) -> Capture {
     status::warn(format!("{what} is refused, so everything is collected: {error}"));
     Capture::All
 }

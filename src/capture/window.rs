@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tracing::Metadata;
 
-use crate::{Error, env};
+use crate::base::{Error, env};
 
 /// When a layer collects. `TRACING_ROCTX_CAPTURE` takes the text form, which `parse` reads too:
 /// `all`, `regions`, or a window such as `train_step:skip=100,take=5`.

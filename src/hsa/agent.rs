@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Kernel, Memory, Runtime};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::hsa as sys;
 
 /// A CPU, GPU or other processor. It keeps the runtime started.

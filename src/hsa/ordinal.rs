@@ -1,6 +1,6 @@
 //! Works out HIP's device numbers as HIP does. Asking HIP would start it, and is unsafe at exit.
 
-use crate::Error;
+use crate::base::Error;
 use crate::sys::hsa::{AGENT_UUID, Agent};
 
 /// HIP's ordinal for `agent`, or `None` if HIP does not see it.

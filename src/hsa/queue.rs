@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::{Agent, AgentKind};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::hsa as sys;
 
 /// A view of a GPU queue that the program made. Dropping it leaves the queue as it is.

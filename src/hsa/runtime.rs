@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Agent;
-use crate::Error;
+use crate::base::Error;
 use crate::sys::hsa as sys;
 
 /// Keeps the HSA runtime started.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Runtime;
-use crate::Error;
+use crate::base::Error;
 use crate::sys::hsa as sys;
 
 /// An owned `hsa_signal_t`, destroyed on drop. It keeps the runtime started.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
 
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
 
 /// How long the end of a window waits for other threads to end their ranges.
 const RANGE_WAIT: Duration = Duration::from_millis(25);

@@ -6,10 +6,10 @@ use std::cell::Cell;
 use std::fmt;
 use std::thread::LocalKey;
 
+use crate::base::text;
 use crate::sys::roctx::Terminated;
-use crate::text;
 
-const MOST_BYTES: usize = 1024;
+const MAX_BYTES: usize = 1024;
 
 /// Bytes that may need replacing. 0xc2 leads the control characters beyond ASCII.
 const SUSPECT: [bool; 256] = {
@@ -31,7 +31,7 @@ pub(crate) struct Label {
 
 impl Default for Label {
     fn default() -> Self {
-        Self { text: String::new(), room: MOST_BYTES }
+        Self { text: String::new(), room: MAX_BYTES }
     }
 }
 
@@ -55,7 +55,7 @@ impl Label {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.text.clear();
-        self.room = MOST_BYTES;
+        self.room = MAX_BYTES;
     }
 
     #[inline]
@@ -65,7 +65,7 @@ impl Label {
 
     #[inline]
     pub(crate) fn push(&mut self, text: &str) {
-        if text.len() <= MOST_BYTES
+        if text.len() <= MAX_BYTES
             && !text.bytes().fold(false, |any, byte| any | SUSPECT[usize::from(byte)])
         {
             self.push_clean(text);

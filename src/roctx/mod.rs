@@ -29,8 +29,8 @@ use std::num::NonZeroU64;
 
 pub use recorder::{Call, Recorder};
 
-use crate::Error;
-use crate::spans::Salt;
+use crate::base::Error;
+use crate::spans::LayerKey;
 use crate::sys::roctx::{Api, Terminated};
 use label::Label;
 use stack::{Naming, Started, Text};
@@ -181,9 +181,9 @@ fn cleaned<R>(text: &str, body: impl FnOnce(Terminated<'_>) -> R) -> R {
 
 /// Tells this thread's direct ranges from each other and from its spans.
 fn next_key() -> u64 {
-    thread_local!(static NEXT: (Salt, Cell<NonZeroU64>) = (Salt::new(), Cell::new(NonZeroU64::MIN)));
-    let key = NEXT.try_with(|(salt, next)| {
-        salt.key(&tracing::Id::from_non_zero_u64(next.replace(next.get().saturating_add(1))))
+    thread_local!(static NEXT: (LayerKey, Cell<NonZeroU64>) = (LayerKey::new(), Cell::new(NonZeroU64::MIN)));
+    let key = NEXT.try_with(|(layer_key, next)| {
+        layer_key.key(&tracing::Id::from_non_zero_u64(next.replace(next.get().saturating_add(1))))
     });
     key.unwrap_or(0)
 }

@@ -10,8 +10,8 @@ use super::recorder::{Call, Tape};
 use super::session;
 use super::stack::{self, Naming, Stack, Started, Text};
 use super::teardown::{self, Use};
-use crate::spans::{Strays, thread_number};
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
+use crate::spans::{CrossThreadExits, thread_number};
 use crate::sys::{
     self,
     roctx::{Api, Terminated},
@@ -26,7 +26,7 @@ thread_local! {
 pub(crate) struct Profiler {
     target: Target,
     pub(super) gate: Gate,
-    pub(super) strays: ForkSafeMutex<Strays>,
+    pub(super) strays: ForkSafeMutex<CrossThreadExits>,
     pub(super) renames_kernels: bool,
     /// rocprofiler-sdk before 1.0 misses them.
     pub(super) hears_ends_while_paused: bool,
@@ -246,10 +246,10 @@ impl Switch for Profiler {
     }
 }
 
-fn after_control(outcome: Result<(), crate::Error>) {
+fn after_control(outcome: Result<(), crate::base::Error>) {
     teardown::watch_after(Use::Other);
     if let Err(error) = outcome {
-        crate::status::warn(format!("the trace may not hold what was asked for: {error}"));
+        crate::base::status::warn(format!("the trace may not hold what was asked for: {error}"));
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::profiler::Profiler;
+use crate::base::sync::ForkSafeMutex;
+use crate::base::text::printable;
 use crate::spans::thread_number;
-use crate::sync::ForkSafeMutex;
 use crate::sys::roctx::Terminated;
-use crate::text::printable;
 
 /// Keeps in memory what a profiler would have been told, so that instrumentation can be tested on
 /// any Linux machine. It grows without limit. Clones share one record.

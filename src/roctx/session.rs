@@ -6,10 +6,11 @@ use once_cell::sync::Lazy;
 
 use super::profiler::Profiler;
 use super::teardown;
+use crate::base::ENABLED;
+use crate::base::{Error, env, status};
 use crate::sys::roctx::{Api, LEGACY, SDK};
 use crate::sys::tool::{self, Signs, Tool};
 use crate::sys::{Visibility, find};
-use crate::{Error, env, status};
 
 pub(crate) const COMMAND: &str = "rocprofv3 --marker-trace --kernel-trace -- PROGRAM";
 
@@ -23,7 +24,7 @@ static SESSION: Lazy<Result<Arc<Profiler>, Error>> = Lazy::new(|| {
 #[inline]
 pub(crate) fn profiler() -> Result<&'static Arc<Profiler>, &'static Error> {
     static OFF: Lazy<Error> = Lazy::new(|| Error::unavailable(env::why_off()));
-    if crate::sys::ENABLED { SESSION.as_ref() } else { Err(&OFF) }
+    if ENABLED { SESSION.as_ref() } else { Err(&OFF) }
 }
 
 /// The process's profiler if it can be paused, or why not and what to run instead.
@@ -102,4 +103,19 @@ fn why_unheard(api: &Api, signs: &Signs) -> Option<String> {
 #[inline]
 pub(super) fn opened() -> Option<&'static Arc<Profiler>> {
     Lazy::get(&SESSION)?.as_ref().ok()
+}
+
+/// The status, with the reason why ranges go nowhere if they do.
+pub(crate) fn status() -> status::Status {
+    let why_idle = profiler().err().map(Error::to_string);
+    let mut status = status::snapshot();
+    status.why_idle = why_idle;
+    status
+}
+
+/// Prints the status as a layer is built, if `TRACING_ROCTX_LOG` asks for it.
+pub(crate) fn log_status_if_asked() {
+    if ENABLED && env::switch("TRACING_ROCTX_LOG") == Some(true) {
+        status::print(&format!("{}\n", status()));
+    }
 }

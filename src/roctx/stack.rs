@@ -314,6 +314,6 @@ impl Drop for Stack {
 
 pub(super) fn count_dropped(ranges: usize) {
     if ranges > 0 {
-        crate::status::update(|status| status.dropped_ranges += ranges as u64);
+        crate::base::status::update(|status| status.dropped_ranges += ranges as u64);
     }
 }

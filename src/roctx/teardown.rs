@@ -64,7 +64,7 @@ pub(super) fn make_first_call(api: &Api) {
 }
 
 pub(super) fn name_thread_once(api: &Api, name: &str) {
-    let process = Some(crate::sync::fork_generation());
+    let process = Some(crate::base::sync::fork_generation());
     if NAMED_IN.replace(process) != process {
         // The old library cannot name threads; the mark that follows does it there.
         let _ = api.name_os_thread(Label::of(&[name]).finish());

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Library, Visibility, elf, loaded_files};
-use crate::status::{self, Attempt};
-use crate::{Error, env};
+use crate::base::status::{self, Attempt};
+use crate::base::{Error, env};
 
 /// Loaded libraries that tell which install the process uses.
 const ANCHORS: [&str; 4] =

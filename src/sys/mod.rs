@@ -1,20 +1,29 @@
 //! Finds and loads AMD's libraries, and holds their pointer tables and C layouts.
 
 // The one place where the do-nothing backend is chosen. Both files have the same signatures.
-#[cfg_attr(
-    all(target_os = "linux", feature = "enable", not(feature = "disable")),
-    path = "backend/linux.rs"
-)]
-#[cfg_attr(
-    not(all(target_os = "linux", feature = "enable", not(feature = "disable"))),
-    path = "backend/inert.rs"
-)]
-mod backend;
 #[cfg(feature = "thread-trace")]
 pub(crate) mod decoder;
 pub(crate) mod elf;
 pub(crate) mod find;
 pub(crate) mod hsa;
+#[cfg_attr(
+    all(target_os = "linux", feature = "enable", not(feature = "disable")),
+    path = "loader/linux.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", feature = "enable", not(feature = "disable"))),
+    path = "loader/inert.rs"
+)]
+mod loader;
+#[cfg_attr(
+    all(target_os = "linux", feature = "enable", not(feature = "disable")),
+    path = "os/linux.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", feature = "enable", not(feature = "disable"))),
+    path = "os/inert.rs"
+)]
+mod os;
 pub(crate) mod roctx;
 pub(crate) mod tool;
 pub(crate) mod tracer;
@@ -22,9 +31,10 @@ pub(crate) mod tracer;
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub(crate) use backend::*;
+pub(crate) use loader::*;
+pub(crate) use os::*;
 
-use crate::Error;
+use crate::base::Error;
 
 /// Who can see a loaded library's symbols.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,10 +63,10 @@ pub(crate) fn contain<R>(body: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(body)).ok()
 }
 
-/// Keeps [`crate::sync::fork_generation`] up to date from now on.
+/// Keeps [`crate::base::sync::fork_generation`] up to date from now on.
 pub(crate) fn watch_forks() {
     extern "C" fn forked() {
-        crate::sync::count_fork();
+        crate::base::sync::count_fork();
     }
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| in_forked_child(forked));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::find::Wanted;
 use super::{Library, Visibility};
-use crate::Error;
+use crate::base::Error;
 
 pub(crate) const SDK: Wanted = Wanted {
     stem: "librocprofiler-sdk-roctx.so",

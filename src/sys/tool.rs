@@ -3,7 +3,7 @@
 use once_cell::sync::Lazy;
 
 use super::{find, has_global_symbol};
-use crate::{env, status};
+use crate::base::{env, status};
 
 /// A profiler that the process runs under.
 #[derive(Clone, Copy, Debug, PartialEq)]

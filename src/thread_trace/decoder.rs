@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::record::{self, Address, Info, InfoKind, Record};
 use super::{InstructionText, Trace, locate};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::{Api, Batch};
 
 /// AMD's decoder library, loaded.

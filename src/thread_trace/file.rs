@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::Padded;
 
 /// The size of the largest file that is read: 4 GiB, twice rocprofv3's largest buffer.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::{Error, env};
 use crate::sys::Visibility;
 use crate::sys::decoder::Api;
 use crate::sys::find::{self, Wanted};
-use crate::{Error, env};
 
 const VARIABLE: &str = "ROCPROF_ATT_LIBRARY_PATH";
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::Error;
+use crate::base::Error;
 
 /// Leaves room for a title, or for Excel's `sep=;`.
-const MOST_ROWS_ABOVE_HEADER: usize = 20;
+const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
 /// One field of a row. That of an absent column is empty.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ impl Cell<'_> {
             Error::invalid(format!(
                 "{} is {:?}, not a whole number; save the column as plain digits",
                 self.column,
-                crate::text::cut(self.text, 40)
+                crate::base::text::cut(self.text, 40)
             ))
         })
     }
@@ -41,7 +41,7 @@ pub(super) fn read<const N: usize>(
         reader.delimiter(delimiter).has_headers(false).flexible(true);
         let mut rows = reader.from_reader(text.as_bytes()).into_records();
         let header =
-            rows.by_ref().take(MOST_ROWS_ABOVE_HEADER + 1).flatten().find(|row| {
+            rows.by_ref().take(MAX_ROWS_ABOVE_HEADER + 1).flatten().find(|row| {
                 columns.iter().take(required).all(|name| position(row, name).is_some())
             })?;
         Some((header, rows))

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::file;
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::Padded;
 
 const HEADER_BYTES: usize = 8;

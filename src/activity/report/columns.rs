@@ -76,7 +76,7 @@ impl<const N: usize> Row<N> {
         if margin.len() > room / 2 {
             margin = format!("{:>1$} ", format!("[{}]", self.indent + 1), room / 2 + 1);
         }
-        let name = crate::text::printable(&self.name);
+        let name = crate::base::text::printable(&self.name);
         let name = (self.shorten)(&name, room.saturating_sub(margin.len()));
         margin + &name
     }

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::Process;
 use super::output::TIMELINE_ENDING;
-use crate::{status, sys};
+use crate::base::status;
+use crate::sys;
 
 /// A file that is this process's for as long as the value lives.
 pub(super) struct Destination {

@@ -5,10 +5,10 @@ use inferno::flamegraph::{self, Options};
 use super::columns::duration;
 use super::model::UNATTRIBUTED;
 use super::{Report, names, table};
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// About what a frame as wide as the graph can show.
-const MOST_NAME_COLUMNS: usize = 160;
+const MAX_NAME_COLUMNS: usize = 160;
 
 const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60"><text x="20" y="35" font-family="monospace">No GPU time was recorded.</text></svg>
 "#;
@@ -28,7 +28,7 @@ impl Report {
                 let ns = operation.gpu_ns.min(room);
                 room -= ns;
                 if ns > 0 {
-                    let name = frame(&names::shorten(&operation.name, MOST_NAME_COLUMNS));
+                    let name = frame(&names::shorten(&operation.name, MAX_NAME_COLUMNS));
                     lines.push(format!("{stack}{name} {ns}"));
                 }
             }

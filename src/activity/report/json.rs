@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Report, Span};
-use crate::Error;
 use crate::activity::Stats;
+use crate::base::Error;
 
 const FORMAT: &str = "tracing-roctx-report";
 

@@ -10,16 +10,17 @@ use super::{Device, Operation, OperationKind, Output, Process, Report, Span, Tot
 use crate::activity::Stats;
 use crate::activity::path::{Path, Thread};
 use crate::activity::record::{self, Kind, Name, Record};
+use crate::base::ENABLED;
 use crate::sys;
 
 /// Pairs of a span path and an operation's name. Later ones share their span's `(other)`.
-pub(super) const MOST_OPERATIONS: usize = 16 * 1024;
+pub(super) const MAX_OPERATIONS: usize = 16 * 1024;
 
 /// The length of those pairs' names, together.
-pub(super) const MOST_NAME_BYTES: usize = 8 * 1024 * 1024;
+pub(super) const MAX_NAME_BYTES: usize = 8 * 1024 * 1024;
 
 /// Histogram buckets in use, of 16 bytes each.
-pub(super) const MOST_BUCKETS: usize = 1024 * 1024;
+pub(super) const MAX_BUCKETS: usize = 1024 * 1024;
 
 const UNATTRIBUTED: usize = 1;
 
@@ -89,7 +90,7 @@ impl Ledger {
     fn with_timelines(timelines: Vec<Timeline>) -> Self {
         Self {
             timelines,
-            process: sys::ENABLED.then(Process::current),
+            process: ENABLED.then(Process::current),
             started_ns: sys::now_ns(),
             reset_ns: 0,
             missed_entries: 0,
@@ -100,8 +101,8 @@ impl Ledger {
             },
             devices: Vec::new(),
             overlap: Overlap::default(),
-            recorder: Recorder::new(MOST_BUCKETS),
-            name_room: NameRoom { names: MOST_OPERATIONS, bytes: MOST_NAME_BYTES },
+            recorder: Recorder::new(MAX_BUCKETS),
+            name_room: NameRoom { names: MAX_OPERATIONS, bytes: MAX_NAME_BYTES },
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::model::add;
 use super::{Device, Operation, Process, Report, Slowest, Span};
-use crate::Error;
 use crate::activity::Stats;
+use crate::base::Error;
 
 impl Report {
     /// Adds the report of another process, or a merged one. Each span then names the process in

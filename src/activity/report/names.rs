@@ -1,7 +1,7 @@
 //! Shortens names to a width, giving up what says least first.
 
 use super::columns::{cut_middle, width};
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// A kernel's name in at most `columns`.
 ///

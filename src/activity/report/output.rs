@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::destination::{self, Destination};
 use super::timeline::{Stream, Timeline};
 use super::{Process, Report};
-use crate::{Error, status, sync};
+use crate::base::{Error, status, sync};
 
 pub(super) const TIMELINE_ENDING: &str = ".trace.json";
 

@@ -9,7 +9,7 @@ use super::model::add;
 const LEAST_BACKLOG: usize = 4096;
 
 /// 24 bytes each. At this many, the older half is swept whatever may still come.
-pub(super) const MOST_BACKLOG: usize = 512 * 1024;
+pub(super) const MAX_BACKLOG: usize = 512 * 1024;
 
 /// The row of the whole process. Every other row's chain of parents ends with it.
 pub(super) const ROOT: usize = 0;
@@ -98,7 +98,7 @@ impl Overlap {
     #[inline]
     pub(super) fn add(&mut self, interval: Interval, parents: &[usize]) {
         self.backlog.push(interval);
-        if self.backlog.len() >= (2 * self.left_over).clamp(4 * LEAST_BACKLOG, MOST_BACKLOG) {
+        if self.backlog.len() >= (2 * self.left_over).clamp(4 * LEAST_BACKLOG, MAX_BACKLOG) {
             self.sweep_settled(parents);
         }
     }
@@ -116,7 +116,7 @@ impl Overlap {
         self.sort();
         let waiting = self.backlog.len();
         let settled = self.backlog.partition_point(|next| next.start_ns < self.watermark_ns);
-        let forced = if waiting >= MOST_BACKLOG { waiting / 2 } else { 0 };
+        let forced = if waiting >= MAX_BACKLOG { waiting / 2 } else { 0 };
         let count = settled.clamp(forced, waiting - LEAST_BACKLOG);
         self.sums.sweep(&self.backlog[..count], parents);
         self.backlog.drain(..count);

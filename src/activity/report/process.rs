@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::{env, status, sys};
+use crate::base::{env, status};
+use crate::sys;
 
 /// The variables that hold a rank and the number of ranks. A launcher comes before those that
 /// can start it, since their variables are inherited: `srun torchrun` has one Slurm task per node.
@@ -52,7 +53,7 @@ impl Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host = crate::text::printable(&self.host);
+        let host = crate::base::text::printable(&self.host);
         match self.rank {
             Some(rank) => write!(f, "rank {rank} on {host}"),
             None => write!(f, "pid {} on {host}", self.pid),

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Tracer, roctracer, sdk};
 use crate::activity::record::Sink;
+use crate::base::{Error, env, status};
+use crate::sys;
 use crate::sys::tool::{self, Tool};
 use crate::sys::tracer::{self, hip, hip::Hip};
-use crate::{Error, env, status, sys};
 
 const BACKEND: &str = "TRACING_ROCTX_BACKEND";
 

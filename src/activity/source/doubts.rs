@@ -5,13 +5,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::env;
+use crate::base::env;
 
 /// HIP's queues hold 16,384 packets, and the SDK makes two of some dispatches.
 const FULL_QUEUE: u64 = 8192;
 /// Work that is handed from one thread to another now and then is not at risk.
 const MANY_TURNS: u32 = 100;
-const MOST_QUEUES: usize = 1024;
+const MAX_QUEUES: usize = 1024;
 
 const BACKLOG: &str = "thousands of launches were queued at once, and rocprofiler-sdk may charge \
     some of those to a later span or to none. Wait for the GPU more often, or set \
@@ -40,7 +40,7 @@ impl Doubts {
     }
 
     pub(super) fn saw_dispatch(&mut self, agent: u64, queue: u64, thread: u64) {
-        if self.queues.len() == MOST_QUEUES {
+        if self.queues.len() == MAX_QUEUES {
             self.queues.clear();
         }
         let new = Queue { agent, last_thread: thread, turns: 0 };

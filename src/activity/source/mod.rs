@@ -14,8 +14,9 @@ use std::sync::OnceLock;
 pub use sdk::fuzz_sdk_records;
 
 use super::record::{Direction, Kind, Kinds, Name, Sink};
-use crate::sync::{ForkSafeMutex, fork_generation};
-use crate::{Error, status, sys};
+use crate::base::sync::{ForkSafeMutex, fork_generation};
+use crate::base::{Error, status};
+use crate::sys;
 
 /// What [`start`] achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

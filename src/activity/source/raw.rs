@@ -12,9 +12,10 @@ pub(super) use self::watcher::flush;
 use self::watcher::{Operation, Watched, Work};
 use crate::activity::record::{Device, Direction, Expect, Kinds, Names};
 use crate::activity::{device, hub};
+use crate::base::status;
+use crate::base::sync::ForkSafeMutex;
 use crate::hsa::{Agent, AgentKind, Queue, Signal};
-use crate::sync::ForkSafeMutex;
-use crate::{status, sys};
+use crate::sys;
 
 /// Tells these launches from a tracer's.
 const RAW_LAUNCH: u64 = 1 << 63;

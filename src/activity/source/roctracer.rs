@@ -8,11 +8,12 @@ use super::streams::Streams;
 use super::{PlainNames, Tracer};
 use crate::activity::device;
 use crate::activity::record::{Direction, Expect, Kind, Kinds, Names, Record, Sink};
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
+use crate::base::{Error, status};
+use crate::sys;
 use crate::sys::tracer::calls::{self, Effect, Entered};
 use crate::sys::tracer::hip::Hip;
 use crate::sys::tracer::roctracer::{Activity, Api, COPY, Client, DISPATCH, Session};
-use crate::{Error, status, sys};
 
 /// HIP's command types.
 const GRAPH_KERNEL: u32 = 0x11f1;
@@ -21,7 +22,7 @@ const WRITE: [u32; 2] = [0x11f4, 0x1202];
 const FILL: [u32; 2] = [0x1207, 0x1208];
 
 /// Copies that never get a record are forgotten, oldest first, beyond this many.
-const MOST_STATED_COPIES: usize = 64 * 1024;
+const MAX_STATED_COPIES: usize = 64 * 1024;
 
 pub(super) struct Roctracer {
     session: Session<Listener>,
@@ -206,7 +207,7 @@ impl Listener {
             _ => None,
         });
         let mut copies = self.stated_copies.lock();
-        if copies.len() == MOST_STATED_COPIES {
+        if copies.len() == MAX_STATED_COPIES {
             copies.pop_first();
         }
         copies.insert(id, StatedCopy { bytes: call.size(), direction });

@@ -9,15 +9,15 @@ use super::doubts::Doubts;
 use super::{PlainNames, Tracer};
 use crate::activity::device;
 use crate::activity::record::{Device, Direction, Expect, Kind, Kinds, Name, Record, Shape, Sink};
-use crate::sync::ForkSafeMutex;
+use crate::base::sync::ForkSafeMutex;
+use crate::base::{Error, status};
 use crate::sys::tracer::sdk::{Api, Client, Session};
 use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
-use crate::{Error, status};
 
 /// The id of work that nobody asked for.
 const UNWANTED: u64 = u64::MAX;
 /// A kernel's records can come after it is unloaded, so its name outlasts this many more.
-const MOST_UNLOADED: usize = 4096;
+const MAX_UNLOADED: usize = 4096;
 
 pub(super) struct Sdk {
     session: &'static Session,
@@ -96,7 +96,7 @@ impl Client for Listener {
     fn unloaded_kernel(&self, id: u64) {
         let mut reader = self.reader.lock();
         reader.unloaded.push_back(id);
-        if reader.unloaded.len() > MOST_UNLOADED
+        if reader.unloaded.len() > MAX_UNLOADED
             && let Some(oldest) = reader.unloaded.pop_front()
         {
             reader.kernels.remove(&oldest);

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
-use crate::sync::{ForkSafeMutex, fork_generation};
+use crate::base::sync::{ForkSafeMutex, fork_generation};
 use crate::sys::tracer::hip::{DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM};
 
-const MOST: usize = 4096;
+const MAX: usize = 4096;
 /// Any stream can join a capture, and asking about one that has would spoil it. After this long, a
 /// question is past HIP's check for that, and only waits.
 const CAPTURE_WAIT: Duration = Duration::from_millis(500);
@@ -54,7 +54,7 @@ impl Streams {
         let latest = (stream, self.removals.load(Relaxed));
         if LAST_USED.replace(latest) != latest {
             let used = &mut self.sets.lock().used;
-            if used.len() < MOST {
+            if used.len() < MAX {
                 used.insert(stream);
             }
         }
@@ -63,7 +63,7 @@ impl Streams {
     pub(super) fn capture_began(&self, stream: usize) {
         // HIP refuses to capture these two, so no end would follow.
         if stream > LEGACY_STREAM {
-            self.change(|sets| _ = sets.captured.len() < MOST && sets.captured.insert(stream));
+            self.change(|sets| _ = sets.captured.len() < MAX && sets.captured.insert(stream));
             let began = Instant::now();
             self.wait_while_asking(|asked| asked == stream || began.elapsed() < CAPTURE_WAIT);
         }

@@ -16,7 +16,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::synthetic::{self, finish, launch, now_ns};
 use super::{ActivityLayer, Builder, Guard};
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// The hub and regions are process-wide, so these tests take turns.
 fn turn() -> (MutexGuard<'static, ()>, Dispatch) {

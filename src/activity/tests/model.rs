@@ -7,7 +7,7 @@ use tracing::{Span, info_span};
 use super::*;
 use crate::capture::{self, Capture, Window};
 
-#[path = "../../../tests/support/turns.rs"]
+#[path = "../../../tests/it/support/turns.rs"]
 mod turns;
 use turns::{THREADS, Threads};
 

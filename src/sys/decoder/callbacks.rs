@@ -14,7 +14,7 @@ const NO_SUCH_ADDRESS: u32 = 3;
 
 /// The decoder walks on over text that it does not know, for as long as there is any. No wave
 /// runs through this much code that none before it has.
-const MOST_LOOKUPS_PER_WAVE: u32 = 1 << 20;
+const MAX_LOOKUPS_PER_WAVE: u32 = 1 << 20;
 
 /// Gives the text and the size in bytes of the instruction at an address.
 pub(crate) type Lookup<'a> = &'a dyn Fn(Pc) -> Option<(Cow<'a, str>, u32)>;
@@ -129,7 +129,7 @@ pub(super) unsafe extern "C" fn give_text(
 ) -> u32 {
     // SAFETY: `parse` is the `Parse` of this call.
     let parse = unsafe { &mut *parse.cast::<Parse<'_>>() };
-    if parse.lookups >= MOST_LOOKUPS_PER_WAVE {
+    if parse.lookups >= MAX_LOOKUPS_PER_WAVE {
         return NO_SUCH_ADDRESS;
     }
     parse.lookups += 1;

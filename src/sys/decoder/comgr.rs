@@ -5,8 +5,8 @@ use std::ffi::{CString, c_char, c_void};
 use once_cell::sync::OnceCell;
 
 use super::owned_text;
-use crate::Error;
-use crate::sync::ForkSafeMutex;
+use crate::base::Error;
+use crate::base::sync::ForkSafeMutex;
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility};
 

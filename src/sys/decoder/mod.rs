@@ -14,8 +14,8 @@ pub(crate) use callbacks::{Batch, Lookup};
 use callbacks::{Dump, Parse};
 
 use super::Library;
-use crate::Error;
-use crate::sync::ForkSafeMutex;
+use crate::base::Error;
+use crate::base::sync::ForkSafeMutex;
 
 type DataCallback = unsafe extern "C" fn(*mut *const u8, *mut u64, *mut c_void) -> u64;
 type RecordCallback = unsafe extern "C" fn(u32, *const c_void, u64, *mut c_void) -> u32;

@@ -20,7 +20,7 @@ pub(crate) use self::queue::Queue;
 pub(crate) use self::signal::Signal;
 pub(crate) use self::started::{Reference, without_shutting_down};
 use super::{Library, Visibility, find};
-use crate::Error;
+use crate::base::Error;
 
 const LIBRARY: find::Wanted =
     find::Wanted { stem: "libhsa-runtime64.so", versions: &["1"], visibility: Visibility::Local };

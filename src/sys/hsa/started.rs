@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Api, SYSTEM_TICKS_PER_SECOND, load};
-use crate::{Error, sync};
+use crate::base::{Error, sync};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
 

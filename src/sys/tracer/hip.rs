@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 
+use crate::base::{Error, env};
 use crate::sys::{Library, Visibility, find};
-use crate::{Error, env};
 
 const STEM: &str = "libamdhip64.so";
 

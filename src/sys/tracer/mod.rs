@@ -9,7 +9,7 @@ pub(crate) mod sdk_records;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::sync::fork_generation;
+use crate::base::sync::fork_generation;
 
 /// Checks a hand-written struct against the numbers that a C compiler gave for AMD's headers.
 macro_rules! check_layout {
@@ -43,7 +43,7 @@ pub(crate) fn warn_of_fork() -> bool {
     static WARNED_IN: AtomicU32 = AtomicU32::new(0);
     let is_first = WARNED_IN.swap(fork_generation(), Ordering::Relaxed) != fork_generation();
     if is_first {
-        crate::status::warn(
+        crate::base::status::warn(
             "GPU work is not collected in a forked child: build the first ActivityLayer after the fork",
         );
     }

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use super::calls::{Call, CallData, Effect, Entered};
 use super::{bytes_of, check_layout, slice_of};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 
@@ -19,7 +19,7 @@ pub(crate) const DISPATCH: u32 = 0;
 pub(crate) const COPY: u32 = 1;
 const ENTER: u32 = 0;
 /// HIP 7.2 has about 460.
-const MOST_CALLS: u32 = 1024;
+const MAX_CALLS: u32 = 1024;
 const POOL_BYTES: usize = 256 * 1024;
 
 /// `activity_record_t`, as it is for GPU work.
@@ -137,7 +137,7 @@ impl Api {
             let name = unsafe { bytes_of((self.op_string)(HIP_API, op, 0)) }?;
             Call::named(str::from_utf8(name).ok()?)
         };
-        (0..MOST_CALLS).map(call).collect()
+        (0..MAX_CALLS).map(call).collect()
     }
 }
 

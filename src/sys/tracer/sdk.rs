@@ -8,8 +8,8 @@ use std::sync::{Mutex, OnceLock};
 
 use super::sdk_records::{Agent, CallbackRecord, Header, KERNEL_DISPATCH, MEMORY_COPY, Traced};
 use super::{bytes_of, check_layout, slice_of};
-use crate::Error;
-use crate::sync::{fork_generation, lock};
+use crate::base::Error;
+use crate::base::sync::{fork_generation, lock};
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::comgr::Disassembler;
 use crate::thread_trace::text::Elf;
 use crate::thread_trace::{Address, CodeTable, InstructionText, Line, file};

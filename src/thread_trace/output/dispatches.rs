@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::Error;
 use crate::thread_trace::{Kernel, sheet};
-use crate::{Error, sys};
 
 const SMALLEST_WAVE: u64 = 32;
 
@@ -84,7 +84,7 @@ fn is_same_kernel(listed: &str, own: &str) -> bool {
         name.split(['<', '(']).next()?.rsplit(' ').next()
     }
     let listed = listed.strip_suffix(".kd").unwrap_or(listed);
-    let demangled = sys::demangle(listed);
+    let demangled = crate::base::text::demangle(listed);
     let listed = demangled.as_deref().unwrap_or(listed);
     listed == own || function(listed).is_some_and(|name| Some(name) == function(own))
 }

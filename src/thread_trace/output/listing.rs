@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::base::Error;
 
 #[derive(Default)]
 pub(super) struct Listing {

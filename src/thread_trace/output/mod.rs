@@ -13,7 +13,7 @@ use listing::{LaunchFiles, Listing, Process, TraceFile};
 
 use super::summary::Launch;
 use super::{CodeTable, Decoder, InstructionText, NoText, Summary, Trace, file};
-use crate::Error;
+use crate::base::Error;
 
 const INSTRUCTIONS_PER_REPORT: u64 = 1 << 18;
 

@@ -3,7 +3,7 @@
 use tracing::{info, warn};
 
 use super::{Kernel, Summary};
-use crate::text::printable;
+use crate::base::text::printable;
 
 impl Summary {
     /// Sends the summary to the current subscriber, with at most `hotspots` instructions per

@@ -12,7 +12,7 @@ pub use occupancy::Occupancy;
 pub(super) use tally::Launch;
 
 use super::{Address, Category, Decoder, InstructionText, State, Trace};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::layout;
 
 /// Where the traced kernels spent their cycles.

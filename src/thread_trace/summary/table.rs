@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Cost, Kernel, Occupancy, Summary};
-use crate::text::printable;
+use crate::base::text::printable;
 
 impl Summary {
     /// The summary as text, with at most `hotspots` instructions per kernel.

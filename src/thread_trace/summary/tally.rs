@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 use super::occupancy::{Change, Residents};
 use super::spots::Spots;
 use super::{Cost, Kernel, Occupancy, Summary};
+use crate::base::Error;
 use crate::sys::decoder::Batch;
 use crate::sys::decoder::layout::{self, Pc};
 use crate::thread_trace::{Address, Category, Decoder, InstructionText, State, Trace};
-use crate::{Error, sys};
 
 /// The traces of one launch: one for each shader engine.
 #[derive(Default)]
@@ -103,7 +103,8 @@ impl Launch {
         let is_complete = self.summary.is_complete();
         for (kernel, spots) in self.summary.kernels.iter_mut().zip(self.spots) {
             let symbol = kernel.entry.and_then(|entry| text.kernel_symbol(entry));
-            kernel.name = symbol.map(|symbol| sys::demangle(&symbol).unwrap_or(symbol));
+            kernel.name =
+                symbol.map(|symbol| crate::base::text::demangle(&symbol).unwrap_or(symbol));
             kernel.is_complete = is_complete;
             kernel.hotspots = spots.into_hotspots(text);
             kernel.addressed_instructions = kernel.hotspots.iter().map(|it| it.cost.hits).sum();

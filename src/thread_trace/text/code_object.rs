@@ -1,7 +1,7 @@
 //! Instruction text from a code object, by AMD's comgr.
 
 use super::{Elf, InstructionText, Line};
-use crate::Error;
+use crate::base::Error;
 use crate::sys::decoder::comgr::Disassembler;
 use crate::thread_trace::Address;
 

@@ -8,7 +8,7 @@ use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
-use crate::Error;
+use crate::base::Error;
 
 pub(in crate::thread_trace) struct Elf {
     bytes: Vec<u8>,

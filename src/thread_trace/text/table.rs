@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{InstructionText, Line};
-use crate::Error;
+use crate::base::Error;
 use crate::thread_trace::{Address, file, sheet};
 
 const SHORTEST_INSTRUCTION: u32 = 4;

@@ -1,15 +1,15 @@
 //! What happens at each limit on memory.
 
 use super::super::durations::{Durations, Percentiles, Recorder};
-use super::super::ledger::{MOST_NAME_BYTES, MOST_OPERATIONS};
-use super::super::overlap::MOST_BACKLOG;
+use super::super::ledger::{MAX_NAME_BYTES, MAX_OPERATIONS};
+use super::super::overlap::MAX_BACKLOG;
 use super::*;
-use crate::activity::path::MOST_PATHS;
+use crate::activity::path::MAX_PATHS;
 
 #[test]
 fn paths_beyond_the_limit_fold_under_their_ancestor() {
     let mut feed = Feed::new(&[]);
-    for index in 0..MOST_PATHS as u64 + 9 {
+    for index in 0..MAX_PATHS as u64 + 9 {
         let path = format!("serve/{index}").leak();
         feed.launch(path, 1, &kernel("k", 10 + 10 * index, 15 + 10 * index));
     }
@@ -19,17 +19,17 @@ fn paths_beyond_the_limit_fold_under_their_ancestor() {
     feed.launch("new_root", 1, &kernel("k", 200_000, 200_003));
 
     let report = feed.report(0);
-    assert_eq!(report.spans.len(), MOST_PATHS + 2);
+    assert_eq!(report.spans.len(), MAX_PATHS + 2);
     let other = report.span("serve/(other)").unwrap();
     assert_eq!((other.total.kernels, other.total.gpu_ns), (11, 57));
     assert_eq!((other.entries, other.cpu_ns), (1, 4));
-    assert_eq!(report.span("serve").unwrap().total.kernels, MOST_PATHS as u64 + 10);
+    assert_eq!(report.span("serve").unwrap().total.kernels, MAX_PATHS as u64 + 10);
     assert_eq!(report.span("(other)").unwrap().total.gpu_ns, 3);
 }
 
 #[test]
 fn names_beyond_the_limits_fold_into_other() {
-    for (length, fitting) in [(8, MOST_OPERATIONS), (4096, MOST_NAME_BYTES / 4096)] {
+    for (length, fitting) in [(8, MAX_OPERATIONS), (4096, MAX_NAME_BYTES / 4096)] {
         let mut feed = Feed::new(&[]);
         for index in (0..fitting + 100).chain([0]) {
             feed.launch("a", 1, &kernel(&format!("{index:0length$}"), 10, 12));
@@ -57,7 +57,7 @@ fn full_histograms_round_to_the_nearest_duration_and_count_it() {
 fn a_record_that_outlasts_the_backlog_makes_busy_time_approximate() {
     let mut feed = Feed::new(&[]);
     let mut record = kernel("k", 0, 0);
-    let count = MOST_BACKLOG as u64 + 10;
+    let count = MAX_BACKLOG as u64 + 10;
     for index in 1..=count {
         (record.start_ns, record.end_ns) = (10 * index, 10 * index + 5);
         feed.ledger.op(&record, None);

@@ -67,5 +67,7 @@ fn a_stalled_disk_costs_events_and_never_blocks() {
     assert_eq!(report.total.kernels, COUNT);
     let count = format!(" {dropped} spans and operations");
     assert!(events.last().unwrap()["name"].as_str().unwrap().contains(&count));
-    assert!(crate::status::snapshot().problems().iter().any(|problem| problem.contains(&count)));
+    assert!(
+        crate::base::status::snapshot().problems().iter().any(|problem| problem.contains(&count))
+    );
 }

@@ -2,10 +2,10 @@
 
 use crate::activity::path::Path;
 use crate::activity::record::Record;
-use crate::text::cut;
+use crate::base::text::cut;
 
 /// Every event repeats its name, and a kernel's can take many kilobytes.
-const MOST_NAME_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Track {
@@ -59,7 +59,7 @@ impl<'a> Event<'a> {
     }
 
     fn new(out: &'a mut Vec<u8>, phase: &str, track: Track, name: &str) -> Self {
-        let event = Self(out).raw("{").text("ph", phase).text("name", cut(name, MOST_NAME_BYTES));
+        let event = Self(out).raw("{").text("ph", phase).text("name", cut(name, MAX_NAME_BYTES));
         event.number("pid", track.pid).number("tid", track.tid)
     }
 

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 /// Beyond this, operations share the last lane and Perfetto deals with them.
-const MOST_LANES: usize = 32;
+const MAX_LANES: usize = 32;
 
 /// How far out of order an operation can come and still find its gap in a lane.
-const MOST_REMEMBERED: usize = 128;
+const MAX_REMEMBERED: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Lanes(Vec<VecDeque<(u64, u64)>>);
@@ -19,7 +19,7 @@ impl Lanes {
             if taken.get(next).is_none_or(|&(taken_start, _)| end_ns <= taken_start) {
                 taken.insert(next, (start_ns, end_ns));
                 // The oldest two become one, and the gap between them is given up.
-                if taken.len() > MOST_REMEMBERED
+                if taken.len() > MAX_REMEMBERED
                     && let Some((oldest_start, _)) = taken.pop_front()
                 {
                     taken[0].0 = oldest_start;
@@ -27,7 +27,7 @@ impl Lanes {
                 return index;
             }
         }
-        if self.0.len() < MOST_LANES {
+        if self.0.len() < MAX_LANES {
             self.0.push([(start_ns, end_ns)].into());
         }
         self.0.len() - 1

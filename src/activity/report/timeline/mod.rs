@@ -19,7 +19,7 @@ use crate::activity::record::{Device, Record};
 const FIRST_MADE_UP_ID: u64 = 1 << 23;
 
 /// At this many threads or queues they are forgotten, and named again when they next show.
-const MOST_TRACKS: usize = 1024;
+const MAX_TRACKS: usize = 1024;
 
 /// Turns span entries and operations into events.
 pub(super) struct Timeline {
@@ -73,7 +73,7 @@ impl Timeline {
             pid
         });
         let key = (record.device.node, record.queue);
-        if self.queues.len() == MOST_TRACKS && !self.queues.contains_key(&key) {
+        if self.queues.len() == MAX_TRACKS && !self.queues.contains_key(&key) {
             self.queues.clear();
         }
         let queue = self.queues.entry(key).or_default();
@@ -123,7 +123,7 @@ fn thread_track(
 ) -> Track {
     let track = Track { pid, tid: thread.id };
     if named.get(&thread.id) != Some(&thread.name) {
-        if named.len() == MOST_TRACKS {
+        if named.len() == MAX_TRACKS {
             named.clear();
         }
         named.insert(thread.id, thread.name.clone());

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use super::event;
 use crate::activity::report::{destination, output};
-use crate::{Error, status, sync, sys};
+use crate::base::{Error, status, sync};
+use crate::sys;
 
 /// Text that may wait for the disk, while as much again is being written.
-const MOST_WAITING_BYTES: usize = 16 * 1024 * 1024;
+const MAX_WAITING_BYTES: usize = 16 * 1024 * 1024;
 
 /// With this much waiting, the writer is woken early.
 const WORTH_WRITING_BYTES: usize = 256 * 1024;
@@ -60,7 +61,7 @@ impl Stream {
         if state.is_closed {
             return None;
         }
-        if state.waiting.len() >= MOST_WAITING_BYTES {
+        if state.waiting.len() >= MAX_WAITING_BYTES {
             state.dropped += 1;
             return None;
         }

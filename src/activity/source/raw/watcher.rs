@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::activity::record::{Device, Direction, Kind, Name, Record, Sink};
+use crate::base::sync::lock;
 use crate::hsa::Agent;
-use crate::sync::lock;
 use crate::sys;
 
-const MOST_UNFINISHED: usize = 65_536;
+const MAX_UNFINISHED: usize = 65_536;
 
 /// Kept apart from [`POLLED`], so that a launch never waits for a round of polling.
 static NEW: Mutex<Vec<Arc<Watched>>> = Mutex::new(Vec::new());
@@ -40,7 +40,7 @@ pub(super) struct Watched(Mutex<Option<Operation>>);
 
 /// Returns `None` if too many are being watched.
 pub(super) fn add(operation: Operation) -> Option<Arc<Watched>> {
-    if COUNT.load(Ordering::Relaxed) >= MOST_UNFINISHED {
+    if COUNT.load(Ordering::Relaxed) >= MAX_UNFINISHED {
         operation.sink.lost(1);
         return None;
     }

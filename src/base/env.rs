@@ -1,0 +1,59 @@
+//! Reads environment variables. A blank value counts as unset; a bad one is named and ignored.
+
+use std::path::PathBuf;
+
+use once_cell::sync::Lazy;
+
+use super::{ENABLED, status};
+
+static MAIN_SWITCH: Lazy<Option<bool>> = Lazy::new(|| switch("TRACING_ROCTX"));
+
+/// Whether the build or `TRACING_ROCTX=off` says to load nothing and do nothing.
+#[inline]
+pub(crate) fn is_off() -> bool {
+    !ENABLED || *MAIN_SWITCH == Some(false)
+}
+
+/// Whether `TRACING_ROCTX=on` asks for output with no profiler in sight.
+pub(crate) fn is_forced_on() -> bool {
+    ENABLED && *MAIN_SWITCH == Some(true)
+}
+
+/// Why [`is_off`] holds.
+pub(crate) fn why_off() -> &'static str {
+    if ENABLED {
+        "TRACING_ROCTX is off"
+    } else {
+        "this build does nothing: it needs Linux, the `enable` feature and no `disable` feature"
+    }
+}
+
+pub(crate) fn text(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    let value = value.to_string_lossy();
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
+    match std::env::var(name) {
+        Err(std::env::VarError::NotUnicode(raw)) => Some(raw.into()),
+        _ => text(name).map(PathBuf::from),
+    }
+}
+
+pub(crate) fn switch(name: &str) -> Option<bool> {
+    let value = text(name)?;
+    let parsed = parse_switch(&value);
+    if parsed.is_none() {
+        status::warn(format!("{name}={value:?} is ignored: use 1/0, on/off, true/false or yes/no"));
+    }
+    parsed
+}
+
+pub(crate) fn parse_switch(value: &str) -> Option<bool> {
+    match value.trim().to_ascii_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}

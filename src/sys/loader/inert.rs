@@ -1,0 +1,34 @@
+//! The backend that does nothing: no library can be opened, so nothing above it ever starts.
+
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
+
+use super::Visibility;
+
+/// Never made.
+#[derive(Debug)]
+pub(crate) struct Library(PathBuf);
+
+impl Library {
+    pub(crate) fn open(_: &Path, _: Visibility) -> Result<Self, String> {
+        Err(crate::base::env::why_off().into())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// # Safety
+    /// None is needed; the signature is the other backend's.
+    pub(crate) unsafe fn symbol<T: Copy>(&self, _: &CStr) -> Option<T> {
+        None
+    }
+}
+
+pub(crate) fn loaded_files() -> Vec<PathBuf> {
+    Vec::new()
+}
+
+pub(crate) fn has_global_symbol(_: &CStr) -> bool {
+    false
+}

@@ -1,0 +1,15 @@
+//! Ranges, marks and capture: on the recorder, on stand-ins and on AMD's libraries.
+
+#[macro_use]
+mod harness;
+
+mod capture;
+mod capture_model;
+mod capture_settings;
+mod composing;
+mod direct;
+mod kernels;
+mod labels;
+mod loading;
+mod ordering;
+mod process;

@@ -1,0 +1,49 @@
+//! Reports, from saved files and from programs on the simulated GPU.
+
+mod files;
+mod otel;
+mod ranks;
+mod saved;
+mod timeline;
+mod totals;
+
+use std::path::Path;
+
+use tracing_roctx::ActivityLayer;
+use tracing_roctx::activity::Guard;
+use tracing_subscriber::prelude::*;
+
+/// Makes a test of `$body` for each tracer and for its stand-in.
+macro_rules! on_every_source {
+    ($body:ident) => {
+        mod $body {
+            crate::report::on_every_source!(@ $body, "needs TEST_HIP_DIR":
+                roctracer Roctracer, sdk Sdk);
+            crate::report::on_every_source!(@ $body, "needs TEST_ROCM_DIR":
+                amd_build_roctracer RealRoctracer, amd_build_sdk RealSdk);
+        }
+    };
+    (@ $body:ident, $needs:literal: $($name:ident $source:ident),*) => {$(
+        #[test]
+        #[ignore = $needs]
+        fn $name() {
+            super::$body(crate::support::gpu::Source::$source);
+        }
+    )*};
+}
+use on_every_source;
+
+fn start() -> Guard {
+    let (layer, guard) = ActivityLayer::new();
+    tracing_subscriber::registry().with(layer).init();
+    guard
+}
+
+/// The names in a folder, hidden ones too, in order.
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = folder.read_dir().unwrap();
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
