@@ -1,6 +1,14 @@
-//! Other people's text, made safe to show in a terminal.
+//! Text that comes from outside the crate: decoding, demangling and making it safe to print.
 
 use std::borrow::Cow;
+
+/// A file's bytes as text: UTF-8, or the encoding that its byte order mark names.
+///
+/// The mark is removed, and bytes that are not valid become U+FFFD.
+#[cfg(any(feature = "json", feature = "thread-trace"))]
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
 
 /// Replaces whatever could move the cursor, start an escape sequence or reorder a line.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {

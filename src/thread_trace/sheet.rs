@@ -1,10 +1,9 @@
 //! Reads rocprofv3's CSV files, also after a spreadsheet has saved them.
 
-use std::borrow::Cow;
-
 use csv::{ReaderBuilder, StringRecord};
 
 use crate::base::Error;
+use crate::base::text::decode;
 
 /// Leaves room for a title, or for Excel's `sep=;`.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
@@ -93,21 +92,6 @@ fn is_named(title: &str, name: &str) -> bool {
         text.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
     }
     letters(title).eq(letters(name))
-}
-
-/// UTF-8, UTF-16 with its mark, or else Latin-1.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).into()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest),
-        _ => str::from_utf8(bytes)
-            .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), Cow::Borrowed),
-    }
 }
 
 /// These columns hold no fractions, so `5.888` can only be a grouped 5888. `5.888E+3` is refused,

@@ -47,7 +47,7 @@ impl CodeTable {
     /// If it is no such table.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let mut table = Self { lines: Default::default(), kernels: Default::default(), hits: 0 };
-        let text = sheet::decode(bytes);
+        let text = crate::base::text::decode(bytes);
         if text.trim_start().starts_with('{') {
             table.add_json(&text)?;
         } else {

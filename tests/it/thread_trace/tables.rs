@@ -27,7 +27,6 @@ pub fn saved_again(csv: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("sorted", save(b',', |rows| rows[1..].reverse()).into()),
         ("title", format!("sep=;\nMy run;;\n\n{reordered};;;\n").into()),
         ("UTF-16", wide.encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        ("Latin-1", csv.chars().map(|c| c as u8).collect()),
     ]
 }
 
@@ -57,6 +56,13 @@ fn a_spreadsheet_changes_nothing() {
     for (form, bytes) in saved_again(&stats_csv()) {
         assert_eq!(CodeTable::parse(&bytes).unwrap(), table(), "{form}");
     }
+}
+
+#[test]
+fn a_table_in_latin_1_loses_only_the_letters_that_are_not_ascii() {
+    let latin_1: Vec<u8> = stats_csv().chars().map(|c| c as u8).collect();
+    let replaced = stats_csv().replace(['ö', 'ß'], "\u{fffd}");
+    assert_eq!(CodeTable::parse(&latin_1).unwrap(), CodeTable::parse(replaced.as_bytes()).unwrap());
 }
 
 #[test]
