@@ -36,11 +36,15 @@ macro_rules! on {
 
 mod choice;
 mod common;
+mod completeness;
 mod correlation;
 mod examples;
 mod faults;
+mod host;
 mod lifetime;
 mod operations;
+mod roctracer;
+mod sdk;
 mod subscribers;
 mod switches;
 mod workers;

@@ -5,7 +5,9 @@ pub mod hip;
 
 use std::ffi::OsStr;
 use std::fmt::Debug;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use super::events::{Event, Events};
@@ -43,6 +45,17 @@ impl Source {
         } else {
             install_with(&[stand_in_roctracer(), stand_in_sdk(10000)])
         }
+    }
+
+    /// Whether the install's runtimes link rocprofiler-register, as AMD's packages do. Only then
+    /// is the SDK chosen by itself, and only then does it see HIP's calls.
+    pub fn is_registered(self) -> bool {
+        const REGISTER: &[u8] = b"librocprofiler-register.so";
+        // A library's needs come early in its file.
+        let mut start = Vec::new();
+        let hsa = File::open(self.install().join("lib/libhsa-runtime64.so.1")).unwrap();
+        hsa.take(1 << 18).read_to_end(&mut start).unwrap();
+        start.windows(REGISTER.len()).any(|window| window == REGISTER)
     }
 }
 
@@ -116,7 +129,8 @@ impl Sim {
     pub fn case(source: Source, name: impl Debug) -> Self {
         let sim = Self::bare((source, name)).env("ROCM_PATH", source.install());
         let sim = sim.env("TRACING_ROCTX_BACKEND", source.name());
-        if source.is_sdk() { sim.env("HSA_TOOLS_LIB", bridge()) } else { sim }
+        let needs_bridge = source.is_sdk() && !source.is_registered();
+        if needs_bridge { sim.env("HSA_TOOLS_LIB", bridge()) } else { sim }
     }
 
     /// With no install named and no tracer chosen.

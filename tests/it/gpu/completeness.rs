@@ -1,0 +1,1 @@
+//! Every figure is right, or says that it is incomplete.

@@ -1,0 +1,1 @@
+//! A program that ends well without the layer ends well with it.
