@@ -98,7 +98,16 @@ impl Child {
         command.args(&words[1..]);
         command.args([&test, "--exact", "--include-ignored", "--nocapture", "--test-threads=1"]);
         for (name, _) in std::env::vars_os() {
-            let ours = ["TRACING_ROCTX", "ROC", "HIP_", "RUST_LOG"];
+            let ours = [
+                "TRACING_ROCTX",
+                "ROC",
+                "HIP_",
+                "RUST_LOG",
+                "CUDA_VISIBLE_DEVICES",
+                "GPU_DEVICE_ORDINAL",
+                "GLOG_",
+                "HSA_TOOLS",
+            ];
             if ours.iter().any(|start| name.to_string_lossy().starts_with(start)) {
                 command.env_remove(name);
             }

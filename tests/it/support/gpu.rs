@@ -66,8 +66,9 @@ pub fn stand_in_roctracer() -> PathBuf {
 /// `version` is major × 10000 + minor × 100.
 pub fn stand_in_sdk(version: u32) -> PathBuf {
     let hip = required_path("TEST_HIP_DIR");
-    let flags = [
+    let flags: [&str; 4] = [
         &*format!("-DVERSION={version}"),
+        &*repo_path("tests/standins/tracers/sdk_hsa.c").display().to_string(),
         &*format!("-I{}/include", hip.display()),
         &*format!("{}/lib/libhsa-runtime64.so.1", hip.display()),
     ];
