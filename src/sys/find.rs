@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Library, Visibility, elf, loaded_files};
+use super::{Library, Visibility, elf, environment, loaded_files};
 use crate::base::status::{self, Attempt};
 use crate::base::{Error, env};
 
@@ -42,6 +42,19 @@ pub(crate) fn version_of(library: &Path) -> [Option<u32>; 2] {
     let suffix = file.to_str().and_then(|file| file.rsplit_once(".so.")).unwrap_or_default().1;
     let mut numbers = suffix.split('.').map(|number| number.parse().ok());
     [(); 2].map(|()| numbers.next().flatten())
+}
+
+/// The version of the rocprofiler-sdk that is in the process, which asking does not start.
+#[allow(dead_code, reason = "replaces `version_of`")]
+pub(crate) fn sdk_version() -> Option<[u32; 3]> {
+    type GetVersion = unsafe extern "C" fn(&mut u32, &mut u32, &mut u32) -> std::ffi::c_int;
+    let sdk = Library::open(&loaded("librocprofiler-sdk.so")?, Visibility::Local).ok()?;
+    let [mut major, mut minor, mut patch] = [0; 3];
+    // SAFETY: the type is that of the SDK's header, and the arguments are references.
+    let status = unsafe {
+        sdk.symbol::<GetVersion>(c"rocprofiler_get_version")?(&mut major, &mut minor, &mut patch)
+    };
+    (status == 0).then_some([major, minor, patch])
 }
 
 /// The first of `choices` that loads and binds: a loaded copy, else one from the best place.
@@ -104,7 +117,8 @@ pub(crate) fn exactly<T>(
     } else if path.components().count() > 1 && elf::is_foreign(path) {
         Err("it was built for another architecture".into())
     } else {
-        Library::open(path, visibility).and_then(|library| bind(library).map_err(|e| e.to_string()))
+        let library = environment::restoring(|| Library::open(path, visibility));
+        library.and_then(|library| bind(library).map_err(|e| e.to_string()))
     };
     let outcome = outcome.map_err(|error| {
         let rest = error.strip_prefix(&*path.to_string_lossy());

@@ -4,6 +4,7 @@
 #[cfg(feature = "thread-trace")]
 pub(crate) mod decoder;
 pub(crate) mod elf;
+pub(crate) mod environment;
 pub(crate) mod find;
 pub(crate) mod hsa;
 #[cfg_attr(
