@@ -1,6 +1,7 @@
 // Stands in for librocprofiler-sdk: its API and its buffer. A back end supplies the records (sdk.h).
-// -DVERSION=400 gives the layouts of SDK 0.4.
+// -DVERSION=400 gives the layouts of SDK 0.4. It aborts where the SDK of ROCm 7.13 and later does.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 #include "sdk.h"
 
 enum { CODE_OBJECT = 10, CAPACITY = 1024, MAX_CONTEXTS = 256, MAX_SYMBOLS = 4096, ERROR = 1, LOCKED = 16 };
-enum { NODES = 16 };
+enum { NODES = 16, MAX_TABLE_CALLBACKS = 8 };
 
 struct header { uint32_t category, kind; struct record *payload; };
 struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, rest[6]; };
@@ -25,9 +26,9 @@ static uint64_t contexts, context_of[DISPATCH + 1], names_context;
 static void (*on_symbol)(struct event, void *, void *), *on_symbol_data;
 static int (*on_request)(uint64_t, uint64_t, uint32_t, uint32_t, uint64_t, uint64_t *, void *);
 static void (*on_records)(uint64_t, uint64_t, struct header **, size_t, void *, uint64_t);
-static void (*on_table)(int, uint64_t, uint64_t, void **, uint64_t, void *);
-static void *on_request_data, *on_records_data, *on_table_data;
-static int wanted_tables;
+static void *on_request_data, *on_records_data;
+static struct { void (*call)(int, uint64_t, uint64_t, void **, uint64_t, void *), *data; int tables; } on_table[MAX_TABLE_CALLBACKS];
+static int table_callbacks;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct record records[CAPACITY];
@@ -35,6 +36,43 @@ static size_t count;
 static uint64_t dropped;
 static struct symbol symbols[MAX_SYMBOLS];
 static atomic_size_t symbol_count, in_flight;
+
+static void fatal(const char *why) { fprintf(stderr, "stand-in: %s\n", why), abort(); }
+
+// The real one sets up its logging as it is loaded.
+__attribute__((constructor)) static void set_up_logging(void) {
+    const char *level = getenv("ROCPROFILER_LOG_LEVEL");
+    if (level && strcmp(level, "debug") == 0) fatal("unknown log level");
+    setenv("GLOG_minloglevel", "1", 1);
+    setenv("GLOG_v", "0", 1);
+}
+
+// Where a visibility variable lists the GPU: -1 if it does not, and -2 if the variable is unset or empty.
+static int place_in(const char *variable, int gpu) {
+    const char *item = getenv(variable);
+    if (!item || !*item) return -2;
+    for (int place = 0; *(item += strspn(item, ", ")); place++) {
+        size_t length = strcspn(item, ", ");
+        bool is_number = strspn(item, "0123456789") == length;
+        if (is_number && atoi(item) == gpu) return place;
+        if (!is_number && (length <= 4 || strncmp(item, "GPU-", 4) != 0)) fatal("a visibility variable has an odd item");
+        item += length;
+    }
+    return -1;
+}
+
+static void check_visibility(void) {
+    static const char *variables[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"};
+    const char *gpus = getenv("SIMGPU_COUNT");
+    for (int gpu = 0; gpu < (gpus ? atoi(gpus) : 1); gpu++) {
+        int for_hsa = place_in("ROCR_VISIBLE_DEVICES", gpu), shown = 0, hidden = 0;
+        for (int i = 0; i < 3; i++) {
+            int place = place_in(variables[i], for_hsa >= 0 ? for_hsa : gpu);
+            shown += place >= 0, hidden += place == -1;
+        }
+        if (shown && hidden) fatal("the visibility variables disagree");
+    }
+}
 
 static void *deliver(void *unused) {
     static struct header headers[CAPACITY], *pointers[CAPACITY];
@@ -82,18 +120,28 @@ uint64_t sdk_kernel_id(uint64_t object) {
 }
 
 void sdk_offer_table(int kind, void *table) {
-    if (wanted_tables & kind) on_table(kind, 0, 0, &table, 1, on_table_data);
+    for (int i = 0; i < table_callbacks; i++)
+        if (on_table[i].tables & kind) on_table[i].call(kind, 0, 0, &table, 1, on_table[i].data);
 }
 
 int rocprofiler_at_intercept_table_registration(void *callback, int tables, void *data) {
-    if (state > 0) return LOCKED;
-    return on_table = callback, wanted_tables = tables, on_table_data = data, 0;
+    if (state > 0 || table_callbacks == MAX_TABLE_CALLBACKS) return LOCKED;
+    return on_table[table_callbacks++] = (__typeof__(*on_table)){callback, data, tables}, 0;
+}
+
+int rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch) {
+    return *major = VERSION / 10000, *minor = VERSION / 100 % 100, *patch = VERSION % 100, 0;
 }
 
 int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t instance, void **tables, uint64_t n) {
-    if (state != 1 || !on_request) return (void)version, (void)instance, (void)n, 0;
+    static bool has_hsa;
     if (strcmp(name, "hip") == 0) sdk_offer_table(HIP_TABLE, tables[0]);
-    return strcmp(name, "hsa") == 0 ? sdk_attach(tables[0]) : 0;
+    if (strcmp(name, "hsa") != 0) return (void)version, (void)n, 0;
+    if (has_hsa) fatal(instance == 0 ? "HSA's first instance was announced twice" : "HSA was started again");
+    has_hsa = true;
+    setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0", 0);
+    if (state == 1 && on_request) return sdk_attach(tables[0]);
+    return sdk_offer_table(HSA_TABLE, tables[0]), 0;
 }
 
 static void finalize(void) {
@@ -103,9 +151,21 @@ static void finalize(void) {
     on_records = NULL;
 }
 
+// Like the real one's worker, it has the signal mask of the thread that started it.
+static void *sleep_for_ever(void *unused) {
+    while (true) pause();
+    return unused;
+}
+
 int rocprofiler_force_configure(struct client *(*configure)(uint32_t, const char *, uint32_t, void *)) {
     if (state != 0 || fails(__func__)) return LOCKED;
     state = -1;
+    Dl_info library;
+    setenv("ROCPROFILER_REGISTER_FORCE_LOAD", "1", 1);
+    if (dladdr(&client, &library)) setenv("ROCPROFILER_REGISTER_LIBRARY", library.dli_fname, 0);
+    check_visibility();
+    pthread_t worker;
+    if (pthread_create(&worker, NULL, sleep_for_ever, NULL) == 0) pthread_detach(worker);
     uint64_t client_id[VERSION >= 10000 ? 3 : 2] = {0};
     struct client *result = configure(VERSION, "stand-in", 0, client_id);
     if (result) client = *result, client.initialize(NULL, client.data);
@@ -159,7 +219,7 @@ int rocprofiler_query_available_agents(uint32_t version, int (*callback)(uint32_
 
 // From 1.3 the real one can hang a queue if it is switched while that is in use.
 static bool switch_to(uint64_t context, bool starts) {
-    if (VERSION >= 10300 && state == 1) fputs("stand-in: switched while running\n", stderr), abort();
+    if (VERSION >= 10300 && state == 1) fatal("switched while running");
     return atomic_exchange(&is_started[context], starts);
 }
 int rocprofiler_start_context(uint64_t context) { return switch_to(context, true), 0; }
