@@ -25,18 +25,22 @@
 //! that, then pauses. A range whose thread stays silent until the next window has begun is left
 //! out, and [counted](crate::Status::dropped_ranges), rather than drawn across the gap.
 
-pub(crate) mod followers;
+// This folder uses `base`, `sys`, `spans` and `roctx`.
+pub(crate) mod listeners;
 pub(crate) mod occurrences;
 pub(crate) mod plan;
 mod window;
 
-use std::sync::Once;
+pub(crate) mod followers {
+    pub(crate) use super::listeners::{CaptureListener as Follower, add};
+}
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use window::{Capture, Window};
 
 use crate::base::env;
-use crate::roctx::gate::{EXCLUSIONS, REGIONS};
+use crate::roctx::pause::{EXCLUSIONS, REGIONS};
 
 /// Collects until the guard is dropped, on any thread and also by a panic. Regions may nest and
 /// overlap; after the last one, collection goes back to what it was.
@@ -47,11 +51,9 @@ use crate::roctx::gate::{EXCLUSIONS, REGIONS};
 pub fn region() -> Region {
     let count = Counted::new(&REGIONS);
     if count.0.is_some() {
-        static FIRST: Once = Once::new();
-        FIRST.call_once(|| {
-            plan::HAD_REGION.store(true, Ordering::Relaxed);
-            if !followers::warn_if_powerless() {
-                followers::warn_unless_paused();
+        plan::FIRST_REGION.call_once(|| {
+            if !listeners::warn_if_ineffective() {
+                listeners::warn_unless_paused();
             }
         });
     }
@@ -73,14 +75,7 @@ pub async fn in_region_async<F: IntoFuture>(future: F) -> F::Output {
 /// Collects nothing until the guard is dropped, whatever regions and windows are open. Ranges that
 /// are open around it stay whole.
 pub fn exclude() -> Exclusion {
-    let count = Counted::new(&EXCLUSIONS);
-    if count.0.is_some() {
-        static FIRST: Once = Once::new();
-        FIRST.call_once(|| {
-            followers::warn_if_powerless();
-        });
-    }
-    Exclusion { _count: count }
+    Exclusion { _count: Counted::new(&EXCLUSIONS) }
 }
 
 /// The guard of [`region`].
@@ -97,6 +92,7 @@ pub struct Exclusion {
     _count: Counted,
 }
 
+/// Adds one to a count of live guards, unless the crate is switched off.
 #[derive(Debug)]
 struct Counted(Option<&'static AtomicUsize>);
 
@@ -107,8 +103,8 @@ impl Counted {
             return Self(None);
         }
         live.fetch_add(1, Ordering::SeqCst);
-        followers::add_process_profiler();
-        followers::refresh();
+        listeners::add_process_profiler();
+        listeners::refresh();
         Self(Some(live))
     }
 }
@@ -118,7 +114,7 @@ impl Drop for Counted {
     fn drop(&mut self) {
         if let Some(live) = self.0 {
             live.fetch_sub(1, Ordering::SeqCst);
-            followers::refresh();
+            listeners::refresh();
         }
     }
 }

@@ -11,6 +11,7 @@ use super::window::Window;
 use crate::base::sync::ForkSafeMutex;
 use crate::spans::thread_number;
 
+/// Bounds the names that are kept for suggesting the nearest one to a misspelled name.
 const MAX_NAMES: usize = 4096;
 
 pub(crate) struct Occurrences {
@@ -26,6 +27,7 @@ struct Counts {
     has_opened: bool,
     /// Chosen spans, and whether each has been entered.
     chosen: FxHashMap<u64, bool>,
+    /// With `per=entry`, the entries that have not exited.
     entries: Vec<Entry>,
     /// Targets and names of the spans seen before the first match.
     others: BTreeSet<(&'static str, &'static str)>,
@@ -42,7 +44,7 @@ impl Occurrences {
         Self { window, has_matched: AtomicBool::new(false), counts: ForkSafeMutex::default() }
     }
 
-    /// The methods below `made` are only for spans that match.
+    /// Only `made` may be given a span that does not match.
     pub(crate) fn matches(&self, span: &Metadata<'_>) -> bool {
         self.window.matches(span)
     }
@@ -66,6 +68,7 @@ impl Occurrences {
         is_chosen || self.window.per_entry
     }
 
+    /// Whether entering the span may open the window.
     pub(crate) fn may_open_for(&self, id: &Id) -> bool {
         self.window.per_entry || self.is_chosen(id)
     }
@@ -142,7 +145,7 @@ impl Occurrences {
 }
 
 impl Counts {
-    /// This thread's, or else any: a guard may have moved.
+    /// The span's latest entry on this thread, or else on any, as its guard may have moved.
     fn latest_entry(&self, id: &Id) -> Option<usize> {
         let (span, thread) = (id.into_u64(), thread_number());
         let here = self.entries.iter().rposition(|it| it.span == span && it.thread == thread);

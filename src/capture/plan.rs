@@ -1,37 +1,32 @@
-//! A layer's capture setting once the environment has had its say, and the warnings about it.
+//! The capture setting in effect for a layer, and the warning if it collected nothing.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, Weak};
-
-use once_cell::sync::Lazy;
 
 use super::occurrences::Occurrences;
 use super::window::Capture;
 use crate::base::sync::{ForkSafeMutex, fork_generation};
 use crate::base::{env, status};
-use crate::sys;
+use crate::roctx::teardown;
 
-pub(super) static HAD_REGION: AtomicBool = AtomicBool::new(false);
+pub(super) static FIRST_REGION: Once = Once::new();
 
-/// Layers of a global subscriber are never dropped, so their plans are reviewed at exit.
+/// Layers of a global subscriber are never dropped, so their plans are checked at exit.
 static PLANS: ForkSafeMutex<Vec<Weak<Plan>>> = ForkSafeMutex::new(Vec::new());
 
-pub(super) static FROM_ENVIRONMENT: Lazy<Option<Capture>> = Lazy::new(|| {
+pub(super) fn from_environment() -> Option<Capture> {
     let text = env::text("TRACING_ROCTX_CAPTURE")?;
-    Some(
-        text.parse()
-            .unwrap_or_else(|error| refuse(&format!("TRACING_ROCTX_CAPTURE={text}"), error)),
-    )
-});
+    Some(text.parse().unwrap_or_else(|why| refuse(&format!("TRACING_ROCTX_CAPTURE={text}"), why)))
+}
 
 fn refuse(what: &str, error: crate::base::Error) -> Capture {
     status::warn(format!("{what} is refused, so everything is collected: {error}"));
     Capture::All
 }
 
-/// The setting in force. `Some(All)` asks for everything even of a profiler that starts paused.
+/// `TRACING_ROCTX_CAPTURE` overrides the code. `Some(All)` resumes even a profiler that starts
+/// paused, and `None` leaves it as it is.
 pub(crate) fn resolve(from_code: Capture) -> Option<Capture> {
-    FROM_ENVIRONMENT.clone().or(match from_code {
+    from_environment().or(match from_code {
         Capture::All => None,
         Capture::Regions => Some(from_code),
         Capture::Window(ref window) => match window.check() {
@@ -41,10 +36,10 @@ pub(crate) fn resolve(from_code: Capture) -> Option<Capture> {
     })
 }
 
-/// Collecting only in regions, and in a window if there is one.
+/// A layer that has a plan collects only in regions, and in the window if there is one.
 pub(crate) struct Plan {
     pub(crate) window: Option<Occurrences>,
-    made_in: u32,
+    fork_generation: u32,
 }
 
 impl Plan {
@@ -54,22 +49,21 @@ impl Plan {
             Capture::Regions => None,
             Capture::Window(window) => Some(Occurrences::new(window)),
         };
-        let plan = Arc::new(Self { window, made_in: fork_generation() });
+        let plan = Arc::new(Self { window, fork_generation: fork_generation() });
         let mut plans = PLANS.lock();
         plans.retain(|plan| plan.strong_count() > 0);
         plans.push(Arc::downgrade(&plan));
-        static AT_EXIT: Once = Once::new();
-        AT_EXIT.call_once(|| sys::at_exit(review_all));
+        teardown::at_exit(check_all);
         Some(plan)
     }
 
-    fn review(&self) {
-        if self.made_in != fork_generation() {
+    fn warn_if_unused(&self) {
+        if self.fork_generation != fork_generation() {
             return;
         }
         let problem = match &self.window {
             Some(window) => window.why_never_opened(),
-            None => (!HAD_REGION.load(Ordering::Relaxed)).then(|| {
+            None => (!FIRST_REGION.is_completed()).then(|| {
                 "only regions were to be collected, and the program opened none: call \
                  capture::region(), or set TRACING_ROCTX_CAPTURE to a span's name"
                     .into()
@@ -81,11 +75,11 @@ impl Plan {
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        self.review();
+        self.warn_if_unused();
     }
 }
 
-extern "C" fn review_all() {
+fn check_all() {
     let plans = PLANS.lock().clone();
-    plans.iter().filter_map(Weak::upgrade).for_each(|plan| plan.review());
+    plans.iter().filter_map(Weak::upgrade).for_each(|plan| plan.warn_if_unused());
 }

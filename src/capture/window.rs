@@ -142,7 +142,7 @@ impl FromStr for Capture {
     }
 }
 
-/// Files of variables often pass their quotes on.
+/// Docker's `--env-file` and the like leave the quotes in a value.
 fn unquoted(text: &str) -> &str {
     let inside = |quote: char| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or_else(|| inside('\'')).unwrap_or(text)

@@ -1,6 +1,6 @@
-//! Text that survives every output of rocprofv3.
+//! The text of ranges and marks, cleaned so that every output of rocprofv3 can hold it.
 //!
-//! Its CSV does not escape `"`, and one `'` or `;` aborts the writing of its database.
+//! rocprofv3's CSV does not escape `"`, and one `'` or `;` aborts the writing of its database.
 
 use std::cell::Cell;
 use std::fmt;
@@ -11,8 +11,11 @@ use crate::sys::roctx::Terminated;
 
 const MAX_BYTES: usize = 1024;
 
-/// Bytes that may need replacing. 0xc2 leads the control characters beyond ASCII.
-const SUSPECT: [bool; 256] = {
+/// A thin pointer, which keeps the per-thread caches small.
+pub(crate) type StaticLabel = &'static Terminated<'static>;
+
+/// By byte. In UTF-8, 0xc2 leads the control characters beyond ASCII.
+const MAY_NEED_REPLACING: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0;
     while byte < table.len() {
@@ -66,7 +69,7 @@ impl Label {
     #[inline]
     pub(crate) fn push(&mut self, text: &str) {
         if text.len() <= MAX_BYTES
-            && !text.bytes().fold(false, |any, byte| any | SUSPECT[usize::from(byte)])
+            && !text.bytes().fold(false, |any, byte| any | MAY_NEED_REPLACING[usize::from(byte)])
         {
             self.push_clean(text);
         } else {
@@ -82,12 +85,12 @@ impl Label {
                 self.room = room;
                 self.text.push_str(text);
             }
-            None => self.fill_up(text),
+            None => self.push_cut(text),
         }
     }
 
     #[cold]
-    fn fill_up(&mut self, text: &str) {
+    fn push_cut(&mut self, text: &str) {
         self.text.push_str(text::cut(text, std::mem::take(&mut self.room)));
     }
 

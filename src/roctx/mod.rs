@@ -13,43 +13,49 @@
 //! }
 //! ```
 
-pub(crate) mod gate;
+// The files, each of which uses only earlier ones: label, threads, pause, teardown, backend,
+// fast_path, stack, profiler, session, recorder. The folder uses `base`, `sys` and `spans`.
+mod backend;
+pub(crate) mod fast_path;
 pub(crate) mod label;
-pub(crate) mod lane;
+pub(crate) mod pause;
 pub(crate) mod profiler;
 mod recorder;
 pub(crate) mod session;
 pub(crate) mod stack;
-mod teardown;
+pub(crate) mod teardown;
+mod threads;
 
-use std::cell::Cell;
+pub(crate) mod gate {
+    pub(crate) use super::pause::{EXCLUSIONS, REGIONS};
+}
+
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::num::NonZeroU64;
 
-pub use recorder::{Call, Recorder};
+pub use backend::Call;
+pub use recorder::Recorder;
 
 use crate::base::Error;
-use crate::spans::LayerKey;
 use crate::sys::roctx::{Api, Terminated};
+use fast_path::Naming;
 use label::Label;
-use stack::{Naming, Started, Text};
+use stack::Started;
+use teardown::CallKind;
 
 /// Marks an instant (`roctxMarkA`). Under `rocprofv3 --kernel-rename` it is an empty range.
 #[inline]
 pub fn mark(label: &str) {
-    if let Ok(profiler) = session::profiler() {
-        cleaned(label, |label| profiler.add_mark(label, Naming::Off));
+    if let Some(profiler) = session::profiler() {
+        cleaned(label, |label| profiler.mark(label, Naming::Off));
     }
 }
 
 /// Begins a range on this thread (`roctxRangePushA`), which ends with the guard.
 #[inline]
 pub fn push(label: &str) -> PushedRange {
-    let key = session::profiler().ok().map(|profiler| {
-        let key = next_key();
-        cleaned(label, |label| profiler.enter(key, Text::Borrowed(label), Naming::Off));
-        key
+    let key = session::profiler().and_then(|profiler| {
+        cleaned(label, |label| profiler.with_stack(|stack| stack.push(label)))
     });
     PushedRange { key, _thread_bound: PhantomData }
 }
@@ -60,8 +66,9 @@ pub fn push(label: &str) -> PushedRange {
 /// order; its row is right all the same.
 #[inline]
 pub fn start(label: &str) -> StartedRange {
-    let profiler = session::profiler().ok();
-    StartedRange(profiler.and_then(|to| cleaned(label, |label| to.start_range(label, Naming::Off))))
+    StartedRange(session::profiler().and_then(|profiler| {
+        cleaned(label, |label| profiler.with_stack(|stack| stack.start(label, Naming::Off))?)
+    }))
 }
 
 /// Pauses collection in the whole process (`roctxProfilerPause`), until [`resume`].
@@ -147,7 +154,7 @@ impl PushedRange {
 impl Drop for PushedRange {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(key), Ok(profiler)) = (self.key, session::profiler()) {
+        if let (Some(key), Some(profiler)) = (self.key, session::profiler()) {
             profiler.exit(key);
         }
     }
@@ -166,8 +173,8 @@ impl StartedRange {
 impl Drop for StartedRange {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(range), Ok(profiler)) = (self.0, session::profiler()) {
-            profiler.stop_range(range);
+        if let (Some(range), Some(profiler)) = (self.0, session::profiler()) {
+            profiler.stop(range);
         }
     }
 }
@@ -179,27 +186,16 @@ fn cleaned<R>(text: &str, body: impl FnOnce(Terminated<'_>) -> R) -> R {
     })
 }
 
-/// Tells this thread's direct ranges from each other and from its spans.
-fn next_key() -> u64 {
-    thread_local!(static NEXT: (LayerKey, Cell<NonZeroU64>) = (LayerKey::new(), Cell::new(NonZeroU64::MIN)));
-    let key = NEXT.try_with(|(layer_key, next)| {
-        layer_key.key(&tracing::Id::from_non_zero_u64(next.replace(next.get().saturating_add(1))))
-    });
-    key.unwrap_or(0)
-}
-
 fn set_paused(is_paused: bool) -> Result<(), Error> {
     let profiler = session::pausable()?;
-    call(|_| {
-        profiler.wish(|wishes| wishes.paused_by_hand = Some(is_paused));
-        Ok(())
-    })
+    call(|_| Ok(()))?;
+    profiler.request(|requests| requests.paused_by_hand = Some(is_paused));
+    Ok(())
 }
 
 fn call<R>(body: impl FnOnce(&Api) -> Result<R, Error>) -> Result<R, Error> {
-    let api = session::profiler().map_err(Error::clone)?.api().filter(|_| !teardown::is_dying());
-    let api = api.ok_or_else(|| Error::unavailable("this thread is being torn down"))?;
-    let result = body(api);
-    teardown::watch_after(teardown::Use::Other);
-    result
+    match session::try_profiler()?.backend.library.as_ref() {
+        Some(library) if !teardown::is_thread_ending() => library.call(CallKind::Other, body),
+        _ => Err(Error::unavailable("this thread is being torn down")),
+    }
 }

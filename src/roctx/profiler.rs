@@ -1,269 +1,132 @@
-//! Whoever receives ranges: a roctx library, or a [`Recorder`](super::Recorder)'s tape.
+//! Whatever receives ranges, a roctx library or a recorder, with a [`Stack`] for each thread.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::gate::{Gate, Switch, Wishes};
-use super::lane;
-use super::recorder::{Call, Tape};
-use super::session;
-use super::stack::{self, Naming, Stack, Started, Text};
-use super::teardown::{self, Use};
+use super::backend::{Backend, Request};
+use super::fast_path::{self, Naming};
+use super::pause::{PauseRequests, Switch};
+use super::stack::{self, Stack, Started};
+use super::teardown;
 use crate::base::sync::ForkSafeMutex;
-use crate::spans::{CrossThreadExits, thread_number};
-use crate::sys::{
-    self,
-    roctx::{Api, Terminated},
-    tool::{self, Signs},
-};
+use crate::spans::thread_number;
+use crate::sys::roctx::Terminated;
 
 thread_local! {
-    /// The library's stack. A process has one library.
+    /// This thread's stack in the library, of which a process has one.
     static STACK: RefCell<Option<Stack>> = const { RefCell::new(None) };
 }
 
+/// The default is a recorder's.
+#[derive(Default)]
 pub(crate) struct Profiler {
-    target: Target,
-    pub(super) gate: Gate,
-    pub(super) strays: ForkSafeMutex<CrossThreadExits>,
-    pub(super) renames_kernels: bool,
-    /// rocprofiler-sdk before 1.0 misses them.
-    pub(super) hears_ends_while_paused: bool,
-    /// rocprofv3 does with `--marker-trace`, and from SDK 1.3 with `--selected-regions` alone.
-    pub(super) hears_pauses: bool,
-}
-
-enum Target {
-    Library(Api),
-    Tape(Tape, ForkSafeMutex<FxHashMap<u64, Stack>>),
+    pub(super) backend: Arc<Backend>,
+    /// The same backend if it is a library's, leaked for the fast path.
+    library: Option<&'static Backend>,
+    recorder_stacks: ForkSafeMutex<FxHashMap<u64, Stack>>,
 }
 
 impl Profiler {
-    pub(super) fn for_library(api: Api, signs: &Signs) -> Self {
-        sys::in_forked_child(carry_over_fork);
-        let [major, minor] = sys::find::version_of(api.path());
-        let is_before_1_3 = major == Some(0) || major == Some(1) && matches!(minor, Some(..3));
-        let hears_pauses = signs.traces_markers || signs.selected_regions && !is_before_1_3;
-        Self {
-            hears_ends_while_paused: major.is_some_and(|major| major > 0),
-            hears_pauses,
-            // Where nobody can resume, --kernel-rename still wants ranges.
-            gate: Gate::new(signs.selected_regions && hears_pauses && api.is_sdk()),
-            strays: ForkSafeMutex::default(),
-            renames_kernels: signs.kernel_rename,
-            target: Target::Library(api),
-        }
-    }
-
-    pub(super) fn for_tape(tape: Tape) -> Self {
-        Self {
-            target: Target::Tape(tape, ForkSafeMutex::default()),
-            gate: Gate::new(false),
-            strays: ForkSafeMutex::default(),
-            renames_kernels: false,
-            hears_ends_while_paused: true,
-            hears_pauses: true,
-        }
+    pub(super) fn for_library(backend: Backend) -> Self {
+        let backend = Arc::new(backend);
+        let leaked: &'static Arc<_> = Box::leak(Box::new(backend.clone()));
+        Self { backend, library: Some(leaked), ..Self::default() }
     }
 
     #[inline]
-    pub(crate) fn api(&self) -> Option<&Api> {
-        match &self.target {
-            Target::Library(api) => Some(api),
-            Target::Tape(..) => None,
-        }
+    pub(crate) fn is_library(&self) -> bool {
+        self.library.is_some()
     }
 
-    /// Whether a label is worth making.
+    /// If not, there is no need to make a label.
     #[inline]
     pub(crate) fn is_recording(&self) -> bool {
-        self.gate.phase().is_recording()
+        self.backend.pause.phase().is_recording()
     }
 
     pub(crate) fn has_ever_recorded(&self) -> bool {
-        let phase = self.gate.phase();
+        let phase = self.backend.pause.phase();
         phase.window() > 0 || !phase.has_ended()
     }
 
     pub(crate) fn starts_paused(&self) -> bool {
-        self.gate.starts_paused()
+        self.backend.pause.requests.lock().starts_paused > 0
     }
 
-    /// The one way to pause or resume.
-    pub(crate) fn wish(&self, change: impl FnOnce(&mut Wishes)) {
-        let may_call = self.api().is_none() || !teardown::is_dying();
-        self.gate.update(change, may_call.then_some(self));
-    }
-
-    #[inline(always)]
-    pub(crate) fn enter(&self, key: u64, text: Text<'_>, naming: Naming) {
-        self.on_thread(
-            #[inline(always)]
-            |stack| stack.enter(self, key, text, naming),
-        );
+    /// Changes the requests, and pauses or resumes the profiler to match.
+    pub(crate) fn request(&self, change: impl FnOnce(&mut PauseRequests)) {
+        let may_call = !self.is_library() || !teardown::is_thread_ending();
+        self.backend.pause.update(change, may_call.then_some(self));
     }
 
     #[inline(always)]
     pub(crate) fn exit(&self, key: u64) {
-        let had_entered = self.on_thread(
+        let had_entered = self.with_stack(
             #[inline(always)]
-            |stack| stack.exit(self, key),
+            |stack| stack.exit(key),
         );
         if had_entered == Some(false) {
-            self.exit_elsewhere(key);
+            self.exit_on_other_thread(key);
         }
     }
 
     #[cold]
-    fn exit_elsewhere(&self, key: u64) {
-        self.strays.lock().post(key);
-        self.gate.post_notice();
-    }
-
-    /// Ends every entry that this thread still has.
-    #[inline(never)]
-    pub(crate) fn exit_all(&self, key: u64) {
-        self.on_thread(|stack| while stack.remove(self, key) {});
+    fn exit_on_other_thread(&self, key: u64) {
+        self.backend.cross_thread_exits.lock().post(key);
+        self.backend.pause.notify_threads();
     }
 
     #[inline]
-    pub(crate) fn add_mark(&self, label: Terminated<'_>, naming: Naming) {
-        if self.api().is_none() || self.renames_kernels || !lane::mark(label, naming) {
-            self.on_thread(|stack| stack.mark(self, label, naming));
+    pub(crate) fn mark(&self, label: Terminated<'_>, naming: Naming) {
+        if !(self.is_library() && fast_path::mark(label, naming)) {
+            self.with_stack(|stack| stack.mark(label, naming));
         }
     }
 
-    pub(crate) fn start_range(&self, label: Terminated<'_>, naming: Naming) -> Option<Started> {
-        self.on_thread(|stack| stack.start(self, label, naming))?
-    }
-
-    pub(crate) fn stop_range(&self, range: Started) {
-        if self.on_thread(|stack| stack.stop(self, range)).is_none() {
+    pub(crate) fn stop(&self, range: Started) {
+        if self.with_stack(|stack| stack.stop(range)).is_none() {
             stack::count_dropped(1);
         }
     }
 
-    /// `None` once the thread's stack is gone, and for a call from inside the library.
+    /// `None` once the thread's stack is destroyed, and for a call from inside the library.
     #[inline(always)]
-    fn on_thread<R>(&self, body: impl FnOnce(&mut Stack) -> R) -> Option<R> {
-        if let Target::Tape(_, stacks) = &self.target {
-            return Some(self.on_tape_thread(stacks, body));
-        }
-        let library = session::opened()?;
+    pub(crate) fn with_stack<R>(&self, body: impl FnOnce(&mut Stack) -> R) -> Option<R> {
+        let Some(library) = self.library else { return Some(self.with_recorder_stack(body)) };
+        self.borrow_library_stack(
+            #[inline(always)]
+            |stack| stack.in_library_call(library, body),
+        )
+    }
+
+    /// Unlike [`Self::with_stack`], it makes no call to catch up, so a `fork` handler may use it.
+    #[inline(always)]
+    pub(super) fn borrow_library_stack<R>(&self, body: impl FnOnce(&mut Stack) -> R) -> Option<R> {
         let result = STACK.try_with(
             #[inline(always)]
             |stack| {
                 let mut stack = stack.try_borrow_mut().ok()?;
-                Some(stack.get_or_insert_with(|| self.new_stack()).with_lane(library, body))
+                Some(body(stack.get_or_insert_with(|| Stack::new(&self.backend))))
             },
         );
         result.ok()?
     }
 
     #[cold]
-    fn on_tape_thread<R>(
-        &self,
-        stacks: &ForkSafeMutex<FxHashMap<u64, Stack>>,
-        body: impl FnOnce(&mut Stack) -> R,
-    ) -> R {
-        stacks.lock().entry(thread_number()).or_insert_with(|| self.new_stack()).in_call(self, body)
-    }
-
-    #[cold]
-    fn new_stack(&self) -> Stack {
-        Stack::new(self.gate.add_thread())
-    }
-}
-
-/// The bare calls, which only [`Stack`] makes.
-impl Profiler {
-    #[inline(always)]
-    pub(super) fn push(&self, label: Terminated<'_>) {
-        match &self.target {
-            Target::Library(api) => api.push(label),
-            Target::Tape(tape, _) => tape.add_text(Call::Push, label),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn pop(&self) {
-        match &self.target {
-            Target::Library(api) => api.pop(),
-            Target::Tape(tape, _) => tape.add(Call::Pop),
-        }
-    }
-
-    #[inline]
-    pub(super) fn mark(&self, label: Terminated<'_>) {
-        match &self.target {
-            Target::Library(api) => api.mark(label),
-            Target::Tape(tape, _) => tape.add_text(Call::Mark, label),
-        }
-    }
-
-    pub(super) fn start(&self, label: Terminated<'_>) -> u64 {
-        match &self.target {
-            Target::Library(api) => api.start(label),
-            Target::Tape(tape, _) => tape.start(label),
-        }
-    }
-
-    pub(super) fn stop(&self, id: u64) {
-        match &self.target {
-            Target::Library(api) => api.stop(id),
-            Target::Tape(tape, _) => tape.add(Call::Stop(id)),
-        }
-    }
-
-    pub(super) fn name_thread(&self, name: &str) {
-        match &self.target {
-            Target::Library(api) => teardown::name_thread_once(api, name),
-            Target::Tape(tape, _) => tape.add(Call::NameThread(name.into())),
-        }
+    fn with_recorder_stack<R>(&self, body: impl FnOnce(&mut Stack) -> R) -> R {
+        let mut stacks = self.recorder_stacks.lock();
+        stacks.entry(thread_number()).or_insert_with(|| Stack::new(&self.backend)).in_call(body)
     }
 }
 
 impl Switch for Profiler {
-    fn pause(&self) {
-        match &self.target {
-            Target::Library(api) if tool::signs().counts_resumes => after_control(api.pause()),
-            // Other code may have paused already, and a second pause aborts the process.
-            Target::Library(api) => after_control(api.resume().and_then(|()| api.pause())),
-            Target::Tape(tape, _) => tape.add(Call::Pause),
-        }
-    }
-
-    fn resume(&self) {
-        match &self.target {
-            Target::Library(api) => after_control(api.resume()),
-            Target::Tape(tape, _) => tape.add(Call::Resume),
-        }
+    fn set_paused(&self, is_paused: bool) {
+        self.backend.send(if is_paused { Request::Pause } else { Request::Resume });
     }
 
     fn catch_up(&self) {
-        self.on_thread(|_| ());
-    }
-}
-
-fn after_control(outcome: Result<(), crate::base::Error>) {
-    teardown::watch_after(Use::Other);
-    if let Err(error) = outcome {
-        crate::base::status::warn(format!("the trace may not hold what was asked for: {error}"));
-    }
-}
-
-pub(super) fn end_thread() {
-    if let Some(profiler) = session::opened() {
-        profiler.on_thread(|stack| stack.finish(profiler));
-    }
-}
-
-extern "C" fn carry_over_fork() {
-    if let Some(profiler) = session::opened() {
-        let _ = STACK.try_with(|stack| {
-            let Ok(mut stack) = stack.try_borrow_mut() else { return };
-            stack.get_or_insert_with(|| profiler.new_stack()).carry_over_fork(profiler);
-        });
+        self.with_stack(|_| ());
     }
 }

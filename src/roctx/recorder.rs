@@ -3,13 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::backend::Call;
 use super::profiler::Profiler;
-use crate::base::sync::ForkSafeMutex;
 use crate::base::text::printable;
-use crate::spans::thread_number;
-use crate::sys::roctx::Terminated;
 
 /// Keeps in memory what a profiler would have been told, so that instrumentation can be tested on
 /// any Linux machine. It grows without limit. Clones share one record.
@@ -32,64 +29,34 @@ use crate::sys::roctx::Terminated;
 ///     [Call::Push("forward".into()), Call::Mark("cache miss".into()), Call::Pop]
 /// );
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Recorder {
-    tape: Tape,
     pub(crate) profiler: Arc<Profiler>,
-}
-
-/// One call that a [`Recorder`] received.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Call {
-    /// A range began on this thread.
-    Push(String),
-    /// This thread's innermost range ended.
-    Pop,
-    /// An instant.
-    Mark(String),
-    /// A range that any thread may end began: its id and its label.
-    Start(u64, String),
-    /// The started range with this id ended.
-    Stop(u64),
-    /// This thread was named.
-    NameThread(String),
-    /// Collection stopped.
-    Pause,
-    /// Collection went on.
-    Resume,
 }
 
 impl Recorder {
     /// An empty recorder, for [`RoctxLayer::with_recorder`](crate::RoctxLayer::with_recorder).
     pub fn new() -> Self {
-        let tape = Tape::default();
-        Self { profiler: Arc::new(Profiler::for_tape(tape.clone())), tape }
+        Self::default()
     }
 
     /// The calls of all threads, in order.
     pub fn calls(&self) -> Vec<Call> {
-        self.tape.0.calls.lock().iter().map(|(_, call)| call.clone()).collect()
+        self.profiler.backend.log.lock().calls.iter().map(|(_, call)| call.clone()).collect()
     }
 
     /// The calls of each thread, with threads in the order of their first call.
     pub fn calls_by_thread(&self) -> Vec<Vec<Call>> {
         let mut positions = HashMap::new();
         let mut threads: Vec<Vec<Call>> = Vec::new();
-        for (thread, call) in self.tape.0.calls.lock().iter() {
-            let position = *positions.entry(*thread).or_insert_with(|| {
+        for (thread, call) in self.profiler.backend.log.lock().calls.clone() {
+            let position = *positions.entry(thread).or_insert_with(|| {
                 threads.push(Vec::new());
                 threads.len() - 1
             });
-            threads[position].push(call.clone());
+            threads[position].push(call);
         }
         threads
-    }
-}
-
-impl Default for Recorder {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
@@ -125,32 +92,5 @@ impl fmt::Display for Recorder {
             }
         }
         Ok(())
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Tape(Arc<Recorded>);
-
-#[derive(Default)]
-struct Recorded {
-    calls: ForkSafeMutex<Vec<(u64, Call)>>,
-    started: AtomicU64,
-}
-
-impl Tape {
-    #[cold]
-    pub(super) fn add(&self, call: Call) {
-        self.0.calls.lock().push((thread_number(), call));
-    }
-
-    #[cold]
-    pub(super) fn add_text(&self, call: impl FnOnce(String) -> Call, label: Terminated<'_>) {
-        self.add(call(label.as_str().into()));
-    }
-
-    pub(super) fn start(&self, label: Terminated<'_>) -> u64 {
-        let id = self.0.started.fetch_add(1, Ordering::Relaxed) + 1;
-        self.add_text(|label| Call::Start(id, label), label);
-        id
     }
 }

@@ -4,42 +4,71 @@ use std::sync::Arc;
 
 use once_cell::sync::Lazy;
 
+use super::backend::{Backend, Library};
+use super::pause::PauseState;
 use super::profiler::Profiler;
+use super::stack::Stack;
 use super::teardown;
-use crate::base::ENABLED;
-use crate::base::{Error, env, status};
+use crate::base::{ENABLED, Error, env, status};
 use crate::sys::roctx::{Api, LEGACY, SDK};
-use crate::sys::tool::{self, Signs, Tool};
-use crate::sys::{Visibility, find};
+use crate::sys::tool::{self, Behavior, Signs, Tool};
+use crate::sys::{self, Visibility, find};
 
-pub(crate) const COMMAND: &str = "rocprofv3 --marker-trace --kernel-trace -- PROGRAM";
+const COMMAND: &str = "rocprofv3 --marker-trace --kernel-trace -- PROGRAM";
 
 static SESSION: Lazy<Result<Arc<Profiler>, Error>> = Lazy::new(|| {
     let api = open()?;
     status::update(|status| status.library = Some(api.path().to_owned()));
-    Ok(Arc::new(Profiler::for_library(api, tool::signs())))
+    let tool = Behavior::of(tool::signs(), &api);
+    let (library, pause) =
+        (Some(Library { api, on_thread_end }), PauseState::new(tool.starts_paused));
+    let profiler = Profiler::for_library(Backend { library, pause, tool, ..Backend::default() });
+    // The SDK's first call sets environment variables, which races with other threads' `getenv`,
+    // so it is made early. Naming the thread is the one call that leaves no row in a trace.
+    profiler.with_stack(Stack::send_thread_name);
+    sys::in_forked_child(after_fork);
+    Ok(Arc::new(profiler))
 });
 
-/// The process's profiler, or why ranges go nowhere.
+/// The process's profiler, if ranges go anywhere.
 #[inline]
-pub(crate) fn profiler() -> Result<&'static Arc<Profiler>, &'static Error> {
-    static OFF: Lazy<Error> = Lazy::new(|| Error::unavailable(env::why_off()));
-    if ENABLED { SESSION.as_ref() } else { Err(&OFF) }
+pub(crate) fn profiler() -> Option<&'static Arc<Profiler>> {
+    if ENABLED { SESSION.as_ref().ok() } else { None }
+}
+
+/// The process's profiler, or why ranges go nowhere.
+pub(super) fn try_profiler() -> Result<&'static Arc<Profiler>, Error> {
+    SESSION.as_ref().map_err(Error::clone)
+}
+
+/// The process's profiler, without looking for one.
+fn opened() -> Option<&'static Arc<Profiler>> {
+    Lazy::get(&SESSION)?.as_ref().ok()
+}
+
+extern "C" fn on_thread_end(_: usize) {
+    if let Some(profiler) = opened().filter(|_| teardown::begin_thread_end()) {
+        profiler.with_stack(Stack::finish);
+    }
+}
+
+extern "C" fn after_fork() {
+    opened().and_then(|profiler| profiler.borrow_library_stack(Stack::after_fork));
 }
 
 /// The process's profiler if it can be paused, or why not and what to run instead.
 pub(crate) fn pausable() -> Result<&'static Arc<Profiler>, Error> {
-    let profiler = profiler().map_err(Error::clone)?;
-    let signs = tool::signs();
-    if let Some(api) = profiler.api().filter(|api| !api.is_sdk()) {
+    let profiler = try_profiler()?;
+    let backend = &profiler.backend;
+    if let Some(Library { api, .. }) = backend.library.as_ref().filter(|it| !it.api.is_sdk()) {
         let path = api.path().display();
         Err(Error::unsupported(format!("{path} has no roctxProfilerPause. Run: {COMMAND}")))
-    } else if signs.collection_period {
+    } else if tool::signs().collection_period {
         Err(Error::unsupported(format!(
             "--collection-period pauses the profiler itself, and a second pause would abort the \
              process. Run without it: {COMMAND}"
         )))
-    } else if signs.tool == Some(Tool::Rocprofv3) && !profiler.hears_pauses {
+    } else if backend.tool.ignores_pauses {
         Err(Error::unsupported(format!(
             "rocprofv3 ignores pause and resume without --marker-trace. Run: {COMMAND}"
         )))
@@ -78,7 +107,6 @@ fn open() -> Result<Api, Error> {
     if let Some(why) = why_unheard(&api, signs) {
         status::warn(why);
     }
-    teardown::make_first_call(&api);
     Ok(api)
 }
 
@@ -99,15 +127,9 @@ fn why_unheard(api: &Api, signs: &Signs) -> Option<String> {
     }
 }
 
-/// The process's profiler, without looking for one.
-#[inline]
-pub(super) fn opened() -> Option<&'static Arc<Profiler>> {
-    Lazy::get(&SESSION)?.as_ref().ok()
-}
-
 /// The status, with the reason why ranges go nowhere if they do.
 pub(crate) fn status() -> status::Status {
-    let why_idle = profiler().err().map(Error::to_string);
+    let why_idle = SESSION.as_ref().err().map(Error::to_string);
     let mut status = status::snapshot();
     status.why_idle = why_idle;
     status

@@ -1,17 +1,18 @@
-//! Notices a thread's end before AMD's tool loses its own thread-locals, as a later call aborts.
+//! Handlers for the end of a thread and of the process.
 //!
-//! Thread-locals are destroyed newest first, and the tool makes its own on first use. So a sentinel
-//! made just after the first call of each kind is destroyed before anything that call relies on.
+//! AMD's tool makes its thread-locals on first use, and aborts if it is called after they are
+//! destroyed. Destructors run newest first, so a handler that is registered just after a thread's
+//! first call of each kind runs while all that the call relies on is still there.
 
 use std::cell::Cell;
 
-use super::label::Label;
-use crate::sys::{self, roctx::Api};
+use crate::base::sync::{ForkSafeMutex, fork_generation};
+use crate::sys;
 
-/// A kind of call, as a bit.
+/// A kind of roctx call, as a bit.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub(super) enum Use {
+pub(super) enum CallKind {
     Push = 1,
     Pop = 2,
     Mark = 4,
@@ -20,54 +21,50 @@ pub(super) enum Use {
     Other = 32,
 }
 
-struct Sentinel;
+const ENDING: u8 = 64;
 
-impl Drop for Sentinel {
-    fn drop(&mut self) {
-        if !IS_DYING.replace(true) {
-            super::profiler::end_thread();
-        }
+thread_local! {
+    /// Bit set of the kinds of call that this thread has made, and `ENDING`.
+    static CALLS_MADE: Cell<u8> = const { Cell::new(0) };
+}
+
+pub(super) fn calls_made() -> u8 {
+    CALLS_MADE.get()
+}
+
+/// Whether the tool may have destroyed this thread's thread-locals.
+pub(super) fn is_thread_ending() -> bool {
+    CALLS_MADE.get() & ENDING != 0
+}
+
+/// For the handler. Returns false if an earlier one has run on this thread.
+pub(super) fn begin_thread_end() -> bool {
+    CALLS_MADE.replace(u8::MAX) & ENDING == 0
+}
+
+/// Registers `on_thread_end`, if this was the thread's first call of its kind.
+#[inline(always)]
+pub(super) fn after_call(kind: CallKind, on_thread_end: extern "C" fn(usize)) {
+    if CALLS_MADE.get() & kind as u8 == 0 {
+        CALLS_MADE.set(CALLS_MADE.get() | kind as u8);
+        sys::roctx::at_thread_exit(on_thread_end);
     }
 }
 
-thread_local! {
-    static IS_DYING: Cell<bool> = const { Cell::new(false) };
-    static NAMED_IN: Cell<Option<u32>> = const { Cell::new(None) };
-    static AFTER_PUSH: Sentinel = const { Sentinel };
-    static AFTER_POP: Sentinel = const { Sentinel };
-    static AFTER_MARK: Sentinel = const { Sentinel };
-    static AFTER_START: Sentinel = const { Sentinel };
-    static AFTER_STOP: Sentinel = const { Sentinel };
-    static AFTER_OTHER: Sentinel = const { Sentinel };
-}
-
-pub(super) fn is_dying() -> bool {
-    IS_DYING.get()
-}
-
-pub(super) fn watch_after(call: Use) {
-    let sentinel = match call {
-        Use::Push => &AFTER_PUSH,
-        Use::Pop => &AFTER_POP,
-        Use::Mark => &AFTER_MARK,
-        Use::Start => &AFTER_START,
-        Use::Stop => &AFTER_STOP,
-        Use::Other => &AFTER_OTHER,
-    };
-    let _ = sentinel.try_with(|_| ());
-}
-
-/// The SDK's first call sets environment variables, which races with other threads' `getenv`.
-/// Naming the thread is the one call that leaves no row in a trace.
-pub(super) fn make_first_call(api: &Api) {
-    name_thread_once(api, &sys::thread_name());
-}
-
-pub(super) fn name_thread_once(api: &Api, name: &str) {
-    let process = Some(crate::base::sync::fork_generation());
-    if NAMED_IN.replace(process) != process {
-        // The old library cannot name threads; the mark that follows does it there.
-        let _ = api.name_os_thread(Label::of(&[name]).finish());
-        watch_after(Use::Other);
+/// Runs `handler` once as this process exits, and not in its forked children.
+pub(crate) fn at_exit(handler: fn()) {
+    static HANDLERS: ForkSafeMutex<Vec<(fn(), u32)>> = ForkSafeMutex::new(Vec::new());
+    extern "C" fn run_handlers() {
+        let handlers = std::mem::take(&mut *HANDLERS.lock());
+        let ours = handlers.into_iter().filter(|&(_, process)| process == fork_generation());
+        sys::contain(|| ours.for_each(|(handler, _)| handler()));
+    }
+    let mut handlers = HANDLERS.lock();
+    if handlers.is_empty() {
+        sys::at_exit(run_handlers);
+    }
+    let entry = (handler, fork_generation());
+    if !handlers.contains(&entry) {
+        handlers.push(entry);
     }
 }

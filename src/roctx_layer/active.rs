@@ -6,35 +6,44 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 
+use super::callsite::{self, Callsite};
+use super::diagnose;
 use super::fields::{self, Fields};
-use super::site::{self, Site};
-use super::{Options, silence};
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
-use crate::capture::{Capture, followers};
+use crate::capture::{Capture, listeners};
+use crate::roctx::fast_path::{self, Naming};
 use crate::roctx::label::Label;
-use crate::roctx::lane;
 use crate::roctx::profiler::Profiler;
 use crate::roctx::stack::{Started, Text};
 use crate::spans::{LayerKey, SpanMap};
 
-/// Asks the registry, for a span that this thread does not remember.
+/// Gets a span's metadata from the registry, which is slower than this thread's cache.
 pub(super) trait FindMetadata: FnOnce() -> Option<&'static Metadata<'static>> {}
 impl<F: FnOnce() -> Option<&'static Metadata<'static>>> FindMetadata for F {}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Options {
+    pub(super) fields: bool,
+    pub(super) target: bool,
+    pub(super) events: bool,
+    pub(super) naming: Naming,
+    pub(super) lifetime_ranges: bool,
+}
 
 pub(super) struct Active {
     profiler: Arc<Profiler>,
     options: Options,
     layer_key: LayerKey,
-    /// Labels are names, no window is set and a library listens, so ranges can take the lane.
-    pub(super) is_plain: bool,
-    notes: SpanMap<Notes>,
+    /// Labels are names, no window is set and a library listens, so ranges can take the fast path.
+    pub(super) uses_fast_path: bool,
+    spans: SpanMap<SpanData>,
     plan: Option<Arc<Plan>>,
     open_windows: AtomicU32,
 }
 
 #[derive(Default)]
-struct Notes {
+struct SpanData {
     fields: Fields,
     lifetime: Option<Started>,
 }
@@ -48,40 +57,40 @@ impl Active {
         capture: Option<Capture>,
     ) -> Self {
         if capture == Some(Capture::All) {
-            profiler.wish(|wishes| wishes.paused_by_hand = Some(false));
+            profiler.request(|requests| requests.paused_by_hand = Some(false));
         }
         let plan = capture.and_then(Plan::new);
         if plan.is_some() {
-            silence::saw_plan();
-            profiler.wish(|wishes| {
-                wishes.starts_paused += 1;
-                wishes.paused_by_hand = None;
+            diagnose::saw_plan();
+            profiler.request(|requests| {
+                requests.starts_paused += 1;
+                requests.paused_by_hand = None;
             });
         }
         let has_window = plan.as_ref().is_some_and(|plan| plan.window.is_some());
         Self {
-            is_plain: !options.fields
+            uses_fast_path: !options.fields
                 && !options.lifetime_ranges
                 && !has_window
-                && profiler.api().is_some(),
+                && profiler.is_library(),
             profiler,
             options,
             layer_key,
-            notes: SpanMap::default(),
+            spans: SpanMap::default(),
             plan,
             open_windows: AtomicU32::new(0),
         }
     }
 
-    pub(super) fn follow_regions(&self) {
-        followers::add(&self.profiler);
+    pub(super) fn listen_to_regions(&self) {
+        listeners::add(&self.profiler);
     }
 
     #[inline(never)]
     pub(super) fn new_span(&self, attributes: &Attributes<'_>, id: &Id) {
-        let (key, site) = (self.layer_key.key(id), Site::of(attributes.metadata()));
-        if self.is_plain {
-            return site::remember_label(key, site.shown_label(self.options.target));
+        let (key, site) = (self.layer_key.key(id), Callsite::of(attributes.metadata()));
+        if self.uses_fast_path {
+            return callsite::remember_label(key, site.shown_label(self.options.target));
         }
         site.remember_for(key);
         let chosen_by = self.window().filter(|window| window.made(id, site.metadata));
@@ -95,14 +104,15 @@ impl Active {
             Fields::with_scratch(|fields| {
                 // No lock is held here, since a field's `Debug` may log.
                 attributes.record(&mut fields.visitor(site, true));
-                self.with_notes(id, |notes| std::mem::swap(&mut notes.fields, fields));
+                self.with_data(id, |data| std::mem::swap(&mut data.fields, fields));
             });
         }
         if self.options.lifetime_ranges {
             let range = self.with_label(id, site, |label| {
-                self.profiler.start_range(label.finish(), self.options.naming)
+                self.profiler
+                    .with_stack(|stack| stack.start(label.finish(), self.options.naming))?
             });
-            self.with_notes(id, |notes| notes.lifetime = range);
+            self.with_data(id, |data| data.lifetime = range);
         }
     }
 
@@ -116,7 +126,7 @@ impl Active {
             || self.window_of(site).is_some_and(|window| window.may_open_for(id));
         Fields::with_scratch(|newer| {
             values.record(&mut newer.visitor(site, is_shown));
-            let mut shard = self.notes.shard(id);
+            let mut shard = self.spans.shard(id);
             let mut scratch = shard.spare.pop().unwrap_or_default();
             shard.entry(id).fields.update(newer, &mut scratch.fields);
             scratch.fields.clear();
@@ -132,17 +142,25 @@ impl Active {
             self.open_window();
         }
         match site.filter(|site| site.is_shown && self.profiler.is_recording()) {
-            None => self.profiler.enter(key, Text::Hidden, naming),
+            None => self.push(key, Text::Hidden),
             Some(site) if !self.options.fields => {
                 let label = site.label(self.options.target);
-                if !(self.is_plain && lane::push(key, label, naming)) {
-                    self.profiler.enter(key, Text::Static(label), naming);
+                if !(self.uses_fast_path && fast_path::push(key, label, naming)) {
+                    self.push(key, Text::Static(label));
                 }
             }
-            Some(site) => self.with_label(id, site, |label| {
-                self.profiler.enter(key, Text::Borrowed(label.finish()), naming);
-            }),
+            Some(site) => {
+                self.with_label(id, site, |it| self.push(key, Text::Borrowed(it.finish())))
+            }
         }
+    }
+
+    #[inline(always)]
+    fn push(&self, key: u64, text: Text<'_>) {
+        self.profiler.with_stack(
+            #[inline(always)]
+            |stack| stack.enter(key, text, self.options.naming),
+        );
     }
 
     #[inline(never)]
@@ -154,15 +172,16 @@ impl Active {
     #[inline(never)]
     pub(super) fn close(&self, id: &Id, has_just_exited: bool, find: impl FindMetadata) {
         if !has_just_exited {
-            self.profiler.exit_all(self.layer_key.key(id));
+            // Entries whose guards were forgotten end here.
+            self.profiler.with_stack(|stack| while stack.remove(self.layer_key.key(id)) {});
         }
         if self.options.fields || self.options.lifetime_ranges {
             let mut lifetime = None;
-            self.notes.shard(id).recycle(id, |notes| {
-                notes.fields.clear();
-                lifetime = notes.lifetime.take();
+            self.spans.shard(id).recycle(id, |data| {
+                data.fields.clear();
+                lifetime = data.lifetime.take();
             });
-            lifetime.into_iter().for_each(|range| self.profiler.stop_range(range));
+            lifetime.into_iter().for_each(|range| self.profiler.stop(range));
         }
         self.end_occurrences(id, find, Occurrences::closed);
     }
@@ -173,29 +192,34 @@ impl Active {
         if !events || !self.profiler.is_recording() {
             return;
         }
-        let site = Site::of(event.metadata());
+        let site = Callsite::of(event.metadata());
         if site.is_shown {
             Label::with_scratch(|label| {
                 if fields::label_event(label, event, site, target, fields) {
-                    self.profiler.add_mark(label.finish(), naming);
+                    self.profiler.mark(label.finish(), naming);
                 }
             });
         }
     }
 
-    fn site(&self, id: &Id, find: impl FindMetadata) -> Option<&'static Site> {
-        Site::remembered(self.layer_key.key(id)).or_else(|| find().map(Site::of))
+    fn site(&self, id: &Id, find: impl FindMetadata) -> Option<&'static Callsite> {
+        Callsite::remembered(self.layer_key.key(id)).or_else(|| find().map(Callsite::of))
     }
 
-    fn with_notes(&self, id: &Id, change: impl FnOnce(&mut Notes)) {
-        change(self.notes.shard(id).entry(id));
+    fn with_data(&self, id: &Id, change: impl FnOnce(&mut SpanData)) {
+        change(self.spans.shard(id).entry(id));
     }
 
-    fn with_label<R>(&self, id: &Id, site: &'static Site, body: impl FnOnce(&mut Label) -> R) -> R {
+    fn with_label<R>(
+        &self,
+        id: &Id,
+        site: &'static Callsite,
+        body: impl FnOnce(&mut Label) -> R,
+    ) -> R {
         Label::with_scratch(|label| {
             label.push_clean(site.label(self.options.target).as_str());
-            if let Some(notes) = self.notes.shard(id).get(id) {
-                notes.fields.append_to(label);
+            if let Some(data) = self.spans.shard(id).get(id) {
+                data.fields.append_to(label);
             }
             body(label)
         })
@@ -205,13 +229,13 @@ impl Active {
         self.plan.as_ref()?.window.as_ref()
     }
 
-    fn window_of(&self, site: &Site) -> Option<&Occurrences> {
+    fn window_of(&self, site: &Callsite) -> Option<&Occurrences> {
         self.window().filter(|window| window.matches(site.metadata))
     }
 
     fn open_window(&self) {
         self.open_windows.fetch_add(1, Ordering::Relaxed);
-        self.profiler.wish(|wishes| wishes.open_windows += 1);
+        self.profiler.request(|requests| requests.open_windows += 1);
     }
 
     #[inline]
@@ -219,20 +243,21 @@ impl Active {
         let window = self.window().and_then(|_| self.window_of(self.site(id, find)?));
         if let Some(ended @ 1..) = window.map(|window| end(window, id)) {
             self.open_windows.fetch_sub(ended, Ordering::Relaxed);
-            self.profiler
-                .wish(|wishes| wishes.open_windows = wishes.open_windows.saturating_sub(ended));
+            self.profiler.request(|requests| {
+                requests.open_windows = requests.open_windows.saturating_sub(ended)
+            });
         }
     }
 }
 
-/// A layer that `reload` takes away, or whose scope ends, takes its wishes with it.
+/// A layer that `reload` takes away, or whose scope ends, withdraws its pause requests.
 impl Drop for Active {
     fn drop(&mut self) {
         if self.plan.is_some() {
             let open_windows = *self.open_windows.get_mut();
-            self.profiler.wish(|wishes| {
-                wishes.starts_paused = wishes.starts_paused.saturating_sub(1);
-                wishes.open_windows = wishes.open_windows.saturating_sub(open_windows);
+            self.profiler.request(|requests| {
+                requests.starts_paused = requests.starts_paused.saturating_sub(1);
+                requests.open_windows = requests.open_windows.saturating_sub(open_windows);
             });
         }
     }

@@ -5,13 +5,14 @@ use std::fmt::{self, Write};
 use tracing::Event;
 use tracing::field::{Field, Visit};
 
-use super::site::{self, Site};
+use super::callsite::{self, Callsite};
 use crate::roctx::label::{Label, Scratch, lend};
 
 /// Fields as ` a=1 b=two`, and where each one ends.
 #[derive(Default)]
 pub(super) struct Fields {
     text: Label,
+    /// A field's index in its callsite, and its end in `text`.
     ends: Vec<(usize, usize)>,
 }
 
@@ -32,7 +33,7 @@ impl Fields {
     }
 
     /// With `is_shown` off, it notes which fields were recorded and formats none.
-    pub(super) fn visitor(&mut self, site: &'static Site, is_shown: bool) -> impl Visit {
+    pub(super) fn visitor(&mut self, site: &'static Callsite, is_shown: bool) -> impl Visit {
         Values(SpanFields { fields: self, site, is_shown })
     }
 
@@ -74,35 +75,41 @@ impl Fields {
 pub(super) fn label_event(
     label: &mut Label,
     event: &Event<'_>,
-    site: &Site,
+    site: &Callsite,
     with_target: bool,
     with_fields: bool,
 ) -> bool {
     let metadata = site.metadata;
     let mut passes = true;
-    let mut lead_with = |target: &str| {
-        passes = !site.is_log || site::passes_filter(target, metadata.level());
+    let mut add_target = |target: &str| {
+        passes = !site.is_log || callsite::passes_filter(target, metadata.level());
         if with_target {
             label.push(target);
             label.push_clean("::");
         }
     };
     if site.is_log {
-        event.record(&mut LogTarget(lead_with));
+        event.record(&mut LogTarget(add_target));
     } else {
-        lead_with(metadata.target());
+        add_target(metadata.target());
     }
     if !passes {
         return false;
     }
-    let lead = label.as_str().len();
+    let message_start = label.as_str().len();
     let with_fields = with_fields && !site.is_log;
     // Macros put the message first, so one pass nearly always does.
-    let mut visitor =
-        Values(EventFields { label, site, lead, with_message: true, with_fields, skipped: false });
+    let mut visitor = Values(EventFields {
+        label,
+        site,
+        message_start,
+        with_message: true,
+        with_fields,
+        skipped: false,
+    });
     event.record(&mut visitor);
     let Values(first) = visitor;
-    if first.label.as_str().len() == lead {
+    if first.label.as_str().len() == message_start {
         first.label.push(metadata.name());
     }
     if first.skipped {
@@ -118,7 +125,7 @@ trait Destination {
 
 struct SpanFields<'a> {
     fields: &'a mut Fields,
-    site: &'static Site,
+    site: &'static Callsite,
     is_shown: bool,
 }
 
@@ -126,7 +133,7 @@ impl Destination for SpanFields<'_> {
     #[inline]
     fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
         if self.is_shown {
-            self.fields.text.push_clean(self.site.lead_of(field));
+            self.fields.text.push_clean(self.site.prefix_of(field));
             value(&mut self.fields.text);
         }
         self.fields.end(field.index());
@@ -135,9 +142,9 @@ impl Destination for SpanFields<'_> {
 
 struct EventFields<'a> {
     label: &'a mut Label,
-    site: &'a Site,
+    site: &'a Callsite,
     /// The label's length before the message.
-    lead: usize,
+    message_start: usize,
     with_message: bool,
     with_fields: bool,
     /// A field came before there was a message, so all fields wait for a second pass.
@@ -152,9 +159,9 @@ impl Destination for EventFields<'_> {
                 value(self.label);
             }
         } else if self.with_fields {
-            self.skipped |= self.label.as_str().len() == self.lead;
+            self.skipped |= self.label.as_str().len() == self.message_start;
             if !(self.skipped && self.with_message) {
-                self.label.push_clean(self.site.lead_of(field));
+                self.label.push_clean(self.site.prefix_of(field));
                 value(self.label);
             }
         }

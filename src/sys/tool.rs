@@ -1,7 +1,8 @@
-//! Tells which profiler started this process, from the traces that it leaves.
+//! Which profiler started this process, judging by its variables and libraries, and how it behaves.
 
 use once_cell::sync::Lazy;
 
+use super::roctx::Api;
 use super::{find, has_global_symbol};
 use crate::base::{env, status};
 
@@ -15,7 +16,7 @@ pub(crate) enum Tool {
     Legacy,
 }
 
-/// What was there before this crate loaded anything.
+/// The signs of a profiler in the process, before this crate loaded anything.
 #[derive(Debug, Default)]
 pub(crate) struct Signs {
     pub(crate) tool: Option<Tool>,
@@ -31,7 +32,39 @@ pub(crate) struct Signs {
     pub(crate) collection_period: bool,
 }
 
-/// Call it before loading any of AMD's libraries, which leave traces of their own.
+/// How a profiler's version and options change what roctx calls do. The default is a recorder's.
+#[derive(Default)]
+pub(crate) struct Behavior {
+    pub(crate) starts_paused: bool,
+    /// rocprofv3 acts on pauses with `--marker-trace`, and from SDK 1.3 with `--selected-regions`.
+    pub(crate) ignores_pauses: bool,
+    pub(crate) counts_resumes: bool,
+    /// Before SDK 1.0, a pop or stop during a pause goes unnoticed.
+    pub(crate) misses_ends_while_paused: bool,
+    /// A mark would name every later kernel of its thread, like a push that nobody pops.
+    pub(crate) stacks_marks: bool,
+    /// A range that is left open does harm, so it is ended late rather than never.
+    pub(crate) needs_every_pop: bool,
+}
+
+impl Behavior {
+    pub(crate) fn of(signs: &Signs, api: &Api) -> Self {
+        let [major, minor] = find::version_of(api.path());
+        let is_before_1_3 = major == Some(0) || major == Some(1) && matches!(minor, Some(..3));
+        let hears_pauses = signs.traces_markers || signs.selected_regions && !is_before_1_3;
+        Self {
+            // Where nobody can resume, --kernel-rename still wants ranges.
+            starts_paused: signs.selected_regions && hears_pauses && api.is_sdk(),
+            ignores_pauses: !hears_pauses && signs.tool == Some(Tool::Rocprofv3),
+            counts_resumes: signs.counts_resumes,
+            misses_ends_while_paused: major.is_none_or(|major| major == 0),
+            stacks_marks: signs.kernel_rename,
+            needs_every_pop: signs.kernel_rename,
+        }
+    }
+}
+
+/// Call it before loading any of AMD's libraries, which leave signs of their own.
 pub(crate) fn signs() -> &'static Signs {
     static SIGNS: Lazy<Signs> = Lazy::new(|| if env::is_off() { Signs::default() } else { read() });
     &SIGNS
@@ -40,19 +73,19 @@ pub(crate) fn signs() -> &'static Signs {
 fn read() -> Signs {
     super::watch_forks();
     let is_on = |name: &str| env::text(name).and_then(|v| env::parse_switch(&v)) == Some(true);
-    let names = |name: &str, part: &str| env::text(name).is_some_and(|v| v.contains(part));
+    let contains = |name: &str, part: &str| env::text(name).is_some_and(|v| v.contains(part));
 
     let v3_markers = is_on("ROCPROF_MARKER_API_TRACE");
     let kernel_rename = is_on("ROCPROF_KERNEL_RENAME");
     let selected_regions = is_on("ROCPROF_SELECTED_REGIONS");
-    let legacy_markers = names("ROCTRACER_DOMAIN", "roctx") || is_on("ROCPROFILER_ROCTX_TRACE");
+    let legacy_markers = contains("ROCTRACER_DOMAIN", "roctx") || is_on("ROCPROFILER_ROCTX_TRACE");
     let legacy_tool = ["libroctracer_tool.so", "librocprof-tool.so", "librocprofiler_tool.so"];
 
     let (tool, traces_markers) = if v3_markers
         || kernel_rename
         || selected_regions
         || is_on("ROCPROF_KERNEL_TRACE")
-        || names("ROCP_TOOL_LIBRARIES", "librocprofiler-sdk-tool")
+        || contains("ROCP_TOOL_LIBRARIES", "librocprofiler-sdk-tool")
     {
         (Some(Tool::Rocprofv3), v3_markers)
     } else if env::text("ROCP_TOOL_LIBRARIES").is_some()

@@ -113,7 +113,7 @@ fn nothing_is_formatted_during_a_pause_and_no_stale_value_shows_after_it() {
 fn a_capture_that_records_nothing_says_why_at_the_end() {
     for (setting, parts) in [
         ("trian_step:take=1", &["no span `trian_step` ran", "`train_step`"][..]),
-        ("model::train_step", &["`ranges::capture_settings::train_step`"]),
+        ("model::train_step", &["`it::ranges::capture_settings::train_step`"]),
         ("train_step:skip=100", &["made 3 times", "skip=100"]),
         ("forward:skip=2", &["entered 3 times", "per=entry"]),
         ("regions", &["opened none"]),

@@ -1,11 +1,11 @@
-//! The pointer table of either roctx library.
+//! The functions of either roctx library: rocprofiler-sdk's, or the older `libroctx64`.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
-use super::find::Wanted;
-use super::{Library, Visibility};
 use crate::base::Error;
+use crate::sys::find::Wanted;
+use crate::sys::{Library, Visibility};
 
 pub(crate) const SDK: Wanted = Wanted {
     stem: "librocprofiler-sdk-roctx.so",

@@ -8,28 +8,28 @@ use tracing::field::Field;
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::Targets;
 
-use super::silence;
+use super::diagnose;
 use crate::base::sync::ForkSafeMutex;
 use crate::base::{env, status};
-use crate::roctx::label::Label;
-use crate::roctx::stack::StaticLabel;
+use crate::roctx::label::{Label, StaticLabel};
 use crate::sys::roctx::Terminated;
 
 const CACHE_SLOTS: usize = 256;
 
 type Cache<T> = [Cell<(u64, Option<T>)>; CACHE_SLOTS];
-type Sites = FxHashMap<u64, &'static Site>;
+type Callsites = FxHashMap<u64, &'static Callsite>;
 
-static ALL: ForkSafeMutex<Sites> = ForkSafeMutex::new(Sites::with_hasher(FxBuildHasher));
+static ALL: ForkSafeMutex<Callsites> = ForkSafeMutex::new(Callsites::with_hasher(FxBuildHasher));
 
 thread_local! {
-    static BY_CALLSITE: Cache<&'static Site> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
-    static SEEN_HERE: RefCell<Sites> = const { RefCell::new(Sites::with_hasher(FxBuildHasher)) };
-    /// Only spans that were made on this thread: the registry reuses an id on no other, so an entry
-    /// is replaced before it can go stale.
+    static BY_CALLSITE: Cache<&'static Callsite> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
+    /// Keeps callsites that share a slot of `BY_CALLSITE` away from the lock of `ALL`.
+    static SEEN_BY_THREAD: RefCell<Callsites> = const { RefCell::new(Callsites::with_hasher(FxBuildHasher)) };
+    /// Holds only spans that were made on this thread. The registry reuses an id only on the thread
+    /// that made it, so an entry is replaced before it can go stale.
     static LABEL_BY_SPAN: Cache<StaticLabel> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
     /// The same, for layers that need more than the label.
-    static BY_SPAN: Cache<&'static Site> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
+    static BY_SPAN: Cache<&'static Callsite> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
 }
 
 pub(super) static FILTER: Lazy<Option<Targets>> = Lazy::new(|| {
@@ -59,19 +59,19 @@ pub(super) fn passes_filter(target: &str, level: &Level) -> bool {
     FILTER.as_ref().is_none_or(|filter| filter.would_enable(target, level))
 }
 
-pub(super) struct Site {
+pub(super) struct Callsite {
     pub(super) metadata: &'static Metadata<'static>,
-    /// Without and with the target.
+    /// The label without and with the target.
     labels: [Terminated<'static>; 2],
     /// ` name=` for each field.
-    field_leads: Box<[Box<str>]>,
+    field_prefixes: Box<[Box<str>]>,
     pub(super) message_index: Option<usize>,
     pub(super) is_shown: bool,
-    /// From the `log` bridge, which has the real target in a field.
+    /// An event from the `log` bridge, which puts the record's target in a field.
     pub(super) is_log: bool,
 }
 
-impl Site {
+impl Callsite {
     #[inline]
     pub(super) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
         Self::cached(metadata).unwrap_or_else(|| Self::look_up(metadata))
@@ -89,8 +89,8 @@ impl Site {
         let shared = || {
             *ALL.lock().entry(address).or_insert_with(|| Box::leak(Box::new(Self::new(metadata))))
         };
-        let here =
-            SEEN_HERE.try_with(|sites| *sites.borrow_mut().entry(address).or_insert_with(shared));
+        let here = SEEN_BY_THREAD
+            .try_with(|sites| *sites.borrow_mut().entry(address).or_insert_with(shared));
         let site = here.unwrap_or_else(|_| shared());
         BY_CALLSITE.with(|cache| slot(cache, address).set((address, Some(site))));
         site
@@ -102,19 +102,19 @@ impl Site {
         let is_ours = metadata.is_event() && target.starts_with("tracing_roctx::");
         let is_shown = !is_ours && (is_log || passes_filter(target, metadata.level()));
         if metadata.is_span() {
-            silence::saw_span(is_shown);
+            diagnose::saw_span(is_shown);
         }
         let labels = [Label::of(&[name]), Label::of(&[target, "::", name])]
             .map(|label| Box::leak(Box::new(label)).finish());
-        let lead = |field: Field| Label::of(&[" ", field.name(), "="]).as_str().into();
-        let field_leads = metadata.fields().iter().map(lead).collect();
+        let prefix = |field: Field| Label::of(&[" ", field.name(), "="]).as_str().into();
+        let field_prefixes = metadata.fields().iter().map(prefix).collect();
         let message_index = metadata.fields().field("message").map(|field| field.index());
-        Self { metadata, labels, field_leads, message_index, is_shown, is_log }
+        Self { metadata, labels, field_prefixes, message_index, is_shown, is_log }
     }
 
     #[inline]
-    pub(super) fn lead_of(&self, field: &Field) -> &str {
-        self.field_leads.get(field.index()).map_or(" ", |lead| lead)
+    pub(super) fn prefix_of(&self, field: &Field) -> &str {
+        self.field_prefixes.get(field.index()).map_or(" ", |prefix| prefix)
     }
 
     #[inline]
@@ -149,7 +149,7 @@ pub(super) fn remembered_label(key: u64) -> Option<StaticLabel> {
     LABEL_BY_SPAN.with(|cache| cached(cache, key))
 }
 
-/// Its address, less the low bits that no two share.
+/// The metadata's address, without the low bits that cannot tell two apart.
 #[inline(always)]
 fn key_of(metadata: &'static Metadata<'static>) -> u64 {
     const { assert!(size_of::<Metadata<'_>>() >= 32) };
