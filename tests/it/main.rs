@@ -1,11 +1,14 @@
 //! The integration tests that can share one binary.
 #![cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
 
+// First, for its macros.
+#[macro_use]
+mod support;
+
 mod gpu;
 mod hsa;
 mod ranges;
 #[cfg(feature = "json")]
 mod report;
-mod support;
 #[cfg(feature = "thread-trace")]
 mod thread_trace;

@@ -1,11 +1,10 @@
-//! The examples' numbers are the simulator's. `cargo test` builds them, but `--test gpu` does not.
+//! The examples' numbers are the simulator's. `cargo test` builds them, but `--test it` does not.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 use crate::support::gpu::{self, Source, Truth};
-use crate::support::repo_path;
 
 on_every_source!(the_server_logs_each_requests_gpu_time, the_training_loop_reports_its_gpu_time);
 
@@ -14,10 +13,12 @@ fn run_example(name: &str, source: Source) -> (String, Vec<Truth>) {
     let program = tests.parent().and_then(Path::parent).unwrap().join("examples").join(name);
     assert!(program.exists(), "run `cargo build --example {name}` first");
     let log = tempfile::NamedTempFile::new().unwrap();
-    let mut command = Command::new("bash");
-    command.arg(repo_path("tests/simgpu/run")).arg(program);
+    let simulator = gpu::simulator();
+    let mut command = Command::new(&simulator[0]);
+    command.args(&simulator[1..]).arg(program);
     command.env("SIMGPU_LOG", log.path()).env("NO_COLOR", "1").env("ROCM_PATH", source.install());
-    command.env("TRACING_ROCTX_BACKEND", source.name()).env("HSA_TOOLS_LIB", gpu::bridge());
+    command.env("TRACING_ROCTX_BACKEND", source.name());
+    command.envs((!source.is_registered()).then(|| ("HSA_TOOLS_LIB", gpu::bridge())));
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     (String::from_utf8(output.stdout).unwrap(), gpu::read_log(log.path()))

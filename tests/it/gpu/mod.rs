@@ -1,38 +1,4 @@
-//! `ActivityLayer` on simulated GPUs, under the real HIP runtime and each of the tracers.
-
-/// Makes a test of each `fn(Source)` for each stand-in and each real tracer.
-macro_rules! on_every_source {
-    ($($case:ident),+ $(,)?) => {
-        on_stand_ins!($($case),+; {
-            on!(amd_build_roctracer, RealRoctracer, "needs TEST_ROCM_DIR");
-            on!(amd_build_sdk, RealSdk, "needs TEST_ROCM_DIR");
-        });
-    };
-}
-
-macro_rules! on_stand_ins {
-    ($($case:ident),+ $(,)?) => { on_stand_ins!($($case),+; {}); };
-    ($($case:ident),+; $more:tt) => { $(on_stand_ins!(@one $case $more);)+ };
-    (@one $case:ident { $($more:tt)* }) => {
-        mod $case {
-            use super::$case as case;
-            on!(roctracer, Roctracer, "needs TEST_HIP_DIR");
-            on!(sdk, Sdk, "needs TEST_HIP_DIR");
-            $($more)*
-        }
-    };
-}
-
-macro_rules! on {
-    ($test:ident, $source:ident, $needs:literal) => {
-        #[test]
-        #[ignore = $needs]
-        fn $test() {
-            #[allow(clippy::useless_conversion, reason = "some cases take more than tracers")]
-            case(crate::support::gpu::Source::$source.into());
-        }
-    };
-}
+//! `ActivityLayer` on simulated GPUs, under HIP and each of the tracers.
 
 mod choice;
 mod common;

@@ -13,24 +13,6 @@ use tracing_roctx::ActivityLayer;
 use tracing_roctx::activity::Guard;
 use tracing_subscriber::prelude::*;
 
-/// Makes a test of `$body` for each tracer and for its stand-in.
-macro_rules! on_every_source {
-    ($body:ident) => {
-        mod $body {
-            crate::report::on_every_source!(@ $body, "needs TEST_HIP_DIR":
-                roctracer Roctracer, sdk Sdk);
-            crate::report::on_every_source!(@ $body, "needs TEST_ROCM_DIR":
-                amd_build_roctracer RealRoctracer, amd_build_sdk RealSdk);
-        }
-    };
-    (@ $body:ident, $needs:literal: $($name:ident $source:ident),*) => {$(
-        #[test]
-        #[ignore = $needs]
-        fn $name() {
-            super::$body(crate::support::gpu::Source::$source);
-        }
-    )*};
-}
 use on_every_source;
 
 fn start() -> Guard {

@@ -1,7 +1,7 @@
 // What every call of HIP's goes through: starting up, roctracer's callbacks and the last error.
 #include "hip.h"
 
-enum { HIP_API = 3 };
+enum { HIP_API = 3, VERSION = 60342134 };
 
 struct table table = {.bytes = sizeof table};
 int (*_Atomic roctracer)(uint32_t, uint32_t, void *);
@@ -30,7 +30,7 @@ void enter(struct call *call, uint32_t id, const uint64_t *arguments, size_t byt
     start();
     __typeof__(&*roctracer) tracer = roctracer;
     call->id = id, call->enter = call->exit = NULL;
-    if (tracer && tracer(HIP_API, id, call) == 0) {
+    if ((call->is_traced = tracer && tracer(HIP_API, id, call) == 0)) {
         correlation_id = call->correlation_id;
         memcpy(call->arguments, arguments, bytes);
         if (call->enter) call->enter(id, call);
@@ -42,7 +42,7 @@ void enter(struct call *call, uint32_t id, const uint64_t *arguments, size_t byt
 void leave(struct call *call) {
     pthread_mutex_unlock(&lock);
     if (call->exit) call->exit(call->id, call);
-    correlation_id = 0;
+    if (call->is_traced) correlation_id = 0;
 }
 
 int fail(int status) { return last_error = status; }
@@ -62,12 +62,17 @@ const char *hipApiName(uint32_t id) {
     return names[id < CALL_COUNT ? id : NO_CALL];
 }
 
-int hipRuntimeGetVersion(int *version) { return start(), *version = 60342134, 0; }
+int hipRuntimeGetVersion(int *version) { return start(), *version = VERSION, 0; }
 int hipPeekAtLastError(void) { return start(), last_error; }
 
 int hipGetLastError(void) {
     int error = hipPeekAtLastError();
     return last_error = 0, error;
+}
+
+int hipDriverGetVersion(int *version) {
+    ENTER(hipDriverGetVersion, WORD(version));
+    return *version = VERSION, 0;
 }
 
 int hipInit(unsigned flags) {

@@ -34,6 +34,7 @@ struct stream *streams;
 
 static pthread_cond_t queued = PTHREAD_COND_INITIALIZER, progressed = PTHREAD_COND_INITIALIZER, due = PTHREAD_COND_INITIALIZER;
 static struct commands for_roctracer, for_tool;
+static bool is_telling;
 static int log_file = -1;
 
 // HIP does these with kernels of its own.
@@ -125,6 +126,10 @@ void wait_until(struct point point) {
     while (!has_passed(point)) pthread_cond_wait(&progressed, &lock);
 }
 
+void wait_for_reports(void) {
+    while (for_roctracer.first || is_telling) pthread_cond_wait(&progressed, &lock);
+}
+
 static void *run_host_function(void *argument) {
     struct command *command = argument;
     command->work.function(command->work.argument);
@@ -199,7 +204,10 @@ static void *run_commands(void *unused) {
 static void *tell_tracers(void *unused) {
     for (;;) {
         pthread_mutex_lock(&lock);
+        is_telling = false;
+        pthread_cond_broadcast(&progressed);
         while (!for_roctracer.first && !for_tool.first) pthread_cond_wait(&due, &lock);
+        is_telling = true;
         struct command *traced = for_roctracer.first, *watched = for_tool.first, *next;
         for_roctracer.first = for_tool.first = NULL;
         pthread_mutex_unlock(&lock);

@@ -82,3 +82,23 @@ int hipGraphChildGraphNodeGetGraph(struct node *node, struct graph **graph) {
     ENTER(hipGraphChildGraphNodeGetGraph, WORD(node), WORD(graph));
     return (*graph = node->work.child) ? 0 : fail(INVALID_VALUE);
 }
+
+int hipGraphKernelNodeGetParams(struct node *node, struct kernel_params *params) {
+    ENTER(hipGraphKernelNodeGetParams, WORD(node), WORD(params));
+    if (node->work.kind != KERNEL) return fail(INVALID_VALUE);
+    *params = (struct kernel_params){.kernel = node->work.kernel, .lds_bytes = node->work.lds_bytes};
+    memcpy(params->groups, node->work.groups, sizeof params->groups);
+    memcpy(params->workgroup, node->work.workgroup, sizeof params->workgroup);
+    return 0;
+}
+
+int hipGraphGetEdges(struct graph *graph, struct node **from, struct node **to, size_t *count) {
+    ENTER(hipGraphGetEdges, WORD(graph), WORD(from), 0, WORD(to), 0, WORD(count));
+    size_t edges = 0;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        struct node *node = graph->nodes.at[i];
+        for (size_t j = 0; j < node->after.count && !(from && edges == *count); j++, edges++)
+            if (from) from[edges] = node->after.at[j], to[edges] = node;
+    }
+    return *count = edges, 0;
+}

@@ -8,7 +8,7 @@
 #include "hsa.h"
 
 enum error {
-    INVALID_VALUE = 1, INVALID_CONFIGURATION = 9, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_HANDLE = 400,
+    INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_HANDLE = 400,
     ILLEGAL_STATE = 401, NOT_READY = 600, DESTROYED = 709, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901,
     CAPTURE_UNMATCHED = 903, CAPTURE_UNJOINED = 904, CAPTURE_IMPLICIT = 906, CAPTURE_WRONG_THREAD = 908,
     UPDATE_FAILED = 910,
@@ -62,7 +62,8 @@ struct stream {
     X(hipGraphAddMemsetNode) X(hipGraphAddMemcpyNode1D) X(hipGraphAddEmptyNode) X(hipGraphAddHostNode)                 \
     X(hipGraphAddChildGraphNode) X(hipGraphGetNodes) X(hipGraphNodeGetType) X(hipGraphChildGraphNodeGetGraph)          \
     X(hipGraphInstantiateWithFlags) X(hipGraphExecDestroy) X(hipGraphExecUpdate) X(hipGraphExecKernelNodeSetParams)    \
-    X(hipGraphNodeSetEnabled) X(hipGraphNodeGetEnabled) X(hipGraphLaunch)
+    X(hipGraphNodeSetEnabled) X(hipGraphNodeGetEnabled) X(hipGraphLaunch) X(hipGraphKernelNodeGetParams)                \
+    X(hipGraphGetEdges) X(hipDriverGetVersion)
 #define AS_ID(name) ID_##name,
 enum { NO_CALL, CALLS(AS_ID) CALL_COUNT };
 
@@ -73,6 +74,7 @@ struct call {
     uint64_t arguments[188], unused[2];
     void (*enter)(uint32_t, struct call *), (*exit)(uint32_t, struct call *);
     uint32_t id;
+    bool is_traced;
 };
 
 #pragma GCC visibility push(hidden)
@@ -119,6 +121,8 @@ struct point enqueue(struct stream *stream, struct work work, struct point after
 bool has_passed(struct point point);
 // Releases the lock meanwhile.
 void wait_until(struct point point);
+// Until the tracers have been told of all work that is due. Releases the lock meanwhile.
+void wait_for_reports(void);
 static inline struct point end_of(struct stream *stream) { return (struct point){stream, stream->position}; }
 #define NOW ((struct point){0})
 

@@ -61,10 +61,15 @@ static void start(void) {
 int hsa_init(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
-    return starts++, 0;
+    starts++;
+    return 0;
 }
 
-int hsa_shut_down(void) { return starts ? (starts--, 0) : NOT_STARTED; }
+int hsa_shut_down(void) {
+    if (!starts) return NOT_STARTED;
+    starts--;
+    return 0;
+}
 
 int hsa_status_string(int status, const char **text) {
     return *text = status == NOT_STARTED ? "the runtime has not started" : "the stand-in cannot do that", 0;

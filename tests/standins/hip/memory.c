@@ -35,6 +35,7 @@ int hipFree(void *address) {
     if (capture_forbids_unsafe_call()) return fail(CAPTURE_UNSUPPORTED);
     if (is_pageable(address)) return address ? fail(INVALID_VALUE) : 0;
     finish_device(node_of(address));
+    wait_for_reports();
     struct allocation **link = find(address), *allocation = *link;
     *link = allocation->next;
     return free(allocation->start), free(allocation), 0;

@@ -109,7 +109,7 @@ int hipGetStreamDeviceId(void *handle) {
 // What a query and a wait begin with. Returns HIP's status.
 static int prepare_wait(void *handle, struct stream **stream) {
     if (!(*stream = stream_of(handle))) return fail(DESTROYED);
-    if (WORD(handle) <= LEGACY_STREAM) return take_turn(*stream), 0;
+    if (WORD(handle) <= LEGACY_STREAM) return 0;
     return capture_forbids_waiting_for(*stream) ? fail(CAPTURE_UNSUPPORTED) : 0;
 }
 
@@ -118,6 +118,7 @@ int hipStreamQuery(void *handle) {
     struct stream *stream;
     int status = prepare_wait(handle, &stream);
     if (status) return status;
+    if (WORD(handle) == DEFAULT_STREAM) take_turn(stream);
     return has_passed(stream->is_last_an_event ? end_of(stream) : ask_for_report(stream)) ? 0 : fail(NOT_READY);
 }
 
@@ -125,7 +126,9 @@ int hipStreamSynchronize(void *handle) {
     ENTER(hipStreamSynchronize, WORD(handle));
     struct stream *stream;
     int status = prepare_wait(handle, &stream);
-    return status ? status : (finish(stream), 0);
+    if (status) return status;
+    if (WORD(handle) <= LEGACY_STREAM) take_turn(stream);
+    return finish(stream), 0;
 }
 
 int hipLaunchHostFunc(void *handle, void (*function)(void *), void *argument) {
