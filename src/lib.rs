@@ -56,6 +56,9 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod base;
+mod export;
+mod record;
+mod report;
 mod roctx_layer;
 mod spans;
 #[allow(unsafe_code, reason = "the boundary to C")]

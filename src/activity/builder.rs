@@ -4,15 +4,31 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::collector::Collector;
-use super::hub::{self, Hub};
-use super::record::Kinds;
-use super::report::Output;
-use super::selection::Selection;
-use super::{ActivityLayer, Guard, Handle};
-use crate::base::{env, status};
+use super::attribution::{LayerState, Selection};
+use super::events::EventQueue;
+use super::handle::{Guard, Handle};
+use super::layer::ActivityLayer;
+use super::pipeline::{Collector, Pipeline, threads};
+use super::process;
+use crate::base::{Error, env, status};
+use crate::capture::Capture;
 use crate::capture::plan::{self, Plan};
-use crate::capture::{Capture, followers};
+use crate::export::Output;
+use crate::record::Kinds;
+use crate::roctx::session::log_status_if_asked;
+
+impl ActivityLayer {
+    /// The layer with its default options, and the guard that keeps it collecting.
+    /// See [`Builder::build`].
+    pub fn new() -> (Self, Guard) {
+        Self::builder().build()
+    }
+
+    /// Starts choosing options.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+}
 
 /// The options of an [`ActivityLayer`].
 ///
@@ -35,7 +51,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             kinds: Kinds::ALL,
             capture: Capture::All,
@@ -84,38 +100,42 @@ impl Builder {
     /// environment variables.
     pub fn build(self) -> (ActivityLayer, Guard) {
         if env::is_off() {
-            return Self::pair(None);
+            return pair(Err(Error::unavailable(env::why_off())));
         }
-        let built = self.build_on(hub::start());
-        crate::roctx::session::log_status_if_asked();
+        let built = self.build_on(threads::start());
+        log_status_if_asked();
         built
     }
 
-    pub(super) fn build_on(self, hub: Option<&Hub>) -> (ActivityLayer, Guard) {
-        let reports = env::path("TRACING_ROCTX_REPORT").map_or(self.reports, |list| {
-            std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
-        });
-        let Some(hub) = hub else {
-            if let Some(why) = status::snapshot().gpu_detail.filter(|_| !reports.is_empty()) {
-                let why = why.trim_start_matches("none: ");
-                status::warn(format!("no GPU report will be written: {why}"));
-            }
-            return Self::pair(None);
-        };
-        let selection = Selection::new(self.kinds, plan::resolve(self.capture).and_then(Plan::new));
-        let outputs = reports.iter().map(|path| Output::new(path)).collect();
-        let collector = Arc::new(Collector::new(selection, self.hold_limit, outputs));
-        if let Err(error) = collector.start_threads() {
-            hub::warn_no_thread(&error);
-            collector.delivery.close();
-            return Self::pair(None);
+    pub(super) fn build_on(
+        mut self,
+        pipeline: Result<&'static Pipeline, Error>,
+    ) -> (ActivityLayer, Guard) {
+        if let Some(list) = env::path("TRACING_ROCTX_REPORT") {
+            self.reports =
+                std::env::split_paths(&list).filter(|it| !it.as_os_str().is_empty()).collect();
         }
-        hub.add(&collector);
-        followers::add(&collector);
-        Self::pair(Some(collector))
+        if let Some(why) = pipeline.as_ref().err().filter(|_| !self.reports.is_empty()) {
+            status::warn(format!("no GPU report will be written: {why}"));
+        }
+        pair(pipeline.and_then(|pipeline| self.start_collector(pipeline)))
     }
 
-    fn pair(collector: Option<Arc<Collector>>) -> (ActivityLayer, Guard) {
-        (ActivityLayer::on(collector.clone()), Guard(Handle(collector)))
+    fn start_collector(self, pipeline: &'static Pipeline) -> Result<Arc<Collector>, Error> {
+        let events = EventQueue::start().map_err(threads::no_thread)?;
+        let selection = Selection::new(self.kinds, plan::resolve(self.capture).and_then(Plan::new));
+        let process = process::current();
+        let outputs: Vec<_> = self.reports.iter().map(|path| Output::new(path, &process)).collect();
+        let timelines: Vec<_> = outputs.iter().filter_map(|it| it.timeline(&process)).collect();
+        let has_timeline = !timelines.is_empty();
+        let layer =
+            LayerState::new(selection, self.hold_limit, has_timeline, events, ActivityLayer::is_in);
+        let collector = Collector::new(layer, process, outputs, timelines);
+        threads::add(pipeline, &collector).map(|()| collector)
     }
+}
+
+fn pair(collector: Result<Arc<Collector>, Error>) -> (ActivityLayer, Guard) {
+    let state = collector.as_ref().ok().map(|collector| Arc::clone(&collector.layer));
+    (ActivityLayer::on(state), Guard(Handle(collector)))
 }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::scope::Scope;
-use super::{entered, hub};
+use super::attribution::{Scope, entered};
 
 /// The spans that a launch would belong to here, for use on another thread.
 ///
@@ -26,13 +25,16 @@ impl Context {
     /// The spans entered on this thread. With none, or with no collection, it changes nothing.
     #[must_use]
     pub fn current() -> Self {
-        Self(hub::current_owner().scope().cloned())
+        Self(entered::current_owner().scope().cloned())
     }
 
     /// Charges this thread's launches to the carried spans until the guard is dropped. Spans that
     /// are entered meanwhile follow them in the path.
     pub fn enter(&self) -> EnteredContext {
-        EnteredContext { key: self.0.clone().map(entered::carry), _thread_bound: PhantomData }
+        EnteredContext {
+            key: self.0.clone().map(entered::enter_context),
+            _thread_bound: PhantomData,
+        }
     }
 
     /// Runs `body` with the context [entered](Self::enter).
@@ -58,6 +60,6 @@ pub struct EnteredContext {
 
 impl Drop for EnteredContext {
     fn drop(&mut self) {
-        self.key.into_iter().for_each(entered::put_down);
+        self.key.into_iter().for_each(entered::exit_context);
     }
 }

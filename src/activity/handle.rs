@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::Stats;
-use super::collector::Collector;
-use super::flush::{self, Patience};
-use super::hub::{self, Hub};
-use super::report::{Ledger, Report};
+use super::pipeline::flush::{self, Timeout};
+use super::pipeline::{Collector, Pipeline};
+use super::source::Urgency;
+use crate::base::Error;
+use crate::report::{Report, Stats};
 
 /// Keeps an [`ActivityLayer`](super::ActivityLayer) collecting, and has the methods of a [`Handle`].
 ///
@@ -43,8 +43,8 @@ impl Deref for Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if let Some((hub, collector)) = self.parts() {
-            flush::finish(hub, collector);
+        if let Some((pipeline, collector)) = self.parts() {
+            flush::finish(pipeline, collector, Timeout::USUAL, Some(Urgency::Final));
         }
     }
 }
@@ -52,7 +52,7 @@ impl Drop for Guard {
 /// Reads and steers an [`ActivityLayer`](super::ActivityLayer) from any thread. After the
 /// [`Guard`] has gone it gives the final figures. In a forked child it gives empty ones.
 #[derive(Clone)]
-pub struct Handle(pub(super) Option<Arc<Collector>>);
+pub struct Handle(pub(super) Result<Arc<Collector>, Error>);
 
 impl Handle {
     /// Waits until the work launched so far has finished and its events have reached the subscriber.
@@ -60,19 +60,19 @@ impl Handle {
     /// It gives up after 2 s in which nothing arrives, and never makes the GPU wait. In the result,
     /// [`unanswered`](Stats::unanswered) tells how many launches still have no record.
     pub fn flush(&self) -> Stats {
-        self.flush_with(Patience::USUAL)
+        self.flush_with(Timeout::USUAL)
     }
 
     /// As [`flush`](Self::flush), but waits `timeout` at most in all.
     pub fn flush_timeout(&self, timeout: Duration) -> Stats {
-        self.flush_with(Patience::at_most(timeout))
+        self.flush_with(Timeout::after(timeout))
     }
 
     /// The counters as they stand, without waiting.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        self.parts().map_or_else(Stats::default, |(hub, collector)| {
-            hub.round(false, None);
+        self.parts().map_or_else(Stats::default, |(pipeline, collector)| {
+            pipeline.catch_up();
             collector.stats()
         })
     }
@@ -81,18 +81,23 @@ impl Handle {
     /// pending then is shown as such.
     #[must_use]
     pub fn report(&self) -> Report {
-        let Some((hub, collector)) = self.parts() else {
-            return Ledger::new(&[]).report(Stats::default());
+        let Some((pipeline, collector)) = self.parts() else {
+            return Report::default();
         };
-        flush::records(hub, collector, Patience::brief());
-        collector.report()
+        flush::work(
+            pipeline,
+            collector,
+            Timeout::after(Duration::from_millis(200)),
+            Some(Urgency::Flush),
+        );
+        pipeline.report(collector)
     }
 
     /// Leaves all that was launched so far, finished or not, out of the report and the counters.
     /// Events are not affected.
     pub fn reset(&self) {
-        if let Some((hub, collector)) = self.parts() {
-            hub.round(false, None);
+        if let Some((pipeline, collector)) = self.parts() {
+            pipeline.catch_up();
             collector.reset();
         }
     }
@@ -102,28 +107,28 @@ impl Handle {
     /// untraced speed. rocprofiler-sdk keeps a small cost, and from version 1.3 cannot be stopped
     /// safely, so its records are discarded instead.
     pub fn set_enabled(&self, is_enabled: bool) {
-        if let Some((hub, collector)) = self.parts() {
-            collector.selection.is_enabled.store(is_enabled, Ordering::SeqCst);
-            hub::retune();
-            hub.round(false, None);
+        if let Some((pipeline, collector)) = self.parts() {
+            collector.layer.selection.is_enabled.store(is_enabled, Ordering::SeqCst);
+            Pipeline::update_tracer();
+            pipeline.catch_up();
         }
     }
 
-    fn flush_with(&self, patience: Patience) -> Stats {
-        self.parts().map_or_else(Stats::default, |(hub, collector)| {
-            flush::records(hub, collector, patience);
-            flush::events(collector, patience);
+    fn flush_with(&self, timeout: Timeout) -> Stats {
+        self.parts().map_or_else(Stats::default, |(pipeline, collector)| {
+            flush::work(pipeline, collector, timeout, Some(Urgency::Flush));
+            flush::events(collector, timeout);
             collector.stats()
         })
     }
 
-    fn parts(&self) -> Option<(&'static Hub, &Collector)> {
-        hub::running().zip(self.0.as_deref())
+    fn parts(&self) -> Option<(&'static Pipeline, &Collector)> {
+        Pipeline::running().zip(self.0.as_deref().ok())
     }
 }
 
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Handle").field("is_idle", &self.0.is_none()).finish_non_exhaustive()
+        f.debug_struct("Handle").field("is_idle", &self.0.is_err()).finish_non_exhaustive()
     }
 }

@@ -50,44 +50,33 @@
 //! | `gpu.time_ns` | The sum of the durations |
 //! | `gpu.busy_ns` | With overlap counted once per device |
 
+// The files here are the public API. The folders below them: `source` reads AMD's tracers,
+// `attribution` finds a launch's spans, `pipeline` joins the two, and `events` calls the subscriber.
 mod adoption;
-mod books;
+mod attribution;
 mod builder;
-mod busy;
-mod collector;
 mod context;
-mod delivery;
-mod device;
-mod entered;
 mod events;
-mod flush;
 mod handle;
-mod hub;
-mod inbox;
-mod join;
 mod layer;
-mod path;
-mod record;
+mod pipeline;
+mod process;
 pub mod report;
-mod scope;
-mod selection;
 mod source;
-mod stats;
 #[cfg(any(test, tracing_roctx_synthetic))]
 #[doc(hidden)]
 pub mod synthetic;
-mod tally;
 #[cfg(all(test, target_os = "linux", feature = "enable", not(feature = "disable")))]
 mod tests;
-mod waiting;
+mod watch;
 
 pub use adoption::{Adoption, adopt};
 pub use builder::Builder;
 pub use context::{Context, EnteredContext};
 pub use handle::{Guard, Handle};
 pub use layer::ActivityLayer;
-pub use report::Report;
 #[cfg(fuzzing)]
 pub use source::fuzz_sdk_records;
-pub use source::raw::{Watch, watch_copy, watch_dispatch};
-pub use stats::Stats;
+pub use watch::{Watch, watch_copy, watch_dispatch};
+
+pub use crate::report::{Report, Stats};

@@ -5,24 +5,32 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use once_cell::sync::Lazy;
 
-use super::record::{Device, Expect, Kind, Kinds, Name, Record, Sink};
-use super::{ActivityLayer, Builder, Guard, hub};
+use super::builder::Builder;
+use super::handle::Guard;
+use super::layer::ActivityLayer;
+use super::pipeline::Pipeline;
+use super::source::Expect;
+use crate::record::{DeviceId, DeviceInfo, Kinds, Name, OperationKind, RawOp};
 
-/// A layer with no tracer behind it.
+/// A layer with no tracer behind it, and two devices.
 pub fn build(builder: Builder) -> (ActivityLayer, Guard) {
-    builder.build_on(Some(hub::start_bare()))
+    for ordinal in [0, 1] {
+        let info = DeviceInfo { ordinal: Some(ordinal), ..DeviceInfo::default() };
+        Pipeline::get().add_device(DeviceId(ordinal + 1), info);
+    }
+    builder.build_on(Ok(Pipeline::get()))
 }
 
-/// The records' clock.
+/// The operations' clock.
 pub fn now_ns() -> u64 {
-    crate::sys::now_ns()
+    crate::base::os::now_ns()
 }
 
 /// Launches a kernel from this thread, and returns its id.
 pub fn launch() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let id = NEXT.fetch_add(1, Ordering::Relaxed);
-    hub::start_bare().inbox.launched(id, Kinds::KERNELS, Expect::One);
+    Pipeline::get().sink().launched(id, Kinds::KERNELS, Expect::One);
     id
 }
 
@@ -30,28 +38,15 @@ pub fn launch() -> u64 {
 pub fn finish(kernels: impl IntoIterator<Item = (u64, usize, u64, u64)>) {
     static NAMES: Lazy<[Name; 8]> =
         Lazy::new(|| std::array::from_fn(|n| Name::new(&format!("kernel {n}"))));
-    static DEVICES: [Device; 2] = [device(0), device(1)];
-    let records = kernels.into_iter().map(|(launch, device, start_ns, end_ns)| Record {
-        launch,
-        correlation_id: launch,
-        kind: Kind::Kernel,
-        name: NAMES[launch as usize % NAMES.len()].clone(),
-        device: &DEVICES[device],
-        queue: 0,
-        start_ns,
-        end_ns,
-        bytes: None,
-        direction: None,
-        shape: None,
+    let ops = kernels.into_iter().map(|(launch, device, start_ns, end_ns)| {
+        let name = NAMES[launch as usize % NAMES.len()].clone();
+        let op = RawOp::new(OperationKind::Kernel, name, start_ns, end_ns);
+        RawOp { launch, correlation_id: launch, device: DeviceId(device as u32 + 1), ..op }
     });
-    hub::start_bare().inbox.finished(&mut records.collect());
+    Pipeline::get().sink().finished(&mut ops.collect());
 }
 
 /// Joins and totals what has been reported, on this thread.
 pub fn join() {
-    hub::start_bare().round(false, None);
-}
-
-const fn device(ordinal: u32) -> Device {
-    Device { node: ordinal + 1, ordinal: Some(ordinal), pci_address: None, product: None }
+    Pipeline::get().catch_up();
 }

@@ -16,15 +16,6 @@ pub(crate) mod hsa;
     path = "loader/inert.rs"
 )]
 mod loader;
-#[cfg_attr(
-    all(target_os = "linux", feature = "enable", not(feature = "disable")),
-    path = "os/linux.rs"
-)]
-#[cfg_attr(
-    not(all(target_os = "linux", feature = "enable", not(feature = "disable"))),
-    path = "os/inert.rs"
-)]
-mod os;
 pub(crate) mod roctx;
 pub(crate) mod tool;
 pub(crate) mod tracer;
@@ -33,9 +24,9 @@ use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub(crate) use loader::*;
-pub(crate) use os::*;
 
 use crate::base::Error;
+pub(crate) use crate::base::os::*;
 
 /// Who can see a loaded library's symbols.
 #[derive(Clone, Copy, Debug, PartialEq)]

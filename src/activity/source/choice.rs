@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Tracer, roctracer, sdk};
-use crate::activity::record::Sink;
+use super::tracer::{Sink, Tracer};
+use super::{roctracer, sdk};
 use crate::base::{Error, env, status};
 use crate::sys;
 use crate::sys::tool::{self, Tool};
-use crate::sys::tracer::{self, hip, hip::Hip};
+use crate::sys::tracer::{self, install, install::Hip};
 
 const BACKEND: &str = "TRACING_ROCTX_BACKEND";
 
@@ -28,29 +28,30 @@ fn describe(detail: String) {
     status::update(|status| status.gpu_detail = Some(detail));
 }
 
-fn give_up(why: &str, aloud: bool) {
+fn give_up(why: &str, aloud: bool) -> Error {
     describe(format!("none: {why}"));
     if aloud {
         status::warn(format!("HIP's work is not timed: {why}"));
     }
+    Error::unavailable(why)
 }
 
-pub(super) fn should_stay_idle() -> bool {
+/// Fails if no GPU work at all can be had in this process.
+pub(super) fn check_process() -> Result<(), Error> {
     let driver = ["/dev/kfd", "/sys/class/kfd/kfd/topology/nodes"];
     if let Some(tool @ (Tool::Rocprofv3 | Tool::Legacy)) = tool::signs().tool {
         let tool = tool.name();
-        give_up(&format!("ActivityLayer stands aside for {tool}; ranges still work"), true);
+        Err(give_up(&format!("ActivityLayer stands aside for {tool}; ranges still work"), true))
     } else if let Some(missing) = driver.iter().find(|path| !Path::new(path).exists()) {
-        give_up(&format!("there is no AMD GPU driver (no {missing})"), env::is_forced_on());
+        Err(give_up(&format!("there is no AMD GPU driver (no {missing})"), env::is_forced_on()))
     } else {
-        return false;
+        Ok(())
     }
-    true
 }
 
 /// The HIP that is loaded, or else the only one that the program could get.
 pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
-    let candidates = hip::loaded().map_or_else(hip::candidates, |loaded| vec![loaded]);
+    let candidates = install::loaded().map_or_else(install::candidates, |loaded| vec![loaded]);
     let why = match candidates.as_slice() {
         [only] => return Some(only.clone()),
         [] => "none is installed where it is usually found".into(),
@@ -70,9 +71,13 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
     None
 }
 
-pub(super) fn tracer_for(hip: &Path, timing: Timing, sink: &'static dyn Sink) -> Option<Chosen> {
+pub(super) fn tracer_for(
+    hip: &Path,
+    timing: Timing,
+    sink: &'static dyn Sink,
+) -> Result<Chosen, Error> {
     let chosen = Hip::open(hip).and_then(|hip| choose(hip, timing, sink));
-    chosen.inspect_err(|error| give_up(&error.to_string(), true)).ok()
+    chosen.map_err(|error| give_up(&error.to_string(), true))
 }
 
 fn choose(hip: Hip, timing: Timing, sink: &'static dyn Sink) -> Result<Chosen, Error> {

@@ -97,7 +97,7 @@ fn a_stalled_subscriber_costs_events_but_no_totals_and_spans_still_close() {
     const SPANS: u64 = 70_000;
     let _turn = turn();
     let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
-    let stall = witness.gate.write();
+    let stall = witness.stall.write();
     with_default(&dispatch, || {
         for n in 0..SPANS {
             info_span!("request").in_scope(|| (0..3).for_each(|_| run_kernel()));
@@ -131,9 +131,9 @@ fn a_span_that_closes_during_a_stall_does_not_wait_for_the_subscriber() {
         let kept = info_span!("kept");
         kept.in_scope(run_kernel);
         deliver(&guard);
-        let stall = witness.gate.write();
+        let stall = witness.stall.write();
         run_kernel();
-        while !guard.0.0.as_ref().unwrap().delivery.is_stalled() {
+        while !guard.0.0.as_ref().unwrap().layer.events.is_stalled() {
             guard.flush_timeout(Duration::from_millis(10));
         }
         drop(kept);

@@ -14,11 +14,12 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::pipeline::flush::{self, Timeout};
 use super::synthetic::{self, finish, launch, now_ns};
 use super::{ActivityLayer, Builder, Guard};
 use crate::base::sync::lock;
 
-/// The hub and regions are process-wide, so these tests take turns.
+/// The pipeline and regions are process-wide, so these tests take turns.
 fn turn() -> (MutexGuard<'static, ()>, Dispatch) {
     static TURN: Mutex<()> = Mutex::new(());
     // With one subscriber alive, tracing asks only the thread that meets a callsite first.
@@ -53,11 +54,11 @@ struct Heard {
     closed: Vec<u64>,
 }
 
-/// Keeps events and closes. Events wait while `gate` is locked for writing.
+/// Keeps events and closes. Events wait while `stall` is locked for writing.
 #[derive(Clone, Default)]
 struct Witness {
     heard: Arc<Mutex<Heard>>,
-    gate: Arc<RwLock<()>>,
+    stall: Arc<RwLock<()>>,
 }
 
 impl Witness {
@@ -72,7 +73,7 @@ impl Witness {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Witness {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        drop(self.gate.read());
+        drop(self.stall.read());
         let parent = event.parent().map(|id| context.span(id).unwrap().id().into_u64());
         let mut seen = Seen { parent, ..Seen::default() };
         event.record(&mut seen);
@@ -106,6 +107,5 @@ fn run_kernel() {
 /// Delivers what has finished, without waiting for what has not.
 fn deliver(guard: &Guard) {
     synthetic::join();
-    let patience = super::flush::Patience::WhileMoving(Duration::from_secs(60));
-    super::flush::events(guard.0.0.as_ref().unwrap(), patience);
+    flush::events(guard.0.0.as_ref().unwrap(), Timeout::Quiet(Duration::from_secs(60)));
 }

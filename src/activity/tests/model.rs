@@ -5,13 +5,28 @@ use std::collections::{BTreeSet, HashMap};
 use tracing::{Span, info_span};
 
 use super::*;
+use crate::activity::pipeline::Pipeline;
 use crate::capture::{self, Capture, Window};
 
-#[path = "../../../tests/it/support/turns.rs"]
-mod turns;
-use turns::{THREADS, Threads};
-
 const NAMES: [&str; 3] = ["a", "b", "step"];
+
+const THREADS: usize = 3;
+
+/// Runs one job at a time, each on a chosen thread, so that a seed fixes the interleaving.
+struct Threads([tokio::runtime::Runtime; THREADS], Dispatch);
+
+impl Threads {
+    fn start(dispatch: &Dispatch) -> Self {
+        let runtime = || tokio::runtime::Builder::new_multi_thread().worker_threads(1).build();
+        Self([(); THREADS].map(|()| runtime().unwrap()), dispatch.clone())
+    }
+
+    fn run<R: Send + 'static>(&self, thread: usize, job: impl FnOnce() -> R + Send + 'static) -> R {
+        let (runtime, dispatch) = (&self.0[thread], self.1.clone());
+        let task = runtime.spawn(async move { tracing::dispatcher::with_default(&dispatch, job) });
+        runtime.block_on(task).unwrap()
+    }
+}
 
 struct ModelSpan {
     handle: Option<Span>,
@@ -80,7 +95,7 @@ fn check(seed: u64) {
     let builder =
         ActivityLayer::builder().with_capture(setting.clone()).with_hold_limit(Duration::MAX);
     let (dispatch, guard, witness) = subscriber(builder);
-    let threads = Threads::new(&dispatch);
+    let threads = Threads::start(&dispatch);
     let (mut model, mut in_flight) = (Model::default(), Vec::new());
     let (mut region, mut exclusion, mut steps) = (None, None, 0);
     // Far enough ahead that every kernel starts after its launch.
@@ -162,7 +177,12 @@ fn check(seed: u64) {
     threads.run(0, move || drop(handles));
     finish(in_flight);
     let stats = guard.stats();
-    super::super::flush::wind_up(super::super::hub::start_bare(), guard.0.0.as_ref().unwrap());
+    flush::finish(
+        Pipeline::get(),
+        guard.0.0.as_ref().unwrap(),
+        Timeout::Quiet(Duration::ZERO),
+        None,
+    );
 
     let heard = witness.heard();
     let seen =

@@ -2,6 +2,7 @@
 
 pub(crate) mod calls;
 pub(crate) mod hip;
+pub(crate) mod install;
 pub(crate) mod roctracer;
 pub(crate) mod sdk;
 pub(crate) mod sdk_records;

@@ -1,0 +1,120 @@
+//! What one `ActivityLayer` shares with the threads that launch work, and the list of all layers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use tracing::subscriber::NoSubscriber;
+use tracing::{Dispatch, Metadata};
+use tracing_core::callsite::Identifier;
+use tracing_subscriber::Registry;
+
+use super::paths::PathTable;
+use super::selection::Selection;
+use super::span_total::SpanTotals;
+use crate::activity::events::{EventQueue, is_same_subscriber};
+use crate::base::status;
+use crate::base::sync::ForkSafeMutex;
+use crate::spans::LayerKey;
+
+/// The layers whose guards are alive, oldest first.
+static LAYERS: ForkSafeMutex<Vec<Arc<LayerState>>> = ForkSafeMutex::new(Vec::new());
+
+/// Tells whether a subscriber shows the layer that has this state.
+pub(crate) type IsIn = fn(&LayerState, &Dispatch) -> bool;
+
+pub(crate) struct LayerState {
+    pub(crate) key: LayerKey,
+    pub(crate) selection: Selection,
+    pub(crate) hold_limit_ns: u64,
+    /// A timeline also wants the entries that launch nothing.
+    pub(crate) has_timeline: bool,
+    /// Its lock is also held while spans are taken hold of.
+    pub(super) paths: ForkSafeMutex<PathTable>,
+    pub(crate) totals: SpanTotals,
+    pub(crate) events: EventQueue,
+    /// False once the layer itself is dropped, as by `reload`.
+    pub(crate) has_layer: AtomicBool,
+    /// Span entries that found the inbox full: all of them, and those that launched work.
+    pub(crate) missed_entries: [AtomicU64; 2],
+    pub(crate) is_in: IsIn,
+    span_callsites: ForkSafeMutex<FxHashSet<Identifier>>,
+}
+
+impl LayerState {
+    pub(crate) fn new(
+        selection: Selection,
+        hold_limit: Duration,
+        has_timeline: bool,
+        events: EventQueue,
+        is_in: IsIn,
+    ) -> Self {
+        Self {
+            key: LayerKey::new(),
+            selection,
+            hold_limit_ns: hold_limit.as_nanos().try_into().unwrap_or(u64::MAX),
+            has_timeline,
+            paths: ForkSafeMutex::default(),
+            totals: SpanTotals::new(),
+            events,
+            has_layer: AtomicBool::new(true),
+            missed_entries: Default::default(),
+            is_in,
+            span_callsites: ForkSafeMutex::default(),
+        }
+    }
+
+    /// Tells the layer which subscriber it is part of. Only the first call counts.
+    pub(crate) fn bind(&self, dispatch: &Dispatch) {
+        if self.events.bind(dispatch, !(self.is_in)(self, dispatch)) && !dispatch.is::<Registry>() {
+            status::warn(
+                "GPU work is unattributed: ActivityLayer needs tracing_subscriber::Registry",
+            );
+        }
+    }
+
+    pub(crate) fn register_span(&self, callsite: &Metadata<'_>) {
+        self.span_callsites.lock().insert(callsite.callsite());
+    }
+
+    /// False for a span that a filter on the layer always hides.
+    pub(super) fn hears(&self, span: &Metadata<'_>) -> bool {
+        self.span_callsites.lock().contains(&span.callsite())
+    }
+
+    fn is_bound_to(&self, dispatch: &Dispatch) -> bool {
+        self.events.dispatch().is_some_and(|ours| is_same_subscriber(&ours, dispatch))
+    }
+}
+
+pub(crate) fn add(layer: &Arc<LayerState>) {
+    LAYERS.lock().push(Arc::clone(layer));
+}
+
+pub(crate) fn remove(layer: &LayerState) {
+    LAYERS.lock().retain(|other| other.key != layer.key);
+}
+
+/// Whether a layer of this very process, not of one that forked it, has its guard.
+pub(super) fn any_is_live() -> bool {
+    crate::base::ENABLED && LAYERS.lock().iter().any(|layer| !layer.events.is_forked())
+}
+
+pub(super) fn with_key(key: LayerKey) -> Option<Arc<LayerState>> {
+    LAYERS.lock().iter().find(|layer| layer.key == key).cloned()
+}
+
+/// Who gets a launch that is in no span: the thread's subscriber, or if it has none, the newest.
+pub(super) fn of_this_thread() -> Option<Arc<LayerState>> {
+    let layers = LAYERS.lock().clone();
+    let live = || layers.iter().rev().filter(|layer| layer.has_layer.load(Relaxed));
+    tracing::dispatcher::get_default(|default| {
+        for layer in live().filter(|it| !it.events.is_bound() && (it.is_in)(it, default)) {
+            layer.bind(default);
+        }
+        let is_fallback =
+            |it: &&Arc<LayerState>| default.is::<NoSubscriber>() || !it.events.is_bound();
+        live().find(|it| it.is_bound_to(default)).or_else(|| live().find(is_fallback)).cloned()
+    })
+}

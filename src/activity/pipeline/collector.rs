@@ -1,0 +1,74 @@
+//! What the pipeline keeps for one `ActivityLayer`: its totals, and where its reports go.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use super::totals::RunningTotals;
+use crate::activity::attribution::LayerState;
+use crate::activity::process;
+use crate::base::sync::lock;
+use crate::base::{os, status};
+use crate::export::{Output, Timeline};
+use crate::report::{Process, Report, Stats};
+
+pub(crate) struct Collector {
+    pub(crate) layer: Arc<LayerState>,
+    pub(super) totals: Mutex<RunningTotals>,
+    /// Emptied by the last write.
+    outputs: Mutex<Vec<Output>>,
+}
+
+impl Collector {
+    pub(crate) fn new(
+        layer: LayerState,
+        process: Process,
+        outputs: Vec<Output>,
+        timelines: Vec<Timeline>,
+    ) -> Arc<Self> {
+        let totals = Mutex::new(RunningTotals::new(process, os::now_ns(), timelines));
+        Arc::new(Self { layer: Arc::new(layer), totals, outputs: Mutex::new(outputs) })
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        self.with_dropped_events(lock(&self.totals).stats)
+    }
+
+    fn with_dropped_events(&self, stats: Stats) -> Stats {
+        Stats { dropped_events: self.layer.events.dropped().load(Relaxed), ..stats }
+    }
+
+    /// The totals are copied, so that joining goes on while the report is worked out.
+    pub(crate) fn report(&self) -> Report {
+        let totals = lock(&self.totals);
+        let (builder, stats, end_ns) = (totals.builder.clone(), totals.stats, totals.end_ns);
+        drop(totals);
+        builder.finish(self.with_dropped_events(stats), end_ns.unwrap_or_else(os::now_ns))
+    }
+
+    pub(crate) fn reset(&self) {
+        let process = process::current();
+        lock(&self.totals).reset(process, os::now_ns());
+        self.layer.events.dropped().store(0, Relaxed);
+    }
+
+    /// Whether a file is to be kept up to date during the run.
+    pub(super) fn has_file_to_rewrite(&self) -> bool {
+        lock(&self.outputs).iter().any(Output::is_rewritten)
+    }
+
+    pub(super) fn write_reports(&self, report: impl FnOnce() -> Report, is_last: bool) {
+        let mut outputs = lock(&self.outputs);
+        if !outputs.is_empty() {
+            let report = report();
+            outputs.iter().for_each(|output| output.write(&report, is_last));
+        }
+        if is_last {
+            outputs.clear();
+        }
+    }
+
+    pub(super) fn publish_advice(&self) {
+        let advice = lock(&self.totals).advice();
+        status::update(|status| status.gpu_advice = advice);
+    }
+}

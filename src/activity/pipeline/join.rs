@@ -1,0 +1,300 @@
+//! Ties each operation to its launch, and adds it to the totals and to the events that are due.
+
+use std::collections::hash_map::Entry;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, MutexGuard, Weak};
+
+use tracing::span::Id;
+
+use super::collector::Collector;
+use super::inbox::{Finished, HostEvent, Inbox, Launch};
+use super::pending::{Flush, PendingLaunches, Released, Review};
+use super::progress::{Counts, Progress};
+use super::totals::RunningTotals;
+use crate::activity::attribution::{LayerState, Owner, Scope, Work, scope};
+use crate::activity::events::OpEvent;
+use crate::activity::source::End;
+use crate::base::sync::lock;
+use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, RawOp, Record, SpanEntry};
+
+/// Reviews walk all pending launches, so they are spaced out.
+const REVIEW_EVERY_NS: u64 = 20_000_000;
+
+#[derive(Default)]
+pub(super) struct Joiner {
+    pub(super) pending: PendingLaunches,
+    finished: Finished,
+    events: Vec<HostEvent>,
+    buffers: Buffers,
+    reviewed_ns: u64,
+    /// All work that was launched before this time is in, or is no longer waited for.
+    watermark_ns: u64,
+}
+
+/// Kept from batch to batch, for their capacity.
+#[derive(Default)]
+struct Buffers {
+    /// For the current scope.
+    work: Work,
+    /// For the spans around the previous scope, which the current one mostly shares.
+    outer_work: Work,
+    /// For the open collector.
+    ops: Vec<OpEvent>,
+}
+
+impl Joiner {
+    /// Joins all that has arrived, and returns whether anything had. If a review of the pending
+    /// launches was due, it returns that too. `now_ns` is from before this call.
+    pub(super) fn join(
+        &mut self,
+        inbox: &Inbox,
+        collectors: &[Arc<Collector>],
+        now_ns: u64,
+        flush: Option<Flush<'_>>,
+    ) -> (bool, Option<Review>) {
+        inbox.take(&mut self.finished, &mut self.events);
+        let Self { pending, finished: Finished { ops, ends, lost, devices }, events, .. } = self;
+        let has_news = !(ops.is_empty() && ends.is_empty() && events.is_empty());
+        for collector in collectors {
+            let missed = collector.layer.missed_entries.each_ref();
+            let [all, with_launches] = missed.map(|count| count.swap(0, Ordering::Relaxed));
+            let mut totals = lock(&collector.totals);
+            totals.describe(devices);
+            totals.stats.lost = totals.stats.lost.saturating_add(*lost);
+            totals.add(&Record::MissedEntries { all, with_launches });
+        }
+        let mut batch = JoinBatch {
+            collectors,
+            devices,
+            open: None,
+            scope: None,
+            past_scopes: Vec::new(),
+            buffers: &mut self.buffers,
+            watermark_ns: self.watermark_ns,
+        };
+        events.drain(..).for_each(|event| batch.add_host_event(pending, event));
+        ops.drain(..).for_each(|op| batch.add_op(pending, op));
+        ends.drain(..).for_each(|(id, end)| batch.add_end(pending, id, end));
+
+        let is_due = now_ns.saturating_sub(self.reviewed_ns) >= REVIEW_EVERY_NS;
+        if !is_due && flush.is_none() && !pending.is_overfull() && !pending.held.is_empty() {
+            batch.finish();
+            return (has_news, None);
+        }
+        let (review, expired) = pending.review(now_ns, flush);
+        for (id, mut launch) in expired {
+            batch.change_held(&mut launch, |progress| progress.is_held = false);
+            pending.release(id, launch);
+        }
+        batch.finish();
+        (self.reviewed_ns, self.watermark_ns) = (now_ns, review.oldest_held_ns.unwrap_or(now_ns));
+        for collector in collectors {
+            lock(&collector.totals).builder.settle(self.watermark_ns);
+        }
+        if let Some(flush) = flush.filter(|flush| flush.is_last) {
+            self.pending.forget(flush.layer);
+        }
+        (has_news, Some(review))
+    }
+
+    /// Whether a launch has gone unanswered for `limit_ns`, or for its whole hold limit.
+    pub(super) fn has_overdue(&self, limit_ns: u64) -> bool {
+        self.reviewed_ns.saturating_sub(self.watermark_ns) > limit_ns
+            || self.pending.unanswered_released(None).next().is_some()
+    }
+}
+
+/// One round of joining. Neighbouring operations mostly share a collector and a scope, so it keeps
+/// the collector locked and adds up the scope's work until they change.
+struct JoinBatch<'a> {
+    collectors: &'a [Arc<Collector>],
+    devices: &'a [(DeviceId, DeviceInfo)],
+    open: Option<OpenCollector<'a>>,
+    scope: Option<Arc<Scope>>,
+    /// Dropping a scope releases its span, which must come after the span's totals and events.
+    past_scopes: Vec<Arc<Scope>>,
+    buffers: &'a mut Buffers,
+    watermark_ns: u64,
+}
+
+struct OpenCollector<'a> {
+    layer: &'a LayerState,
+    totals: MutexGuard<'a, RunningTotals>,
+    sends_ops: bool,
+}
+
+impl<'a> JoinBatch<'a> {
+    /// `None` if the layer's guard is gone.
+    #[inline]
+    fn open(&mut self, layer: &LayerState) -> Option<&mut OpenCollector<'a>> {
+        if !self.open.as_ref().is_some_and(|open| std::ptr::eq(open.layer, layer)) {
+            self.close_collector();
+            let collector = self.collectors.iter().find(|it| it.layer.key == layer.key)?;
+            let (layer, totals) = (&*collector.layer, lock(&collector.totals));
+            self.open = Some(OpenCollector { layer, totals, sends_ops: layer.events.wants_ops() });
+        }
+        self.open.as_mut()
+    }
+
+    fn close_collector(&mut self) {
+        if let Some(OpenCollector { layer, totals, .. }) = self.open.take() {
+            drop(totals);
+            layer.events.send_ops(&mut self.buffers.ops);
+        }
+    }
+
+    /// Makes `buffers.work` that of `scope`.
+    #[inline]
+    fn switch_to(&mut self, scope: Option<&Arc<Scope>>) {
+        if scope.map(Arc::as_ptr) == self.scope.as_ref().map(Arc::as_ptr) {
+            return;
+        }
+        let Some(past) = std::mem::replace(&mut self.scope, scope.cloned()) else { return };
+        let parent_of = |scope: &Arc<Scope>| scope.parent.as_ref().map(Arc::as_ptr);
+        if self.past_scopes.last().map(parent_of) != Some(parent_of(&past)) {
+            self.move_outer_work();
+        }
+        let Buffers { work, outer_work, .. } = self.buffers;
+        outer_work.add_all(work);
+        work.move_to(past.totals().take(1), self.watermark_ns);
+        self.past_scopes.push(past);
+    }
+
+    fn move_outer_work(&mut self) {
+        if let Some(scope) = self.past_scopes.last() {
+            self.buffers.outer_work.move_to(scope.totals().skip(1), self.watermark_ns);
+        }
+    }
+
+    fn finish(mut self) {
+        self.switch_to(None);
+        self.move_outer_work();
+        self.close_collector();
+        scope::drop_all(self.past_scopes);
+    }
+
+    #[inline]
+    fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
+        match event {
+            HostEvent::Launch(id, mut launch) => {
+                match launch.owner.layer().and_then(|layer| self.open(layer)) {
+                    Some(open) => open.totals.count(launch.at_ns, launch.progress.counts()),
+                    None => launch.owner = Owner::Nobody,
+                }
+                pending.held.insert(id, launch);
+            }
+            HostEvent::Entry(entry, thread) => {
+                let Some(open) = self.open(&entry.layer) else { return };
+                let (name, launched_from, time) =
+                    (entry.name, entry.launched_from.as_ref(), entry.time);
+                open.totals.add(&Record::Entry(SpanEntry {
+                    name,
+                    launched_from,
+                    thread: &thread,
+                    time,
+                }));
+            }
+        }
+    }
+
+    #[inline]
+    fn add_op(&mut self, pending: &mut PendingLaunches, raw: RawOp) {
+        let Entry::Occupied(mut slot) = pending.held.entry(raw.launch) else {
+            return self.add_late_op(pending, raw);
+        };
+        let Launch { at_ns, owner, thread, progress } = slot.get_mut();
+        let layer = owner.layer().filter(|layer| layer.selection.kinds.contains(raw.kind));
+        let change = progress.add_op(layer.is_some());
+        self.count(owner.layer(), *at_ns, change);
+        self.switch_to(owner.scope());
+        if let Some(layer) = layer {
+            let scope = owner.scope();
+            if scope.is_some() {
+                self.buffers.work.add(&raw);
+            }
+            let origin = Origin { path: scope.map(|it| &it.path), thread, launch_ns: *at_ns };
+            self.collect(layer, raw, Some(origin), scope.and_then(|it| it.held_id()));
+        }
+        if progress.end.is_some() {
+            slot.remove();
+        }
+    }
+
+    /// For an operation whose launch was released, or is not known at all.
+    #[cold]
+    fn add_late_op(&mut self, pending: &mut PendingLaunches, raw: RawOp) {
+        let id = raw.launch;
+        let Some(launch) = pending.released.get_mut(&id) else {
+            for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
+                if layer.selection.kinds.contains(raw.kind) && layer.selection.collects(None) {
+                    self.collect(layer, raw.clone(), None, None);
+                }
+            }
+            return;
+        };
+        let layer = launch.layer.clone().filter(|layer| layer.selection.kinds.contains(raw.kind));
+        let mut work = Work::default();
+        if let Some(layer) = &layer {
+            work.add(&raw);
+            let Released { path, thread, at_ns, .. } = &*launch;
+            let origin = Origin { path: path.as_ref(), thread, launch_ns: *at_ns };
+            self.collect(layer, raw, Some(origin), None);
+        }
+        let change = launch.progress.add_op(layer.is_some());
+        self.count_released(launch, change, work);
+        if launch.progress.end.is_some() {
+            pending.released.remove(&id);
+        }
+    }
+
+    fn add_end(&mut self, pending: &mut PendingLaunches, id: u64, end: End) {
+        if let Some(mut launch) = pending.held.remove(&id) {
+            self.change_held(&mut launch, |progress| progress.end = Some(end));
+        } else if let Some(mut launch) = pending.released.remove(&id) {
+            let change = launch.progress.change(|progress| progress.end = Some(end));
+            self.count_released(&launch, change, Work::default());
+        }
+    }
+
+    fn change_held(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
+        let change = launch.progress.change(change);
+        self.count(launch.owner.layer(), launch.at_ns, change);
+        self.switch_to(launch.owner.scope());
+        if self.scope.is_some() {
+            self.buffers.work.unanswered += change.missing();
+        }
+    }
+
+    /// Spans that are still open for other reasons get the change, and `work`, in their totals.
+    fn count_released(&mut self, launch: &Released, change: Counts, mut work: Work) {
+        self.count(launch.layer.as_ref(), launch.at_ns, change);
+        work.unanswered = change.missing();
+        work.move_to(launch.totals.iter().filter_map(Weak::upgrade), 0);
+    }
+
+    #[inline]
+    fn count(&mut self, layer: Option<&Arc<LayerState>>, launch_ns: u64, change: Counts) {
+        if let Some(open) = layer.and_then(|layer| self.open(layer)) {
+            open.totals.count(launch_ns, change);
+        }
+    }
+
+    /// Adds an operation to the layer's report, and makes its event.
+    #[inline]
+    fn collect(
+        &mut self,
+        layer: &LayerState,
+        raw: RawOp,
+        origin: Option<Origin<'_>>,
+        parent: Option<Id>,
+    ) {
+        let Some(open) = self.open(layer) else { return };
+        open.totals.add_op(GpuOp { raw: &raw, origin });
+        if open.sends_ops && raw.has_good_times() {
+            let device = self.devices.iter().find(|(id, _)| *id == raw.device);
+            let ordinal = device.and_then(|(_, info)| info.ordinal);
+            let path = origin.and_then(|origin| origin.path).cloned();
+            self.buffers.ops.push(OpEvent { raw, ordinal, parent, path });
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Joins each operation to its launch, and passes it on to span totals, events and reports.
+//!
+//! ```text
+//! launching thread  launch, span entry -+
+//!                                       +-> Inbox -> Joiner -> Collector (report, timelines)
+//! AMD's thread      finished work ------+                   -> span totals, event queue
+//! ```
+//!
+//! Take the joiner's lock before a collector's. Under either, call neither AMD's libraries nor a
+//! subscriber, and touch no disk. It uses `source`, `attribution`, `events` and `export`.
+
+mod collector;
+pub(super) mod flush;
+mod inbox;
+mod join;
+mod pending;
+mod progress;
+mod shared;
+pub(super) mod threads;
+mod totals;
+
+pub(super) use collector::Collector;
+pub(super) use inbox::Entry;
+pub(super) use shared::Pipeline;

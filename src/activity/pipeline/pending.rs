@@ -1,0 +1,140 @@
+//! The launches whose work is not all in, and when each stops holding its spans open.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashMap;
+
+use super::inbox::Launch;
+use super::progress::Progress;
+use crate::activity::attribution::{LayerState, SpanTotal};
+use crate::record::{SpanPath, Thread};
+
+/// Launches that hold their spans open. Beyond this, the oldest are released.
+const MAX_HELD: usize = 1 << 17;
+/// Released launches whose operations would still get their path.
+const MAX_RELEASED: usize = 1 << 16;
+/// The hold limit of a launch that no layer collects.
+const UNCOLLECTED_LIMIT_NS: u64 = 10_000_000_000;
+/// A released launch keeps the tracer on until it is this old, as a stop would lose its work.
+const TRACING_LIMIT_NS: u64 = 60_000_000_000;
+
+/// A launch that no longer holds its spans open.
+pub(super) struct Released {
+    pub(super) layer: Option<Arc<LayerState>>,
+    pub(super) path: Option<Arc<SpanPath>>,
+    pub(super) totals: Vec<Weak<SpanTotal>>,
+    pub(super) thread: Arc<Thread>,
+    pub(super) at_ns: u64,
+    pub(super) progress: Progress,
+}
+
+/// A flush of the launches that one layer saw up to a time.
+#[derive(Clone, Copy)]
+pub(super) struct Flush<'a> {
+    pub(super) layer: &'a LayerState,
+    pub(super) until_ns: u64,
+    /// The layer's guard is gone, so its launches are released and forgotten.
+    pub(super) is_last: bool,
+}
+
+/// The state of the pending launches.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Review {
+    /// When the oldest held launch that a layer collects was made.
+    pub(super) oldest_held_ns: Option<u64>,
+    /// How many of the flush's launches are unanswered and held.
+    pub(super) awaited: u64,
+}
+
+#[derive(Default)]
+pub(super) struct PendingLaunches {
+    pub(super) held: FxHashMap<u64, Launch>,
+    /// A source's ids rise, so its oldest launch comes first.
+    pub(super) released: BTreeMap<u64, Released>,
+}
+
+impl Flush<'_> {
+    fn covers(&self, layer: &LayerState, at_ns: u64) -> bool {
+        self.layer.key == layer.key && at_ns <= self.until_ns
+    }
+}
+
+impl PendingLaunches {
+    pub(super) fn is_overfull(&self) -> bool {
+        self.held.len() > MAX_HELD
+    }
+
+    /// Takes out the launches that are too old or too many, for [`Self::release`].
+    pub(super) fn review(
+        &mut self,
+        now_ns: u64,
+        flush: Option<Flush<'_>>,
+    ) -> (Review, Vec<(u64, Launch)>) {
+        let evict_until_ns = self.eviction_time();
+        let mut review = Review::default();
+        let expired = self.held.extract_if(|_, &mut Launch { at_ns, ref owner, progress, .. }| {
+            let layer = owner.layer();
+            let flush = flush.filter(|it| layer.is_some_and(|layer| it.covers(layer, at_ns)));
+            let limit_ns = layer.map_or(UNCOLLECTED_LIMIT_NS, |layer| layer.hold_limit_ns);
+            let is_expired = Some(at_ns) <= evict_until_ns
+                || now_ns.saturating_sub(at_ns) > limit_ns
+                || flush.is_some_and(|flush| flush.is_last);
+            if !is_expired && layer.is_some() {
+                review.oldest_held_ns = Some(review.oldest_held_ns.unwrap_or(at_ns).min(at_ns));
+                review.awaited += u64::from(flush.is_some() && progress.is_unanswered());
+            }
+            is_expired
+        });
+        let expired = expired.collect();
+        if self.held.capacity() > 16 * self.held.len().max(1024) {
+            // A review takes time in proportion to the capacity.
+            self.held.shrink_to(4 * self.held.len().max(1024));
+        }
+        (review, expired)
+    }
+
+    /// Launches up to this time must be released, to leave a quarter of the room free.
+    fn eviction_time(&self) -> Option<u64> {
+        self.is_overfull().then(|| {
+            let mut times: Vec<u64> = self.held.values().map(|launch| launch.at_ns).collect();
+            let last = times.len() - MAX_HELD / 4 * 3;
+            *times.select_nth_unstable(last).1
+        })
+    }
+
+    pub(super) fn release(&mut self, id: u64, Launch { at_ns, owner, thread, progress }: Launch) {
+        let totals = owner.scope().into_iter().flat_map(|scope| scope.totals());
+        let totals = totals.map(Arc::downgrade).collect();
+        let (layer, path) = (owner.layer().cloned(), owner.scope().map(|it| Arc::clone(&it.path)));
+        self.released.insert(id, Released { layer, path, totals, thread, at_ns, progress });
+        if self.released.len() > MAX_RELEASED {
+            self.released.pop_first();
+        }
+    }
+
+    /// When each released launch was made that `flush`, or without one any layer, lacks.
+    pub(super) fn unanswered_released(
+        &self,
+        flush: Option<Flush<'_>>,
+    ) -> impl Iterator<Item = u64> {
+        self.released.values().filter_map(move |Released { layer, at_ns, progress, .. }| {
+            let layer = layer.as_ref().filter(|_| progress.is_unanswered())?;
+            flush.is_none_or(|flush| flush.covers(layer, *at_ns)).then_some(*at_ns)
+        })
+    }
+
+    /// Whether the tracer must stay on for a released launch whose work may yet come.
+    pub(super) fn expects_released(&self, now_ns: u64) -> bool {
+        self.unanswered_released(None).any(|at_ns| now_ns.saturating_sub(at_ns) < TRACING_LIMIT_NS)
+    }
+
+    /// Stops keeping a finished layer alive.
+    pub(super) fn forget(&mut self, layer: &LayerState) {
+        for released in self.released.values_mut() {
+            if released.layer.take_if(|other| other.key == layer.key).is_some() {
+                (released.path, released.totals) = (None, Vec::new());
+            }
+        }
+    }
+}

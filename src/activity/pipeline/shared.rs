@@ -1,0 +1,186 @@
+//! The process's one pipeline, which all layers share, as a process can have only one tracer.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::collector::Collector;
+use super::inbox::{Entry, Inbox};
+use super::join::Joiner;
+use super::pending::Flush;
+use crate::activity::attribution::layer_state;
+use crate::activity::source::{End, Expect, Sink, Sources};
+use crate::base::sync::{fork_generation, lock};
+use crate::base::{ENABLED, Error, os, status};
+use crate::capture::followers::Follower;
+use crate::record::{Kinds, RawOp};
+use crate::report::Report;
+
+static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
+
+pub(crate) struct Pipeline {
+    pub(crate) sources: Sources,
+    pub(super) inbox: Inbox,
+    /// Oldest first.
+    collectors: Mutex<Arc<[Arc<Collector>]>>,
+    pub(super) joiner: Mutex<Joiner>,
+    /// Whether its sources and its thread could be started.
+    pub(super) started: OnceLock<Result<(), Error>>,
+    /// Registered again once work has come: the runtime has made its lazy statics by then, and exit
+    /// handlers run newest first.
+    pub(super) exit_handler: Mutex<Option<extern "C" fn()>>,
+    /// How often a layer has come to want the tracer.
+    requests: AtomicU64,
+    fork_generation: u32,
+}
+
+/// What one round of joining came to.
+pub(super) struct Round {
+    /// Something had arrived.
+    pub(super) has_news: bool,
+    /// Another round is due soon.
+    pub(super) is_busy: bool,
+    /// How many of the flush's launches are unanswered and still hold their spans.
+    pub(super) awaited: u64,
+}
+
+impl Pipeline {
+    /// The pipeline, with no tracer and no thread until `threads::start` has been called.
+    pub(crate) fn get() -> &'static Self {
+        PIPELINE.get_or_init(|| {
+            crate::sys::watch_forks();
+            Self {
+                sources: Sources::new(&ToInbox),
+                inbox: Inbox::default(),
+                collectors: Mutex::default(),
+                joiner: Mutex::default(),
+                started: OnceLock::new(),
+                exit_handler: Mutex::default(),
+                requests: AtomicU64::new(0),
+                fork_generation: fork_generation(),
+            }
+        })
+    }
+
+    /// The pipeline, if a layer was built in this very process and not in one that forked it.
+    #[inline]
+    pub(crate) fn running() -> Option<&'static Self> {
+        PIPELINE.get().filter(|it| ENABLED && it.fork_generation == fork_generation())
+    }
+
+    pub(crate) fn sink(&self) -> &'static dyn Sink {
+        &ToInbox
+    }
+
+    pub(super) fn collectors(&self) -> Arc<[Arc<Collector>]> {
+        Arc::clone(&lock(&self.collectors))
+    }
+
+    pub(super) fn add(&self, collector: &Arc<Collector>) {
+        // Under the joiner's lock, so that no round sees a launch of a collector that it lacks.
+        let _joiner = lock(&self.joiner);
+        let mut collectors = lock(&self.collectors);
+        *collectors = collectors.iter().chain([collector]).cloned().collect();
+        layer_state::add(&collector.layer);
+    }
+
+    pub(super) fn remove(&self, collector: &Collector) {
+        layer_state::remove(&collector.layer);
+        let mut collectors = lock(&self.collectors);
+        *collectors =
+            collectors.iter().filter(|it| it.layer.key != collector.layer.key).cloned().collect();
+    }
+
+    pub(crate) fn add_entry(&self, entry: Entry) {
+        self.inbox.entry(entry);
+    }
+
+    #[cfg(any(test, tracing_roctx_synthetic))]
+    pub(crate) fn add_device(&self, id: crate::record::DeviceId, info: crate::record::DeviceInfo) {
+        self.inbox.add_devices([(id, info)]);
+    }
+
+    /// Whether any layer is collecting.
+    pub(crate) fn is_wanted(&self) -> bool {
+        lock(&self.collectors).iter().any(|collector| collector.layer.selection.may_collect())
+    }
+
+    /// Starts the tracer if a layer has come to want it. A stop is left to a later round, as it
+    /// must wait for the work in flight.
+    pub(crate) fn update_tracer() {
+        let Some(pipeline) = Self::running() else { return };
+        if pipeline.is_wanted() {
+            pipeline.requests.fetch_add(1, SeqCst);
+            pipeline.sources.set_tracing(|_| true);
+        }
+        pipeline.inbox.wake_joiner();
+    }
+
+    /// Joins what has arrived, on the calling thread.
+    pub(crate) fn catch_up(&self) {
+        self.round(None);
+    }
+
+    pub(super) fn round(&self, flush: Option<Flush<'_>>) -> Round {
+        let (requests, was_wanted) = (self.requests.load(SeqCst), self.is_wanted());
+        let mut joiner = lock(&self.joiner);
+        let now_ns = os::now_ns();
+        let (has_news, review) = joiner.join(&self.inbox, &self.collectors(), now_ns, flush);
+        let is_drained = review.is_some_and(|review| review.oldest_held_ns.is_none());
+        let may_stop = is_drained && !was_wanted && !joiner.pending.expects_released(now_ns);
+        drop(joiner);
+        if may_stop {
+            // A layer that collected at any time during this round may have launches on their way.
+            self.sources.set_tracing(|is_on| is_on && self.requests.load(SeqCst) != requests);
+        }
+        if has_news && let Some(handler) = lock(&self.exit_handler).take() {
+            os::at_exit(handler);
+        }
+        let awaited = review.map_or(0, |review| review.awaited);
+        Round { has_news, is_busy: has_news || !is_drained, awaited }
+    }
+
+    pub(crate) fn report(&self, collector: &Collector) -> Report {
+        collector.report()
+    }
+}
+
+impl Follower for Collector {
+    fn refresh(&self) {
+        Pipeline::update_tracer();
+    }
+
+    fn starts_paused(&self) -> bool {
+        self.layer.selection.plan.is_some()
+    }
+}
+
+/// Leads to the inbox, except in a forked child, where nobody would empty that.
+struct ToInbox;
+
+impl Sink for ToInbox {
+    fn launched(&self, id: u64, kinds: Kinds, expect: Expect) {
+        match Pipeline::running() {
+            Some(pipeline) => pipeline.inbox.launched(id, kinds, expect),
+            None => Pipeline::get().sources.detach_in_child(),
+        }
+    }
+
+    fn finished(&self, ops: &mut Vec<RawOp>) {
+        if let Some(pipeline) = Pipeline::running().filter(|_| !ops.is_empty()) {
+            pipeline.inbox.finished(ops);
+        }
+        ops.clear();
+    }
+
+    fn ended(&self, id: u64, end: End) {
+        Pipeline::running().into_iter().for_each(|pipeline| pipeline.inbox.ended(id, end));
+    }
+
+    fn lost(&self, count: u64) {
+        Pipeline::running().into_iter().for_each(|pipeline| pipeline.inbox.lost(count));
+    }
+
+    fn interrupted(&self, why: &str) {
+        status::warn(format!("GPU work is no longer collected: {why}"));
+    }
+}

@@ -1,0 +1,115 @@
+//! One layer's counters, its report in the making and its timelines.
+
+use super::progress::Counts;
+use crate::export::Timeline;
+use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record};
+use crate::report::{Process, ReportBuilder, Stats};
+
+/// Threads that are told apart as sources of unattributed work.
+const MAX_THREADS: usize = 64;
+
+pub(super) struct RunningTotals {
+    pub(super) builder: ReportBuilder,
+    timelines: Vec<Timeline>,
+    pub(super) stats: Stats,
+    /// Work that was launched before this time is left out of all but the timelines.
+    reset_ns: u64,
+    /// When collection ended.
+    pub(super) end_ns: Option<u64>,
+    devices_described: usize,
+    gpu_ns: u64,
+    /// The GPU time that was launched outside all spans, by the thread's name.
+    unattributed_ns: Vec<(Box<str>, u64)>,
+}
+
+impl RunningTotals {
+    pub(super) fn new(process: Process, now_ns: u64, timelines: Vec<Timeline>) -> Self {
+        Self {
+            builder: ReportBuilder::new(process, now_ns),
+            timelines,
+            stats: Stats::default(),
+            reset_ns: 0,
+            end_ns: None,
+            devices_described: 0,
+            gpu_ns: 0,
+            unattributed_ns: Vec::new(),
+        }
+    }
+
+    /// Starts the report and the counters again. A timeline goes on, with a mark.
+    pub(super) fn reset(&mut self, process: Process, now_ns: u64) {
+        let mut timelines = std::mem::take(&mut self.timelines);
+        timelines.iter_mut().for_each(|timeline| timeline.mark("reset", now_ns));
+        *self =
+            Self { reset_ns: now_ns, end_ns: self.end_ns, ..Self::new(process, now_ns, timelines) };
+    }
+
+    /// `devices` only ever grows.
+    pub(super) fn describe(&mut self, devices: &[(DeviceId, DeviceInfo)]) {
+        for (id, info) in devices.iter().skip(self.devices_described) {
+            self.builder.device(*id, info);
+            self.timelines.iter_mut().for_each(|timeline| timeline.device(*id, info));
+        }
+        self.devices_described = devices.len();
+    }
+
+    pub(super) fn add(&mut self, record: &Record<'_>) {
+        self.builder.add(record);
+        self.timelines.iter_mut().for_each(|timeline| timeline.add(record));
+    }
+
+    /// Changes the counters for a launch that was made at `launch_ns`.
+    #[inline]
+    pub(super) fn count(&mut self, launch_ns: u64, change: Counts) {
+        if launch_ns >= self.reset_ns {
+            let Stats { launches, unanswered, pending, .. } = &mut self.stats;
+            *launches = launches.saturating_add_signed(change.launches);
+            *unanswered = unanswered.saturating_add_signed(change.unanswered);
+            *pending = pending.saturating_add_signed(change.pending);
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_op(&mut self, op: GpuOp<'_>) {
+        let GpuOp { raw, origin } = op;
+        if !raw.has_good_times() {
+            self.stats.bad_times +=
+                u64::from(origin.is_none_or(|it| it.launch_ns >= self.reset_ns));
+            return;
+        }
+        self.timelines.iter_mut().for_each(|timeline| timeline.add(&Record::Gpu(op)));
+        if origin.map_or(raw.start_ns, |origin| origin.launch_ns) < self.reset_ns {
+            return;
+        }
+        self.builder.add(&Record::Gpu(op));
+        self.stats.delivered += 1;
+        self.gpu_ns = self.gpu_ns.saturating_add(raw.duration_ns());
+        self.stats.unattributed += u64::from(origin.is_none_or(|origin| origin.path.is_none()));
+        if let Some(Origin { path: None, thread, .. }) = origin {
+            self.add_unattributed(&thread.name, raw.duration_ns());
+        }
+    }
+
+    fn add_unattributed(&mut self, thread: &str, ns: u64) {
+        let threads = &mut self.unattributed_ns;
+        match threads.iter().position(|(name, _)| **name == *thread) {
+            Some(at) => threads[at].1 = threads[at].1.saturating_add(ns),
+            None if threads.len() < MAX_THREADS => threads.push((thread.into(), ns)),
+            None => {}
+        }
+    }
+
+    /// What to do about it, if most GPU time was launched outside all spans.
+    pub(super) fn advice(&self) -> Option<String> {
+        let threads = &self.unattributed_ns;
+        let outside_ns: u128 = threads.iter().map(|&(_, ns)| u128::from(ns)).sum();
+        let (name, _) = threads.iter().max_by_key(|(_, ns)| ns)?;
+        (2 * outside_ns > self.gpu_ns.into()).then(|| {
+            format!(
+                "most GPU work is unattributed: the thread {name} launches it outside all spans. \
+                 Enter a span there, carry an activity::Context to it, or, for a framework's own \
+                 thread, hold activity::adopt({name:?}, flush) inside your spans"
+            )
+        })
+    }
+}

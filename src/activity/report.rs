@@ -1,0 +1,23 @@
+//! Where the GPU time went: totals for each span path, and their saved forms.
+//!
+//! A [`Report`] prints as a table, and its fields hold the same numbers. Loading and merging need
+//! no GPU, and work on any target and in a build without `enable`.
+//!
+//! ```
+//! use tracing_roctx::activity::report::Report;
+//!
+//! fn explain(report: &Report) {
+//!     println!("{report}");
+//!     if let Some(step) = report.span("train/step") {
+//!         println!("the GPU waited {} ns for the steps' launches", step.total.idle_ns);
+//!     }
+//! }
+//! # explain(&Report::default());
+//! ```
+
+#[cfg(all(fuzzing, feature = "json"))]
+pub use crate::export::json::fuzz_saved_report;
+#[cfg(fuzzing)]
+pub use crate::export::names::fuzz_kernel_name;
+pub use crate::record::OperationKind;
+pub use crate::report::{Device, Operation, Process, Report, Slowest, Span, Totals};

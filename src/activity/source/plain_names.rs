@@ -1,0 +1,44 @@
+//! The names of operations that have no symbol, which are the same with every tracer.
+
+use crate::record::{Direction, Name, OperationKind};
+
+pub(super) struct PlainNames {
+    pub(super) unnamed_kernel: Name,
+    pub(super) fill: Name,
+    copy: Name,
+    directed: [Name; 4],
+}
+
+impl Default for PlainNames {
+    fn default() -> Self {
+        let routes = ["host to device", "device to host", "device to device", "host to host"];
+        Self {
+            unnamed_kernel: Name::new("unnamed kernel"),
+            fill: Name::new("fill"),
+            copy: Name::new("copy"),
+            directed: routes.map(|route| Name::new(&format!("copy {route}"))),
+        }
+    }
+}
+
+impl PlainNames {
+    /// HIP does fills and some copies with kernels of its own.
+    pub(super) fn of_transfer_kernel(&self, symbol: &[u8]) -> Option<(OperationKind, Name)> {
+        match symbol.strip_prefix(b"__amd_rocclr_")? {
+            job if job.starts_with(b"fill") => Some((OperationKind::Fill, self.fill.clone())),
+            job if job.starts_with(b"copy") => Some((OperationKind::Copy, self.copy(None))),
+            _ => None,
+        }
+    }
+
+    pub(super) fn copy(&self, direction: Option<Direction>) -> Name {
+        match direction {
+            Some(Direction::HostToDevice) => &self.directed[0],
+            Some(Direction::DeviceToHost) => &self.directed[1],
+            Some(Direction::DeviceToDevice) => &self.directed[2],
+            Some(Direction::HostToHost) => &self.directed[3],
+            None => &self.copy,
+        }
+        .clone()
+    }
+}

@@ -1,0 +1,177 @@
+//! Aligned columns of text, and numbers that are short enough for them.
+
+use std::fmt;
+
+use unicode_width::UnicodeWidthChar;
+
+/// No line is wider than this.
+pub(crate) const WIDTH: usize = 100;
+
+const GAP: usize = 2;
+
+/// A name on the left, and cells aligned to the right.
+pub(crate) struct Columns<const N: usize> {
+    rows: Vec<Row<N>>,
+}
+
+struct Row<const N: usize> {
+    indent: usize,
+    name: String,
+    shorten: fn(&str, usize) -> String,
+    /// Without cells, the name may take the whole line.
+    cells: Option<[String; N]>,
+}
+
+impl<const N: usize> Columns<N> {
+    pub(crate) fn new(title: &str, headings: [&str; N]) -> Self {
+        let mut columns = Self { rows: Vec::new() };
+        columns.row(0, title, headings.map(String::from));
+        columns
+    }
+
+    pub(crate) fn row(&mut self, indent: usize, name: &str, cells: [String; N]) {
+        self.rows.push(Row { indent, name: name.into(), shorten: cut_middle, cells: Some(cells) });
+    }
+
+    pub(crate) fn row_shortened_by(
+        &mut self,
+        shorten: fn(&str, usize) -> String,
+        name: &str,
+        cells: [String; N],
+    ) {
+        self.rows.push(Row { indent: 1, name: name.into(), shorten, cells: Some(cells) });
+    }
+
+    pub(crate) fn line(&mut self, text: &str) {
+        self.rows.push(Row { indent: 0, name: text.into(), shorten: cut_middle, cells: None });
+    }
+}
+
+impl<const N: usize> fmt::Display for Columns<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all_cells = || self.rows.iter().filter_map(|row| row.cells.as_ref());
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            all_cells().map(|cells| width(&cells[column]) + GAP).max().unwrap_or(0)
+        });
+        let room = WIDTH.saturating_sub(widths.iter().sum());
+        let names: Vec<_> = self.rows.iter().map(|row| row.name_within(room)).collect();
+        let aligned = names.iter().zip(&self.rows).filter(|(_, row)| row.cells.is_some());
+        let name_width = aligned.map(|(name, _)| width(name)).max().unwrap_or(0);
+
+        for (name, row) in names.iter().zip(&self.rows) {
+            let mut line = name.clone();
+            let mut edge = name_width;
+            for (cell, column) in row.cells.iter().flatten().zip(widths) {
+                edge += column;
+                line += &" ".repeat(edge.saturating_sub(width(&line) + width(cell)));
+                line += cell;
+            }
+            write!(f, "\n{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+impl<const N: usize> Row<N> {
+    fn name_within(&self, room: usize) -> String {
+        let room = if self.cells.is_some() { room } else { WIDTH };
+        let mut margin = "  ".repeat(self.indent);
+        // Indenting any further would leave no name, so the depth is spelt out.
+        if margin.len() > room / 2 {
+            margin = format!("{:>1$} ", format!("[{}]", self.indent + 1), room / 2 + 1);
+        }
+        let name = super::text::printable(&self.name);
+        let name = (self.shorten)(&name, room.saturating_sub(margin.len()));
+        margin + &name
+    }
+}
+
+/// Counted by character, as most terminals do, so that the parts of a text add up.
+pub(crate) fn width(text: &str) -> usize {
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
+}
+
+/// The longest start of `text` that fits.
+pub(crate) fn start_of(text: &str, columns: usize) -> &str {
+    &text[..bytes_within(text.chars(), columns)]
+}
+
+/// `text`, or its two ends around `…`.
+pub(crate) fn cut_middle(text: &str, columns: usize) -> String {
+    if width(text) <= columns {
+        return text.into();
+    }
+    let start = start_of(text, columns / 2);
+    let end = bytes_within(text.chars().rev(), columns.saturating_sub(width(start) + 1));
+    format!("{start}…{}", &text[text.len() - end..])
+}
+
+fn bytes_within(chars: impl Iterator<Item = char>, columns: usize) -> usize {
+    let mut used = 0;
+    let fitting = chars.take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used <= columns
+    });
+    fitting.map(char::len_utf8).sum()
+}
+
+pub(crate) fn duration(ns: u64) -> String {
+    const HOUR_NS: f64 = 3.6e12;
+    match ns {
+        ..1000 => format!("{ns} ns"),
+        1000..9_999_500_000_000 => scaled(ns as f64 / 1e3, 1e3, &[" µs", " ms", " s"]),
+        _ => scaled(ns as f64 / HOUR_NS, 1e3, &[" h", "k h", "M h"]),
+    }
+}
+
+pub(crate) fn bytes(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        _ => scaled(bytes as f64 / 1024., 1024., &[" KiB", " MiB", " GiB", " TiB", " PiB", " EiB"]),
+    }
+}
+
+/// Exact below ten million.
+pub(crate) fn count(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..10_000_000 => format!("{},{:03}", self::count(count / 1000), count % 1000),
+        _ => scaled(count as f64 / 1e6, 1e3, &["M", "G", "T", "P", "E"]),
+    }
+}
+
+pub(crate) fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", share.min(1.) * 100.))
+}
+
+/// Three significant digits, in the first unit that needs no more.
+fn scaled(value: f64, step: f64, units: &[&str]) -> String {
+    match units {
+        [_, larger @ ..] if value >= 999.5 && !larger.is_empty() => {
+            scaled(value / step, step, larger)
+        }
+        _ => {
+            let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+            format!("{value:.decimals$}{}", units.first().unwrap_or(&""))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_round_into_the_next_unit() {
+        let durations = [0, 999, 1000, 9_996, 999_499, 999_500, 7_200_000_000_000, u64::MAX];
+        assert_eq!(
+            durations.map(duration),
+            ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "7200 s", "5.12M h"]
+        );
+        assert_eq!(duration(36_000_000_000_000), "10.0 h");
+        let sizes = [999, 1024, 1 << 20, u64::MAX];
+        assert_eq!(sizes.map(bytes), ["999 B", "1.00 KiB", "1.00 MiB", "16.0 EiB"]);
+        let counts = [999, 1_005, 9_999_999, 10_000_000, u64::MAX];
+        assert_eq!(counts.map(count), ["999", "1,005", "9,999,999", "10.0M", "18.4E"]);
+    }
+}

@@ -1,0 +1,137 @@
+//! Calls to the C library: the clock, threads, the environment, exit and `fork`.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::thread::Thread;
+
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXFSZ, sigset_t};
+
+/// Nanoseconds of `CLOCK_BOOTTIME`, the clock of AMD's tools.
+#[inline]
+pub(crate) fn now_ns() -> u64 {
+    let mut time = std::mem::MaybeUninit::<libc::timespec>::zeroed();
+    // SAFETY: the pointer is valid for one `timespec`, for which zeroes are valid too.
+    let time = unsafe {
+        libc::clock_gettime(libc::CLOCK_BOOTTIME, time.as_mut_ptr());
+        time.assume_init()
+    };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The kernel's id for the calling thread.
+pub(crate) fn thread_id() -> u64 {
+    // SAFETY: the call takes no arguments and cannot fail. Its wrapper is missing from old glibc.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}
+
+/// Runs `body` with the host's signals blocked, so that the threads it starts never take them.
+///
+/// A SIGPIPE or SIGXFSZ from a write in `body` is discarded: the write's error says the same.
+pub(crate) fn with_signals_blocked<R>(body: impl FnOnce() -> R) -> R {
+    /// These report a fault of the thread itself. Blocked, they would bypass the host's handler.
+    const FAULTS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT];
+    struct Restore {
+        mask: sigset_t,
+        pending: sigset_t,
+    }
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: each pointer is null or a reference, and zeroes are valid for both structs.
+            unsafe {
+                let (mut raised, no_wait): (sigset_t, libc::timespec) = std::mem::zeroed();
+                for signal in [SIGPIPE, SIGXFSZ] {
+                    if libc::sigismember(&self.pending, signal) == 0 {
+                        libc::sigaddset(&mut raised, signal);
+                    }
+                }
+                libc::sigtimedwait(&raised, std::ptr::null_mut(), &no_wait);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
+            }
+        }
+    }
+    // SAFETY: each pointer is a reference, and zeroes are an empty set.
+    let _restore = unsafe {
+        let [mut blocked, mut mask, mut pending]: [sigset_t; 3] = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        for signal in FAULTS {
+            libc::sigdelset(&mut blocked, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut mask);
+        libc::sigpending(&mut pending);
+        Restore { mask, pending }
+    };
+    body()
+}
+
+/// Starts a thread that takes none of the host's signals.
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<Thread> {
+    /// As much as a main thread has, since some of these threads run the host's subscriber.
+    const STACK_BYTES: usize = 8 << 20;
+    let builder = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+    Ok(with_signals_blocked(|| builder.spawn(body))?.thread().clone())
+}
+
+/// The calling thread's name, also if C code made the thread.
+pub(crate) fn thread_name() -> String {
+    const KERNEL_LIMIT: usize = 15;
+    if thread_id() == u64::from(std::process::id()) {
+        return "main".into();
+    }
+    let mut name = [0u8; KERNEL_LIMIT + 1];
+    // SAFETY: this request writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+    // `thread::current` panics late in a thread's teardown, so ask it only for a cut name.
+    if name.count_bytes() == KERNEL_LIMIT
+        && let Some(whole) = std::thread::current().name()
+    {
+        return whole.into();
+    }
+    name.to_string_lossy().into()
+}
+
+pub(crate) fn host_name() -> Option<String> {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok()?;
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+/// Adds a `NAME=value` whose name is not set. `setenv` could free the list of variables while
+/// another thread reads it, so this puts a longer copy in its place and frees nothing.
+pub(crate) fn add_to_environment(entry: &'static CStr) {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*const c_char>;
+    }
+    let mut list = vec![entry.as_ptr()];
+    // SAFETY: `environ` is null, or a list that ends with null, as the new one does. Code that
+    // changes it must rule out other threads' use of it. No C library writes to an entry's text.
+    unsafe {
+        let mut next = environ.load(Ordering::Acquire);
+        while !next.is_null() && !(*next).is_null() {
+            list.push(*next);
+            next = next.add(1);
+        }
+        list.push(std::ptr::null());
+        environ.store(list.leak().as_mut_ptr(), Ordering::Release);
+    }
+}
+
+/// Takes the file's lock until it is closed, unless another holds it. A file system without locks
+/// counts as free.
+pub(crate) fn is_locked_elsewhere(file: &std::fs::File) -> bool {
+    // SAFETY: the descriptor is open for as long as `file` is borrowed.
+    let failed = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0;
+    failed && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
+}
+
+/// Runs `handler` at exit, before the handlers and C++ destructors that are registered already.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: `handler` is a safe function, and the C library runs it before its code is unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Runs `handler` in the child of every later `fork`.
+pub(crate) fn in_forked_child(handler: extern "C" fn()) {
+    // SAFETY: `handler` is a safe function, and the C library forgets it if its code is unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}

@@ -1,0 +1,122 @@
+//! The text of the timeline's events: one line each, ending in a comma.
+
+use crate::base::text::cut;
+use crate::record::{RawOp, SpanPath};
+
+/// Every event repeats its name, and a kernel's can take many kilobytes.
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) struct Track {
+    pub(super) pid: u64,
+    pub(super) tid: u64,
+}
+
+/// An event that is being written.
+#[must_use]
+pub(super) struct Event<'a>(&'a mut Vec<u8>);
+
+impl<'a> Event<'a> {
+    pub(super) fn slice(
+        out: &'a mut Vec<u8>,
+        track: Track,
+        category: &str,
+        name: &str,
+        start_ns: u64,
+        end_ns: u64,
+    ) -> Self {
+        let event = Self::new(out, "X", track, name).text("cat", category);
+        event.time("ts", start_ns).time("dur", end_ns.saturating_sub(start_ns))
+    }
+
+    /// `end` is `flow_out` or `flow_in`.
+    pub(super) fn arrow(self, end: &str, id: u64) -> Self {
+        self.number("bind_id", id).key(end).raw("true")
+    }
+
+    pub(super) fn end(self) {
+        let _ = self.raw("},\n");
+    }
+
+    pub(super) fn end_with_details(self, record: &RawOp, path: Option<&SpanPath>) {
+        let mut args = self.key("args").raw("{").number("correlation_id", record.correlation_id);
+        if let Some(path) = path {
+            args = args.text("span_path", &path.text);
+        }
+        if let Some(bytes) = record.bytes {
+            args = args.number("bytes", bytes);
+        }
+        if let Some(direction) = record.direction {
+            args = args.text("direction", direction.as_str());
+        }
+        if let Some(shape) = record.shape {
+            args = args.size("grid", shape.grid).size("workgroup", shape.workgroup);
+            args = args.number("lds_bytes", shape.lds_bytes.into());
+            args = args.number("scratch_bytes", shape.scratch_bytes.into());
+        }
+        args.raw("}").end();
+    }
+
+    fn new(out: &'a mut Vec<u8>, phase: &str, track: Track, name: &str) -> Self {
+        let event = Self(out).raw("{").text("ph", phase).text("name", cut(name, MAX_NAME_BYTES));
+        event.number("pid", track.pid).number("tid", track.tid)
+    }
+
+    fn raw(self, text: &str) -> Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    fn digits(self, number: u64) -> Self {
+        self.raw(itoa::Buffer::new().format(number))
+    }
+
+    fn key(self, key: &str) -> Self {
+        let opening = if self.0.ends_with(b"{") { "\"" } else { ",\"" };
+        self.raw(opening).raw(key).raw("\":")
+    }
+
+    fn number(self, key: &str, number: u64) -> Self {
+        self.key(key).digits(number)
+    }
+
+    fn size(self, key: &str, size: [u32; 3]) -> Self {
+        let [x, y, z] = size.map(u64::from);
+        self.key(key).raw("\"").digits(x).raw("x").digits(y).raw("x").digits(z).raw("\"")
+    }
+
+    /// In microseconds. A float would lose nanoseconds on a machine that has been up for months.
+    fn time(self, key: &str, ns: u64) -> Self {
+        let event = self.number(key, ns / 1000).raw(".");
+        event.digits(ns / 100 % 10).digits(ns / 10 % 10).digits(ns % 10)
+    }
+
+    fn text(self, key: &str, text: &str) -> Self {
+        let event = self.key(key);
+        // Writing to memory cannot fail. Without the feature, no timeline is ever started.
+        #[cfg(feature = "json")]
+        let _ = serde_json::to_writer(&mut *event.0, text);
+        #[cfg(not(feature = "json"))]
+        let _ = text;
+        event
+    }
+}
+
+pub(super) fn name_process(out: &mut Vec<u8>, pid: u64, name: &str) {
+    name_track(out, "process_name", Track { pid, tid: pid }, name);
+}
+
+pub(super) fn name_thread(out: &mut Vec<u8>, track: Track, name: &str) {
+    name_track(out, "thread_name", track, name);
+}
+
+fn name_track(out: &mut Vec<u8>, what: &str, track: Track, name: &str) {
+    Event::new(out, "M", track, what).key("args").raw("{").text("name", name).raw("}").end();
+}
+
+/// An instant that belongs to the whole process.
+pub(super) fn mark(out: &mut Vec<u8>, name: &str, at_ns: u64) {
+    let pid = std::process::id().into();
+    let event = Event::new(out, "i", Track { pid, tid: pid }, name);
+    event.text("cat", "mark").text("s", "p").time("ts", at_ns).end();
+}

@@ -1,0 +1,153 @@
+//! The timeline, in the JSON trace format that Perfetto opens.
+//!
+//! That format needs no closing bracket and no order, so a file is valid after any whole event.
+
+mod event;
+mod lanes;
+mod stream;
+
+use rustc_hash::FxHashMap;
+
+use self::event::{Event, Track};
+use self::lanes::Lanes;
+pub(super) use self::stream::Stream;
+use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record, SpanEntry, Thread};
+use crate::report::Process;
+
+/// Above every id that Linux gives, so that a GPU's tracks are never taken for a thread's.
+const FIRST_MADE_UP_ID: u64 = 1 << 23;
+
+/// At this many threads or queues they are forgotten, and named again when they next show.
+const MAX_TRACKS: usize = 1024;
+
+/// Turns span entries and operations into events.
+pub(crate) struct Timeline {
+    stream: Stream,
+    pid: u64,
+    threads: FxHashMap<u64, Box<str>>,
+    /// The made-up process of each device, by node.
+    devices: FxHashMap<DeviceId, u64>,
+    device_names: FxHashMap<DeviceId, String>,
+    queues: FxHashMap<(DeviceId, u64), Queue>,
+    next_id: u64,
+}
+
+#[derive(Default)]
+struct Queue {
+    lanes: Lanes,
+    tracks: Vec<Track>,
+}
+
+impl Timeline {
+    pub(super) fn new(stream: Stream, process: &Process) -> Self {
+        let pid = process.pid.into();
+        if let Some(mut out) = stream.room() {
+            event::name_process(&mut out, pid, &process.to_string());
+        }
+        Self {
+            stream,
+            pid,
+            threads: FxHashMap::default(),
+            devices: FxHashMap::default(),
+            device_names: FxHashMap::default(),
+            queues: FxHashMap::default(),
+            next_id: FIRST_MADE_UP_ID,
+        }
+    }
+
+    fn entry(&mut self, SpanEntry { name, thread, time, .. }: &SpanEntry<'_>) {
+        let Some(mut out) = self.stream.room() else { return };
+        let track = thread_track(&mut out, &mut self.threads, self.pid, thread);
+        Event::slice(&mut out, track, "span", name, time.start, time.end).end();
+    }
+
+    fn op(&mut self, &GpuOp { raw: record, origin: launch }: &GpuOp<'_>) {
+        let Some(mut out) = self.stream.room() else { return };
+        let mut new_id = || {
+            self.next_id += 1;
+            self.next_id
+        };
+        let pid = *self.devices.entry(record.device).or_insert_with(|| {
+            let pid = new_id();
+            event::name_process(
+                &mut out,
+                pid,
+                self.device_names.get(&record.device).map_or("GPU", String::as_str),
+            );
+            pid
+        });
+        let key = (record.device, record.queue);
+        if self.queues.len() == MAX_TRACKS && !self.queues.contains_key(&key) {
+            self.queues.clear();
+        }
+        let queue = self.queues.entry(key).or_default();
+        let lane = queue.lanes.place(record.start_ns, record.end_ns);
+        if lane == queue.tracks.len() {
+            let track = Track { pid, tid: new_id() };
+            let suffix = if lane == 0 { String::new() } else { format!(" ({})", lane + 1) };
+            event::name_thread(&mut out, track, &format!("queue {}{suffix}", record.queue));
+            queue.tracks.push(track);
+        }
+
+        let arrow = launch.map(|Origin { thread, launch_ns: at_ns, .. }| {
+            let (id, track) =
+                (new_id(), thread_track(&mut out, &mut self.threads, self.pid, thread));
+            // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
+            let at_ns = at_ns.min(record.start_ns.saturating_sub(1));
+            Event::slice(&mut out, track, "launch", "launch", at_ns, at_ns)
+                .arrow("flow_out", id)
+                .end();
+            id
+        });
+        let (kind, name) = (record.kind.as_str(), record.name.as_str());
+        let mut event =
+            Event::slice(&mut out, queue.tracks[lane], kind, name, record.start_ns, record.end_ns);
+        if let Some(id) = arrow {
+            event = event.arrow("flow_in", id);
+        }
+        event.end_with_details(record, launch.and_then(|launch| launch.path).map(|path| &**path));
+    }
+
+    pub(crate) fn mark(&mut self, name: &str, at_ns: u64) {
+        if let Some(mut out) = self.stream.room() {
+            event::mark(&mut out, name, at_ns);
+        }
+    }
+}
+
+impl Consumer for Timeline {
+    fn device(&mut self, id: DeviceId, info: &DeviceInfo) {
+        self.device_names.insert(id, device_name(info));
+    }
+
+    fn add(&mut self, record: &Record<'_>) {
+        match record {
+            Record::Gpu(op) => self.op(op),
+            Record::Entry(entry) => self.entry(entry),
+            Record::MissedEntries { all, .. } => self.stream.count_dropped(*all),
+        }
+    }
+}
+
+fn thread_track(
+    out: &mut Vec<u8>,
+    named: &mut FxHashMap<u64, Box<str>>,
+    pid: u64,
+    thread: &Thread,
+) -> Track {
+    let track = Track { pid, tid: thread.id };
+    if named.get(&thread.id) != Some(&thread.name) {
+        if named.len() == MAX_TRACKS {
+            named.clear();
+        }
+        named.insert(thread.id, thread.name.clone());
+        event::name_thread(out, track, &thread.name);
+    }
+    track
+}
+
+fn device_name(device: &DeviceInfo) -> String {
+    let ordinal = device.ordinal.map(|ordinal| ordinal.to_string());
+    let words = [Some("GPU".into()), ordinal, device.pci_address.clone(), device.product.clone()];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,56 @@
+//! The records that reports and timelines are made from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::op::{DeviceId, DeviceInfo, RawOp};
+use super::path::{SpanPath, Thread};
+
+/// One fact about a run. Times are nanoseconds of one clock.
+pub(crate) enum Record<'a> {
+    Gpu(GpuOp<'a>),
+    Entry(SpanEntry<'a>),
+    /// Span entries that found a queue full: all of them, and those that launched GPU work.
+    MissedEntries {
+        all: u64,
+        with_launches: u64,
+    },
+}
+
+/// An operation with possible times, and where it came from.
+#[derive(Clone, Copy)]
+pub(crate) struct GpuOp<'a> {
+    pub(crate) raw: &'a RawOp,
+    /// `None` if no known call launched it.
+    pub(crate) origin: Option<Origin<'a>>,
+}
+
+/// Where and when an operation was launched.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    /// `None` outside all spans.
+    pub(crate) path: Option<&'a Arc<SpanPath>>,
+    pub(crate) thread: &'a Thread,
+    pub(crate) launch_ns: u64,
+}
+
+/// A thread's stay in a span, from entering it to leaving it.
+pub(crate) struct SpanEntry<'a> {
+    pub(crate) name: &'a str,
+    /// The span's path, if GPU work was launched during the entry.
+    pub(crate) launched_from: Option<&'a Arc<SpanPath>>,
+    pub(crate) thread: &'a Thread,
+    pub(crate) time: Range<u64>,
+}
+
+/// Makes something of records: a report, or a timeline. No method waits for the disk.
+pub(crate) trait Consumer {
+    /// Describes a device, before its first operation.
+    fn device(&mut self, id: DeviceId, info: &DeviceInfo);
+
+    /// Records may come in any order.
+    fn add(&mut self, record: &Record<'_>);
+
+    /// All work launched before `ns` has been added.
+    fn settle(&mut self, _ns: u64) {}
+}

@@ -1,0 +1,86 @@
+//! The names of kernels, copies and fills.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::base::text;
+
+/// An operation's readable name and the identity of its code. Cheap to clone, hash and compare.
+#[derive(Clone, Debug, Eq)]
+pub(crate) struct Name(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Parts {
+    hash: u64,
+    code_id: Option<u64>,
+    text: Box<str>,
+}
+
+impl Name {
+    /// Template-heavy kernels have names of many kilobytes; longer ones than this are cut.
+    const MAX_BYTES: usize = 16 * 1024;
+
+    pub(crate) fn new(name: &str) -> Self {
+        Self::of_parts(text::cut(name, Self::MAX_BYTES), None)
+    }
+
+    /// The name of a kernel's symbol, demangled and without the descriptor's `.kd`.
+    pub(crate) fn of_symbol(symbol: &[u8]) -> Self {
+        let symbol = String::from_utf8_lossy(symbol.strip_suffix(b".kd").unwrap_or(symbol));
+        Self::new(text::demangle(&symbol).as_deref().unwrap_or(&symbol))
+    }
+
+    /// The same text for the code that has this hash, so that it differs from other code's name.
+    #[allow(dead_code)]
+    pub(crate) fn with_code_id(&self, code_id: u64) -> Self {
+        Self::of_parts(self.as_str(), Some(code_id))
+    }
+
+    fn of_parts(text: &str, code_id: Option<u64>) -> Self {
+        let hash = FxBuildHasher.hash_one((text, code_id));
+        Self(Arc::new(Parts { hash, code_id, text: text.into() }))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0.text
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn code_id(&self) -> Option<u64> {
+        self.0.code_id
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+/// Demangles each symbol once, in bounded memory.
+#[derive(Default)]
+pub(crate) struct Names(FxHashMap<Box<[u8]>, Name>);
+
+impl Names {
+    const MAX: usize = 16 * 1024;
+
+    pub(crate) fn of_symbol(&mut self, symbol: &[u8]) -> Name {
+        if let Some(name) = self.0.get(symbol) {
+            return name.clone();
+        }
+        if self.0.len() == Self::MAX {
+            self.0.clear();
+        }
+        let name = Name::of_symbol(symbol);
+        self.0.insert(symbol.into(), name.clone());
+        name
+    }
+}

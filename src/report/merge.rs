@@ -1,0 +1,140 @@
+//! Joins the reports of several processes.
+
+use std::collections::BTreeMap;
+
+use super::model::{Device, Operation, Report, Slowest, Span, add};
+use super::process::Process;
+use super::stats::Stats;
+use crate::base::Error;
+
+impl Report {
+    /// Adds the report of another process, or a merged one. Each span then names the process in
+    /// which it took the most GPU time.
+    ///
+    /// ```
+    /// # use tracing_roctx::activity::report::Report;
+    /// # let ranks = [Report::default()];
+    /// let mut all = Report::default();
+    /// for rank in &ranks {
+    ///     all.merge(rank)?;
+    /// }
+    /// println!("{all}");
+    /// # Ok::<(), tracing_roctx::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Both cover the same process from the same start, so its work would count twice.
+    /// `self` is then unchanged.
+    pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
+        let is_here = |new: &&Process| self.processes.iter().any(|old| is_same_run(old, new));
+        if let Some(twice) = other.processes.iter().find(is_here) {
+            return Err(Error::invalid(format!(
+                "{twice} is in both reports, so its work would count twice"
+            )));
+        }
+
+        let earlier = self.processes.len();
+        self.processes.extend_from_slice(&other.processes);
+        let is_merged = self.processes.len() > 1;
+        let merge_span = |ours: &mut Span, theirs: &Span| {
+            let their_slowest = slowest(theirs).map(|slowest| Slowest {
+                process: slowest.process.saturating_add(earlier),
+                ..slowest
+            });
+            // Of equals, `max_by_key` takes the last.
+            let candidates = [their_slowest, slowest(ours)].into_iter().flatten();
+            ours.slowest = candidates.max_by_key(|slowest| slowest.gpu_ns).filter(|_| is_merged);
+            ours.add(theirs);
+        };
+        let mut spans: BTreeMap<_, _> =
+            self.spans.drain(..).map(|span| (span.path.clone(), span)).collect();
+        for span in spans.values_mut() {
+            span.slowest = slowest(span).filter(|_| is_merged);
+        }
+        for theirs in &other.spans {
+            let new = || Span { path: theirs.path.clone(), ..Span::default() };
+            merge_span(spans.entry(theirs.path.clone()).or_insert_with(new), theirs);
+        }
+        self.spans.extend(spans.into_values());
+        merge_span(&mut self.unattributed, &other.unattributed);
+
+        for theirs in &other.devices {
+            match self.devices.iter_mut().find(|ours| ours.identity() == theirs.identity()) {
+                Some(ours) => ours.add(theirs),
+                None => self.devices.push(theirs.clone()),
+            }
+        }
+        self.total.add(&other.total);
+        add_stats(&mut self.stats, &other.stats);
+        add(&mut self.late_operations, other.late_operations);
+        add(&mut self.rounded_operations, other.rounded_operations);
+        add(&mut self.missed_entries, other.missed_entries);
+        self.arrange();
+        Ok(())
+    }
+}
+
+fn is_same_run(a: &Process, b: &Process) -> bool {
+    (a.pid, a.started_unix_ns, &a.host) == (b.pid, b.started_unix_ns, &b.host)
+}
+
+/// In the report of one process, that process is the slowest.
+fn slowest(span: &Span) -> Option<Slowest> {
+    let only = Slowest { process: 0, gpu_ns: span.total.gpu_ns };
+    span.slowest.or((span.total.operations() > 0).then_some(only))
+}
+
+impl Span {
+    fn add(&mut self, other: &Self) {
+        add(&mut self.entries, other.entries);
+        add(&mut self.cpu_ns, other.cpu_ns);
+        add(&mut self.own_gpu_ns, other.own_gpu_ns);
+        self.total.add(&other.total);
+
+        let mut operations: BTreeMap<_, _> =
+            self.operations.drain(..).map(|ours| ((ours.kind, ours.name.clone()), ours)).collect();
+        for theirs in &other.operations {
+            let new = || Operation::new(theirs.kind, &theirs.name);
+            let ours = operations.entry((theirs.kind, theirs.name.clone())).or_insert_with(new);
+            add(&mut ours.count, theirs.count);
+            add(&mut ours.gpu_ns, theirs.gpu_ns);
+            ours.min_ns = ours.min_ns.min(theirs.min_ns);
+            ours.max_ns = ours.max_ns.max(theirs.max_ns);
+            ours.histogram.merge(&theirs.histogram);
+        }
+        self.operations.extend(operations.into_values());
+    }
+}
+
+impl Device {
+    fn add(&mut self, other: &Self) {
+        self.ordinal = self.ordinal.filter(|_| self.ordinal == other.ordinal);
+        add(&mut self.processes, other.processes);
+        add(&mut self.operations, other.operations);
+        add(&mut self.gpu_ns, other.gpu_ns);
+        add(&mut self.busy_ns, other.busy_ns);
+        add(&mut self.idle_ns, other.idle_ns);
+    }
+}
+
+fn add_stats(sum: &mut Stats, more: &Stats) {
+    // Without `..`, so that a new counter cannot be forgotten here.
+    let Stats {
+        launches,
+        delivered,
+        unattributed,
+        unanswered,
+        pending,
+        lost,
+        bad_times,
+        dropped_events,
+    } = *more;
+    add(&mut sum.launches, launches);
+    add(&mut sum.delivered, delivered);
+    add(&mut sum.unattributed, unattributed);
+    add(&mut sum.unanswered, unanswered);
+    add(&mut sum.pending, pending);
+    add(&mut sum.lost, lost);
+    add(&mut sum.bad_times, bad_times);
+    add(&mut sum.dropped_events, dropped_events);
+}

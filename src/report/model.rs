@@ -1,0 +1,314 @@
+//! The report as a typed value.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::durations::{Durations, Percentiles};
+use super::process::Process;
+use super::stats::Stats;
+use crate::record::{GpuOp, OperationKind};
+
+/// The name of the row that takes the span paths, or the operation names, beyond the limits.
+pub(crate) const OTHER: &str = "(other)";
+
+/// What the tables and the flame graph call [`Report::unattributed`].
+pub(crate) const UNATTRIBUTED: &str = "(unattributed)";
+
+/// Where the GPU time went, in one process or in several.
+///
+/// `Display` gives a table of at most 100 columns with the top kernels, and `{:#}` lists every
+/// kernel. The table's wording may change; the fields and the JSON form are stable.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Report {
+    /// The processes that it covers: one, unless it was merged.
+    pub processes: Vec<Process>,
+    /// The GPUs that did work.
+    pub devices: Vec<Device>,
+    /// All the work: that of the outermost spans, and the unattributed.
+    pub total: Totals,
+    /// The span paths with GPU work. Each is followed by those inside it, heaviest first.
+    pub spans: Vec<Span>,
+    /// Work launched outside all spans, or by no known call. Its path is empty.
+    pub unattributed: Span,
+    /// What became of every launch and record. Unanswered and lost work is in no total.
+    pub stats: Stats,
+    /// Operations whose records came too late to be placed among the others. Unless this is 0,
+    /// busy times may be too low and idle times too high.
+    pub late_operations: u64,
+    /// Operations that found the histograms full, and count as the nearest duration seen before.
+    /// Unless this is 0, percentiles may be off by more than 1%.
+    pub rounded_operations: u64,
+    /// Span entries that launched work and found a queue full. Unless this is 0, entries and CPU
+    /// times are too low.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub missed_entries: u64,
+}
+
+/// Sums over some GPU work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Totals {
+    /// The sum of the operations' durations.
+    pub gpu_ns: u64,
+    /// The time that any of them ran: overlap counts once for each device and process.
+    pub busy_ns: u64,
+    /// The time that a device ran nothing of this process before one of them started.
+    pub idle_ns: u64,
+    /// Kernels run.
+    pub kernels: u64,
+    /// Copies made.
+    pub copies: u64,
+    /// Memory fills made.
+    pub fills: u64,
+    /// The bytes of the copies whose size is known.
+    pub bytes: u64,
+    /// The copies whose size is not known.
+    pub unsized_copies: u64,
+    /// The operations whose time of launch is known.
+    pub waits: u64,
+    /// The sum of their times from launch to start.
+    pub wait_ns: u64,
+    /// The longest of those times.
+    pub max_wait_ns: u64,
+}
+
+/// The GPU work of all spans with one path.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Span {
+    /// The spans' names, outermost first. A last name of `(other)` stands for all the paths that
+    /// came after the limit of 4,096.
+    pub path: Vec<String>,
+    /// The ended entries during which GPU work was launched, in the span or inside it.
+    /// Each poll of a future is an entry.
+    pub entries: u64,
+    /// The time that threads spent in those entries, waiting included.
+    pub cpu_ns: u64,
+    /// The part of `total.gpu_ns` that was launched in no span inside this one.
+    pub own_gpu_ns: u64,
+    /// The work launched in the span or inside it.
+    pub total: Totals,
+    /// In a merged report, the process in which the span took the most GPU time.
+    pub slowest: Option<Slowest>,
+    /// The span's own work by name, heaviest first.
+    pub operations: Vec<Operation>,
+}
+
+/// The process in which a span took the most GPU time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Slowest {
+    /// Its place in [`Report::processes`].
+    pub process: usize,
+    /// The span's `total.gpu_ns` in that process.
+    pub gpu_ns: u64,
+}
+
+/// The kernels, copies or fills of one name in one span path.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Operation {
+    /// What they are.
+    pub kind: OperationKind,
+    /// The demangled name, or `(other)` for all the names that came after the limit.
+    pub name: String,
+    /// How many ran.
+    pub count: u64,
+    /// The sum of their durations.
+    pub gpu_ns: u64,
+    /// The shortest duration.
+    pub min_ns: u64,
+    /// The median duration, to within 1%.
+    pub p50_ns: u64,
+    /// The 99th percentile of the durations, to within 1%.
+    pub p99_ns: u64,
+    /// The longest duration.
+    pub max_ns: u64,
+    pub(crate) histogram: Durations,
+}
+
+/// One GPU, and the work that it did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Device {
+    /// The machine that it is in.
+    pub host: String,
+    /// Its address there, such as `0000:01:00.0`.
+    pub pci_address: Option<String>,
+    /// The driver's node number, which names the device where the address is not known.
+    pub node: Option<u32>,
+    /// HIP's ordinal, if it is the same in every process that used the device.
+    pub ordinal: Option<u32>,
+    /// The product's name.
+    pub product: Option<String>,
+    /// How many processes used it. Overlap between processes is not seen.
+    pub processes: u64,
+    /// Kernels, copies and fills.
+    pub operations: u64,
+    /// The sum of their durations.
+    pub gpu_ns: u64,
+    /// The time that any of them ran.
+    pub busy_ns: u64,
+    /// The rest of the time between the first one's start and the last one's end.
+    pub idle_ns: u64,
+}
+
+impl Report {
+    /// The span whose names, joined by `/`, are `path`: the `gpu.span_path` of the events.
+    pub fn span(&self, path: &str) -> Option<&Span> {
+        self.spans.iter().find(|span| span.path.join("/") == path)
+    }
+
+    /// Every operation with its span, heaviest first.
+    pub fn operations(&self) -> Vec<(&Span, &Operation)> {
+        let mut all: Vec<_> = self
+            .rows()
+            .flat_map(|span| span.operations.iter().map(move |operation| (span, operation)))
+            .collect();
+        all.sort_by_key(|(_, operation)| Reverse(operation.gpu_ns));
+        all
+    }
+
+    /// The spans, and then the unattributed work if there is any.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &Span> {
+        let unattributed = Some(&self.unattributed).filter(|span| !span.operations.is_empty());
+        self.spans.iter().chain(unattributed)
+    }
+
+    /// Works out the percentiles, and puts every list in its documented order.
+    pub(crate) fn arrange(&mut self) {
+        let mut percentiles = Percentiles::new();
+        for span in self.spans.iter_mut().chain([&mut self.unattributed]) {
+            for operation in &mut span.operations {
+                [operation.p50_ns, operation.p99_ns] = percentiles
+                    .of(&operation.histogram, [0.5, 0.99])
+                    .map(|ns| ns.max(operation.min_ns).min(operation.max_ns));
+            }
+            span.operations.sort_by(|a, b| {
+                (b.gpu_ns.cmp(&a.gpu_ns)).then_with(|| (a.kind, &a.name).cmp(&(b.kind, &b.name)))
+            });
+        }
+        self.devices.sort_by(|a, b| a.identity().cmp(&b.identity()));
+        self.sort_spans();
+    }
+
+    fn sort_spans(&mut self) {
+        // Among siblings, an earlier place now means heavier. A span's key is its ancestors' places.
+        self.spans.sort_by(|a, b| b.total.gpu_ns.cmp(&a.total.gpu_ns).then(a.path.cmp(&b.path)));
+        let places: FxHashMap<&[String], usize> =
+            self.spans.iter().enumerate().map(|(place, span)| (&span.path[..], place)).collect();
+        let key = |span: &Span| -> Vec<_> {
+            (1..=span.path.len()).map(|depth| places.get(&span.path[..depth]).copied()).collect()
+        };
+        let keys: Vec<_> = self.spans.iter().map(key).collect();
+        let mut keyed: Vec<_> = keys.into_iter().zip(self.spans.drain(..)).collect();
+        keyed.sort_by(|a, b| a.0.cmp(&b.0));
+        self.spans.extend(keyed.into_iter().map(|(_, span)| span));
+    }
+}
+
+impl Totals {
+    /// Kernels, copies and fills together.
+    pub fn operations(&self) -> u64 {
+        self.kernels.saturating_add(self.copies).saturating_add(self.fills)
+    }
+
+    /// The mean time from launch to start, if any is known.
+    pub fn mean_wait_ns(&self) -> Option<u64> {
+        self.wait_ns.checked_div(self.waits)
+    }
+
+    /// `idle / (idle + busy)`: near 1 for launch-bound work, and near 0 for compute-bound work.
+    pub fn idle_share(&self) -> Option<f64> {
+        share(self.idle_ns, self.idle_ns.saturating_add(self.busy_ns))
+    }
+
+    /// Adds all but busy and idle time, which depend on the other operations.
+    #[inline]
+    pub(crate) fn add_op(&mut self, &GpuOp { raw, origin }: &GpuOp<'_>) {
+        add(&mut self.gpu_ns, raw.duration_ns());
+        match raw.kind {
+            OperationKind::Kernel => self.kernels += 1,
+            OperationKind::Fill => self.fills += 1,
+            OperationKind::Copy => {
+                self.copies += 1;
+                add(&mut self.bytes, raw.bytes.unwrap_or(0));
+                self.unsized_copies += u64::from(raw.bytes.is_none());
+            }
+        }
+        if let Some(origin) = origin {
+            let wait_ns = raw.start_ns.saturating_sub(origin.launch_ns);
+            self.waits += 1;
+            add(&mut self.wait_ns, wait_ns);
+            self.max_wait_ns = self.max_wait_ns.max(wait_ns);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, other: &Self) {
+        add(&mut self.gpu_ns, other.gpu_ns);
+        add(&mut self.busy_ns, other.busy_ns);
+        add(&mut self.idle_ns, other.idle_ns);
+        add(&mut self.kernels, other.kernels);
+        add(&mut self.copies, other.copies);
+        add(&mut self.fills, other.fills);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.unsized_copies, other.unsized_copies);
+        add(&mut self.waits, other.waits);
+        add(&mut self.wait_ns, other.wait_ns);
+        self.max_wait_ns = self.max_wait_ns.max(other.max_wait_ns);
+    }
+}
+
+impl Span {
+    /// The last name of the path, or `(unattributed)`.
+    pub fn name(&self) -> &str {
+        self.path.last().map_or(UNATTRIBUTED, String::as_str)
+    }
+}
+
+impl Operation {
+    /// The mean duration.
+    pub fn mean_ns(&self) -> u64 {
+        self.gpu_ns.checked_div(self.count).unwrap_or(0)
+    }
+
+    pub(crate) fn new(kind: OperationKind, name: &str) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            count: 0,
+            gpu_ns: 0,
+            min_ns: u64::MAX,
+            p50_ns: 0,
+            p99_ns: 0,
+            max_ns: 0,
+            histogram: Durations::default(),
+        }
+    }
+}
+
+impl Device {
+    /// What two processes agree on, whichever devices each of them can see. The partitions of one
+    /// GPU can share an address, and differ by node.
+    pub(crate) fn identity(&self) -> (&str, Option<&str>, Option<u32>) {
+        (&self.host, self.pci_address.as_deref(), self.node)
+    }
+}
+
+#[inline]
+pub(crate) fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
+
+pub(crate) fn share(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
