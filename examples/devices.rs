@@ -1,4 +1,4 @@
-//! Describes every agent of the HSA runtime: `cargo run --example devices`.
+//! Describes every agent (CPU or GPU) of the HSA runtime: `cargo run --example devices`.
 
 use std::process::ExitCode;
 

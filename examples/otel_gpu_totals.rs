@@ -47,7 +47,8 @@ pub fn serve(requests: &[i64]) -> Vec<SpanData> {
     }
     hip.wait_for_device();
 
-    // A span is exported once its GPU work is in, so the guard goes before the provider does.
+    // A span is exported once the records of its GPU work have come. Dropping the guard fetches
+    // them, so it must be dropped before the provider is.
     drop(guard);
     exporter.get_finished_spans().expect("an exporter in memory does not fail")
 }

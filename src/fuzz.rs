@@ -32,8 +32,6 @@ pub fn fuzz_library_header(data: &[u8]) {
 
 /// Demangles a kernel's symbol.
 pub fn fuzz_symbol(data: &[u8]) {
-    std::hint::black_box(crate::base::text::demangle(&format!(
-        "_Z{}",
-        String::from_utf8_lossy(data)
-    )));
+    let symbol = format!("_Z{}", String::from_utf8_lossy(data));
+    std::hint::black_box(crate::base::text::kernel_name(&symbol));
 }

@@ -27,9 +27,9 @@ macro_rules! call {
     };
 }
 
-const NONE: *const c_void = null();
+const NULL: *const c_void = null();
 const PACKETS: u32 = 4096;
-const WORKGROUP: u16 = 100;
+const WORKGROUP_SIZE: u16 = 100;
 
 /// `hsa_kernel_dispatch_packet_t`.
 #[repr(C)]
@@ -49,12 +49,12 @@ const _: () = assert!(std::mem::offset_of!(Packet, kernel_object) == 32);
 
 /// The start of `hsa_queue_t`.
 #[repr(C)]
-struct Ring {
+struct QueueHeader {
     kind_and_features: [u32; 2],
     packets: *mut Packet,
     doorbell: u64,
 }
-const _: () = assert!(std::mem::offset_of!(Ring, doorbell) == 16);
+const _: () = assert!(std::mem::offset_of!(QueueHeader, doorbell) == 16);
 
 /// Memory, and the agent that it belongs to.
 pub struct Buffer {
@@ -81,17 +81,17 @@ impl Driver {
         let (code, mut reader, mut executable) = (code.leak(), 0u64, 0u64);
         let (start, length) = (code.as_ptr(), code.len());
         call!(self.hsa, hsa_code_object_reader_create_from_memory(start, length, &raw mut reader));
-        call!(self.hsa, hsa_executable_create_alt(FULL_PROFILE, 0u32, NONE, &raw mut executable));
+        call!(self.hsa, hsa_executable_create_alt(FULL_PROFILE, 0u32, NULL, &raw mut executable));
         let gpu = gpu.raw();
-        call!(self.hsa, hsa_executable_load_agent_code_object(executable, gpu, reader, NONE, NONE));
-        call!(self.hsa, hsa_executable_freeze(executable, NONE));
+        call!(self.hsa, hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
+        call!(self.hsa, hsa_executable_freeze(executable, NULL));
         executable
     }
 
-    /// A `hsa_queue_t` for any number of producers.
+    /// Creates an `hsa_queue_t` for any number of producers.
     pub fn queue(&self, gpu: &Agent) -> *mut c_void {
         let (mut queue, gpu, any) = (null_mut::<c_void>(), gpu.raw(), u32::MAX);
-        call!(self.hsa, hsa_queue_create(gpu, PACKETS, 0u32, NONE, NONE, any, any, &raw mut queue));
+        call!(self.hsa, hsa_queue_create(gpu, PACKETS, 0u32, NULL, NULL, any, any, &raw mut queue));
         queue
     }
 
@@ -103,7 +103,7 @@ impl Driver {
         let mut address = 0usize;
         call!(self.hsa, hsa_amd_memory_pool_allocate(pool, bytes, 0u32, &raw mut address));
         let (count, agents) = (self.agents.len() as u32, self.agents.as_ptr());
-        call!(self.hsa, hsa_amd_agents_allow_access(count, agents, NONE, address));
+        call!(self.hsa, hsa_amd_agents_allow_access(count, agents, NULL, address));
         Buffer { address, bytes, owner: owner.clone() }
     }
 
@@ -148,12 +148,12 @@ impl Driver {
         }
         // SAFETY: the slot at `index` is ours until its header is written, which comes last.
         let doorbell = unsafe {
-            let ring = &*queue.cast::<Ring>();
-            let slot = ring.packets.add(index as usize % PACKETS as usize);
+            let queue = &*queue.cast::<QueueHeader>();
+            let slot = queue.packets.add(index as usize % PACKETS as usize);
             slot.write(Packet {
                 header_and_dimensions: INVALID,
-                workgroup: [WORKGROUP, 1, 1, 0],
-                grid: [groups * u32::from(WORKGROUP), 1, 1],
+                workgroup: [WORKGROUP_SIZE, 1, 1, 0],
+                grid: [groups * u32::from(WORKGROUP_SIZE), 1, 1],
                 scratch_bytes: kernel.scratch_bytes,
                 lds_bytes: kernel.lds_bytes,
                 kernel_object: kernel.object,
@@ -162,15 +162,15 @@ impl Driver {
                 completion_signal: signal,
             });
             AtomicU32::from_ptr(slot.cast()).store(DISPATCH, Ordering::Release);
-            ring.doorbell
+            queue.doorbell
         };
         call!(self.hsa, hsa_signal_store_screlease(doorbell, index) -> ());
     }
 
-    /// A signal of the program's own.
+    /// Creates a signal without the crate's help.
     pub fn create_signal(&self, value: i64) -> u64 {
         let mut signal = 0u64;
-        call!(self.hsa, hsa_signal_create(value, 0u32, NONE, &raw mut signal));
+        call!(self.hsa, hsa_signal_create(value, 0u32, NULL, &raw mut signal));
         signal
     }
 
@@ -193,7 +193,7 @@ pub fn compile(source: &str, gpu: &Agent) -> Vec<u8> {
     let source = CString::new(source).unwrap();
     let target = CString::new(format!("--offload-arch={}", gpu.name().unwrap())).unwrap();
     let (mut program, mut size) = (0usize, 0usize);
-    call!(rtc, hiprtcCreateProgram(&raw mut program, source.as_ptr(), NONE, 0i32, NONE, NONE));
+    call!(rtc, hiprtcCreateProgram(&raw mut program, source.as_ptr(), NULL, 0i32, NULL, NULL));
     let options = [target.as_ptr()];
     call!(rtc, hiprtcCompileProgram(program, 1i32, options.as_ptr()));
     call!(rtc, hiprtcGetCodeSize(program, &raw mut size));

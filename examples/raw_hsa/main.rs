@@ -18,7 +18,7 @@ const SOURCE: &str = "__global__ void twice(float *x) {
 }";
 const GROUPS: u32 = 2_500;
 const BYTES: usize = GROUPS as usize * 100 * size_of::<f32>();
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 fn main() -> Result<(), Box<dyn Error>> {
     let (layer, guard) = ActivityLayer::new();
@@ -49,9 +49,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         driver.copy(&on_host, &on_gpu, &[], signal.raw());
         activity::watch_copy(cpu, gpu, BYTES, signal, "input")
     });
-    upload.signal().wait(PATIENCE).ok_or("the copy did not finish")?;
+    upload.signal().wait(TIMEOUT).ok_or("the copy did not finish")?;
 
-    // Only a signal that was taken back may be used again.
+    // The watch owns the signal until its times are read. `into_signal` reads them and returns it.
     let signal = upload.into_signal();
     signal.store(1);
     let compute = info_span!("compute").in_scope(|| {
@@ -59,7 +59,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         unsafe { driver.dispatch(raw_queue, &kernel, &arguments, GROUPS, signal.raw()) };
         activity::watch_dispatch(&queue, signal, &kernel.name)
     });
-    compute.signal().wait(PATIENCE).ok_or("the kernel did not finish")?;
+    compute.signal().wait(TIMEOUT).ok_or("the kernel did not finish")?;
 
     guard.flush();
     println!("{}", guard.report());

@@ -1,10 +1,14 @@
-//! Reads environment variables. A blank value counts as unset; a bad one is named and ignored.
+//! Reads environment variables. A blank value counts as unset; a bad one gets a warning.
 
 use std::path::PathBuf;
 
 use once_cell::sync::Lazy;
 
-use super::{ENABLED, status};
+use super::status;
+
+/// Whether this build talks to AMD's libraries. Without that, the whole API does nothing.
+pub(crate) const ENABLED: bool =
+    cfg!(all(target_os = "linux", feature = "enable", not(feature = "disable")));
 
 static MAIN_SWITCH: Lazy<Option<bool>> = Lazy::new(|| switch("TRACING_ROCTX"));
 
@@ -14,12 +18,12 @@ pub(crate) fn is_off() -> bool {
     !ENABLED || *MAIN_SWITCH == Some(false)
 }
 
-/// Whether `TRACING_ROCTX=on` asks for output with no profiler in sight.
+/// Whether `TRACING_ROCTX=on` asks for ranges even if no profiler is detected.
 pub(crate) fn is_forced_on() -> bool {
     ENABLED && *MAIN_SWITCH == Some(true)
 }
 
-/// Why [`is_off`] holds.
+/// The reason to give when [`is_off`] is true.
 pub(crate) fn why_off() -> &'static str {
     if ENABLED {
         "TRACING_ROCTX is off"

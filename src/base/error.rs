@@ -53,7 +53,7 @@ impl Error {
         Self::new(Kind::Failed, message.into())
     }
 
-    /// The same error, led by what it is about, such as a file's name.
+    /// The same error with `subject`, such as a file's name, in front of its message.
     #[cfg(any(feature = "json", feature = "thread-trace"))]
     pub(crate) fn about(&self, subject: impl fmt::Display) -> Self {
         Self::new(self.0.kind, format!("{subject}: {}", self.0.message))
@@ -67,7 +67,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::base::text::printable(&self.0.message))
+        f.write_str(&super::text::printable(&self.0.message))
     }
 }
 

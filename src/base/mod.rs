@@ -1,8 +1,9 @@
-//! What every other folder needs: errors, the status, environment variables, locks and text.
-//!
-//! It uses no other folder.
+//! What every other folder needs: errors, the status, environment variables, locks, calls to the
+//! operating system, text, CSV and aligned columns. It uses no other folder.
 
 pub(crate) mod columns;
+#[cfg(feature = "thread-trace")]
+pub(crate) mod csv;
 pub(crate) mod env;
 mod error;
 #[cfg_attr(
@@ -19,8 +20,5 @@ pub(crate) mod status;
 pub(crate) mod sync;
 pub(crate) mod text;
 
+pub(crate) use env::ENABLED;
 pub use error::Error;
-
-/// Whether this build talks to AMD's libraries. Without that, the whole API does nothing.
-pub(crate) const ENABLED: bool =
-    cfg!(all(target_os = "linux", feature = "enable", not(feature = "disable")));

@@ -1,16 +1,16 @@
-//! One account of what was found, chosen and refused.
+//! The process-wide status: the libraries that were tried and chosen, and the problems that came up.
 
 use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::base::sync::ForkSafeMutex;
-use crate::base::text::printable;
+use super::sync::ForkSafeMutex;
+use super::text::printable;
 
-/// Keeps the account bounded in a process that retries something for days.
+/// The limit on attempts and on problems, for a process that retries something for days.
 const MAX_ENTRIES: usize = 256;
 
-static ACCOUNT: ForkSafeMutex<Status> = ForkSafeMutex::new(Status::EMPTY);
+static STATUS: ForkSafeMutex<Option<Status>> = ForkSafeMutex::new(None);
 
 /// What the crate found, chose and refused in this process. [`status`](crate::status()) returns it.
 ///
@@ -23,7 +23,7 @@ pub struct Status {
     pub(crate) gpu_source: Option<&'static str>,
     /// A line on the GPU source: where it was loaded from, or why there is none.
     pub(crate) gpu_detail: Option<String>,
-    /// A problem that may yet go away.
+    /// A problem that can go away again, and so is not kept in `problems`.
     pub(crate) gpu_advice: Option<String>,
     pub(crate) dropped_ranges: u64,
     attempts: Vec<Attempt>,
@@ -41,18 +41,6 @@ pub struct Attempt {
 }
 
 impl Status {
-    const EMPTY: Self = Self {
-        why_idle: None,
-        library: None,
-        profiler: None,
-        gpu_source: None,
-        gpu_detail: None,
-        gpu_advice: None,
-        dropped_ranges: 0,
-        attempts: Vec::new(),
-        problems: Vec::new(),
-    };
-
     /// Whether ranges and marks go to a roctx library.
     pub fn is_active(&self) -> bool {
         self.library.is_some()
@@ -84,7 +72,7 @@ impl Status {
         &self.problems
     }
 
-    /// Ranges that were begun but could not be ended truthfully, and so are not in the trace.
+    /// Ranges that were begun but could not be ended at the right time, and so are not in the trace.
     pub fn dropped_ranges(&self) -> u64 {
         self.dropped_ranges
     }
@@ -120,25 +108,25 @@ impl fmt::Display for Attempt {
 }
 
 pub(crate) fn snapshot() -> Status {
-    let mut status = ACCOUNT.lock().clone();
+    let mut status = STATUS.lock().clone().unwrap_or_default();
     status.problems.extend(status.gpu_advice.take());
     status
 }
 
 pub(crate) fn update(change: impl FnOnce(&mut Status)) {
-    change(&mut ACCOUNT.lock());
+    change(STATUS.lock().get_or_insert_default());
 }
 
 pub(crate) fn tried(attempt: Attempt) {
-    add_new(&mut ACCOUNT.lock().attempts, attempt);
+    add_new(&mut STATUS.lock().get_or_insert_default().attempts, attempt);
 }
 
 /// Lists a problem in the status only. Returns whether it is new.
 pub(crate) fn note(problem: impl Into<String>) -> bool {
-    add_new(&mut ACCOUNT.lock().problems, problem.into())
+    add_new(&mut STATUS.lock().get_or_insert_default().problems, problem.into())
 }
 
-/// Lists a problem, and says it on stderr the first time.
+/// Lists a problem, and prints it on stderr the first time.
 pub(crate) fn warn(problem: impl Into<String>) {
     let problem = problem.into();
     let line = format!("tracing-roctx: {}\n", printable(&problem));

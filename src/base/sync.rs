@@ -28,6 +28,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub(crate) struct ForkSafeMutex<T> {
     mutex: Mutex<T>,
+    /// The fork generation in which `mutex` is known not to be locked for good.
     usable_in: AtomicU32,
     replacement: OnceLock<Box<ForkSafeMutex<T>>>,
 }
@@ -52,7 +53,8 @@ impl<T: Default> ForkSafeMutex<T> {
 
     #[cold]
     fn lock_after_fork(&self) -> MutexGuard<'_, T> {
-        // A live thread that won the race to get here needs a moment to say so.
+        // The holder may be a thread of this child that got here first, and has not yet stored
+        // `usable_in`. Only a mutex that stays locked was held at the `fork`.
         for _ in 0..100 {
             if let Some(replacement) = self.replacement.get() {
                 return replacement.lock();

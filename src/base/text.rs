@@ -12,21 +12,27 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// Replaces whatever could move the cursor, start an escape sequence or reorder a line.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(steers_display) {
-        Cow::Owned(text.replace(steers_display, " "))
+    if text.contains(is_display_control) {
+        Cow::Owned(text.replace(is_display_control, " "))
     } else {
         Cow::Borrowed(text)
     }
 }
 
-fn steers_display(c: char) -> bool {
+fn is_display_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The longest start of `text` that fits `most_bytes` and ends on a character boundary.
-pub(crate) fn cut(text: &str, most_bytes: usize) -> &str {
-    let mut starts = (0..=most_bytes.min(text.len())).rev();
+/// The longest start of `text` that fits `max_bytes` and ends on a character boundary.
+pub(crate) fn cut(text: &str, max_bytes: usize) -> &str {
+    let mut starts = (0..=max_bytes.min(text.len())).rev();
     starts.find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// A kernel's name from its symbol: demangled, and without the `.kd` that marks its descriptor.
+pub(crate) fn kernel_name(symbol: &str) -> String {
+    let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
+    demangle(symbol).unwrap_or_else(|| symbol.into())
 }
 
 /// The readable form of a mangled C++ symbol.

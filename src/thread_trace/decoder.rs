@@ -1,10 +1,12 @@
-//! The safe face of the decoder.
+//! The public wrapper of AMD's decoder library, and the checks for a damaged trace.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::record::{self, Address, Info, InfoKind, Record};
-use super::{InstructionText, Trace, locate};
+use super::locate;
+use super::record::{self, Address, InfoKind, Record};
+use super::text::InstructionText;
+use super::trace::Trace;
 use crate::base::Error;
 use crate::sys::decoder::{Api, Batch};
 
@@ -52,7 +54,7 @@ impl Decoder {
 
     /// The library's file. Cycle counts differ a little between its versions.
     pub fn library(&self) -> &Path {
-        self.0.path()
+        &self.0.path
     }
 
     /// Passes each record to `visitor`, as it is decoded.
@@ -75,7 +77,7 @@ impl Decoder {
     /// visitor.
     ///
     /// # Panics
-    /// A panic of `visitor` or `text` is held until the library has returned, and then goes on.
+    /// A panic of `visitor` or `text` is caught, and resumed once the library has returned.
     pub fn visit(
         &self,
         trace: &Trace,
@@ -112,77 +114,59 @@ impl Decoder {
         self.0.dump(&trace.bytes, &mut visitor).map_err(|error| error.about(trace.name()))
     }
 
-    /// The library's words for an [`Info::code`].
+    /// The library's description of an [`Info::code`].
     pub fn info_text(&self, code: u32) -> String {
         self.0.info_text(code)
     }
 
-    /// The library's words for one of its status numbers.
+    /// The library's description of one of its status numbers.
     pub fn status_text(&self, code: u32) -> String {
         self.0.status_text(code)
     }
 
+    /// Passes the raw records to `sink`, and looks for signs of damage in them: the decoder itself
+    /// reports success for most damaged traces.
     pub(super) fn batches(
         &self,
         trace: &Trace,
         text: &dyn InstructionText,
         mut sink: impl FnMut(Batch<'_>),
     ) -> Result<Outcome, Error> {
-        let mut signs = Signs::default();
+        let (mut starts, mut events, mut unknown_records) = (0, 0, 0u64);
+        let mut infos = BTreeSet::new();
         let lookup = |pc| text.instruction(Address::of(pc)).map(|line| (line.text, line.size));
-        let mut watch = |batch: Batch<'_>| {
-            signs.watch(batch);
+        let mut check = |batch: Batch<'_>| {
+            match batch {
+                Batch::Occupancy(all) => {
+                    starts += all.iter().filter(|event| event.is_start()).count();
+                    events += all.len();
+                }
+                Batch::Info(codes) => infos.extend(codes),
+                Batch::Unknown(count) => unknown_records = unknown_records.saturating_add(count),
+                _ => {}
+            }
             sink(batch);
         };
-        self.0.parse(&trace.bytes, &lookup, &mut watch).map_err(|it| it.about(trace.name()))?;
-        Ok(signs.outcome(&self.0, trace))
-    }
-}
+        self.0.parse(&trace.bytes, &lookup, &mut check).map_err(|it| it.about(trace.name()))?;
 
-/// What tells of a damaged trace. The decoder reports success for most.
-#[derive(Default)]
-struct Signs {
-    starts: usize,
-    ends: usize,
-    infos: BTreeSet<u32>,
-    unknown_records: u64,
-}
-
-impl Signs {
-    fn watch(&mut self, batch: Batch<'_>) {
-        match batch {
-            Batch::Occupancy(events) => {
-                let starts = events.iter().filter(|event| event.is_start()).count();
-                self.starts += starts;
-                self.ends += events.len() - starts;
-            }
-            Batch::Info(codes) => self.infos.extend(codes),
-            Batch::Unknown(count) => {
-                self.unknown_records = self.unknown_records.saturating_add(count);
-            }
-            _ => {}
-        }
-    }
-
-    fn outcome(self, api: &Api, trace: &Trace) -> Outcome {
         let mut problems = Vec::new();
         let mut add = |problem: String| problems.push(format!("{}: {problem}", trace.name()));
         if trace.is_cut() {
             add("cut short: it ends inside one of the GPU's 32-byte blocks".into());
         }
-        for Info { kind, text, .. } in self.infos.iter().map(|&code| Info::new(api, code)) {
-            match kind {
-                InfoKind::None | InfoKind::StitchIncomplete => {}
-                InfoKind::Unknown => add(format!("the decoder says \"{text}\"")),
-                InfoKind::DataLost | InfoKind::WaveIncomplete => add(format!(
-                    "the decoder says \"{text}\"; if the file is as rocprofv3 wrote it, raise \
-                     --att-buffer-size or trace less"
-                )),
-            }
+        for code in infos {
+            let remedy = match InfoKind::from_code(code) {
+                InfoKind::None | InfoKind::StitchIncomplete => continue,
+                InfoKind::Unknown => "",
+                InfoKind::DataLost | InfoKind::WaveIncomplete => {
+                    "; if the file is as rocprofv3 wrote it, raise --att-buffer-size or trace less"
+                }
+            };
+            add(format!("the decoder says \"{}\"{remedy}", self.info_text(code)));
         }
-        if self.starts != self.ends {
-            add(format!("waves begun and ended differ: {} and {}", self.starts, self.ends));
+        if starts != events - starts {
+            add(format!("waves begun and ended differ: {starts} and {}", events - starts));
         }
-        Outcome { unknown_records: self.unknown_records, problems }
+        Ok(Outcome { unknown_records, problems })
     }
 }

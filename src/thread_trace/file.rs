@@ -1,17 +1,20 @@
-//! Reads input files, within a limit.
+//! Reads a whole input file, up to a size limit.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use crate::base::Error;
-use crate::sys::decoder::Padded;
+use crate::sys::decoder::layout::PaddedTrace;
 
 /// The size of the largest file that is read: 4 GiB, twice rocprofv3's largest buffer.
-pub const MOST_BYTES: u64 = 4 << 30;
+pub const MAX_BYTES: u64 = 4 << 30;
+
+/// Another name for [`MAX_BYTES`].
+pub const MOST_BYTES: u64 = MAX_BYTES;
 
 pub(super) fn check_size(bytes: u64) -> Result<(), Error> {
-    if bytes > MOST_BYTES {
+    if bytes > MAX_BYTES {
         return Err(Error::invalid(format!("{bytes} bytes is over the limit of 4 GiB")));
     }
     Ok(())
@@ -34,13 +37,10 @@ fn content(path: &Path) -> Result<Vec<u8>, Error> {
     }
     check_size(metadata.len())?;
     let mut bytes = Vec::new();
-    // With room for a trace's padding, so that it need not be moved.
-    let room = usize::try_from(metadata.len() + Padded::SPARE as u64).unwrap_or(usize::MAX);
+    // Room for a trace's padding is reserved now, so that adding it does not copy the trace.
+    let room = usize::try_from(metadata.len() + PaddedTrace::PADDING as u64).unwrap_or(usize::MAX);
     bytes.try_reserve_exact(room).map_err(|error| Error::failed(error.to_string()))?;
-    File::open(path)
-        .map_err(failed)?
-        .take(metadata.len())
-        .read_to_end(&mut bytes)
-        .map_err(failed)?;
+    let mut file = File::open(path).map_err(failed)?.take(metadata.len());
+    file.read_to_end(&mut bytes).map_err(failed)?;
     Ok(bytes)
 }

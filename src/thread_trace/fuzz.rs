@@ -1,8 +1,8 @@
-//! Ways into the parsers, for a fuzzer.
+//! Entry points for cargo-fuzz to the parsers of rocprofv3's files.
 
-use super::output::dispatches;
-use super::text::Elf;
-use super::{CodeTable, Trace};
+use super::directory::dispatches;
+use super::text::{CodeTable, Elf};
+use super::trace::Trace;
 
 /// Reads `data` as a trace's header.
 pub fn fuzz_trace_header(data: &[u8]) {

@@ -37,7 +37,7 @@ fn open(file: &Path) -> Result<Api, Error> {
     find::exactly(file, DECODER.visibility, Api::bind).map_err(with_remedy)
 }
 
-/// `place` itself, or the library in that folder, under a name of whatever version.
+/// `place` if it is a file, or else the newest version of the library in that folder.
 fn library_at(place: &Path) -> Option<PathBuf> {
     // This refuses an empty path, which would otherwise stand for the current folder.
     let place = std::path::absolute(place).ok()?;
@@ -50,7 +50,7 @@ fn library_at(place: &Path) -> Option<PathBuf> {
     };
     let files = place.read_dir().ok()?.flatten().map(|entry| entry.path());
     let versions = files.filter(|file| file.is_file()).filter_map(|it| Some((version(&it)?, it)));
-    // The plain name is the one that rocprofv3 loads.
+    // The name without a version wins, as that is the one that rocprofv3 loads.
     versions.max_by_key(|(version, _)| (version.is_empty(), version.clone())).map(|(_, file)| file)
 }
 

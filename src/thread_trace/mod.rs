@@ -1,4 +1,7 @@
-//! From a slow kernel to its slow instructions: reads what `rocprofv3 --att` records.
+//! Finds a kernel's slow instructions in the thread traces that `rocprofv3 --att` records.
+//!
+//! A *thread trace* is the GPU's log of the instructions that its waves executed. A *wave* is a
+//! group of 32 or 64 GPU threads that run in lockstep.
 //!
 //! ```text
 //! rocprofv3 --att --kernel-trace --marker-trace --kernel-rename --output-format csv -d out -- ./app
@@ -41,23 +44,24 @@
 //! | `note` | INFO | `message` |
 //! | `problem` | WARN | `message` |
 
+// May use `base` and `sys`. `decoder` turns a `trace` into `record`s with the help of `text`,
+// `summary` adds those up, and `directory` does so for all of rocprofv3's files.
 mod decoder;
+mod directory;
 mod file;
 #[cfg(fuzzing)]
 mod fuzz;
 mod locate;
-mod output;
 mod record;
-mod sheet;
 mod summary;
 mod text;
 mod trace;
 
 pub use decoder::{Decoder, Outcome};
-pub use file::MOST_BYTES;
+pub use directory::Progress;
+pub use file::{MAX_BYTES, MOST_BYTES};
 #[cfg(fuzzing)]
 pub use fuzz::*;
-pub use output::Progress;
 pub use record::{
     Address, Category, Info, InfoKind, Instruction, OccupancyEvent, OtherSimd, PerfEvent, Place,
     RealTime, Record, ShaderData, State, Wave,

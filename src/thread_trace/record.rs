@@ -65,6 +65,7 @@ pub struct Address {
 }
 
 impl Address {
+    /// `None` for all zeroes, which is how the decoder says that it has no address.
     pub(super) fn known(pc: layout::Pc) -> Option<Self> {
         (pc != layout::Pc::default()).then_some(Self::of(pc))
     }
@@ -89,9 +90,9 @@ impl fmt::Display for Address {
 pub struct Place {
     /// The compute unit. From gfx10 on, the workgroup processor, with the shader array in bit 7.
     pub compute_unit: u8,
-    /// The SIMD in it.
+    /// The SIMD in that compute unit.
     pub simd: u8,
-    /// The wave slot in that.
+    /// The wave slot in that SIMD.
     pub slot: u8,
 }
 
@@ -99,9 +100,9 @@ pub struct Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OccupancyEvent {
-    /// When.
+    /// The time, in shader cycles.
     pub time: i64,
-    /// Where.
+    /// Where the wave ran.
     pub place: Place,
     /// Whether the wave began, rather than ended.
     pub is_start: bool,
@@ -113,13 +114,13 @@ pub struct OccupancyEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PerfEvent {
-    /// When.
+    /// The time, in shader cycles.
     pub time: i64,
-    /// Whose counters.
+    /// The compute unit that was counted.
     pub compute_unit: u8,
     /// 0 for counters 0 to 3, and 1 for counters 4 to 7.
     pub bank: u8,
-    /// Their values.
+    /// The four counters' values.
     pub counts: [u16; 4],
 }
 
@@ -142,7 +143,7 @@ pub struct Wave<'a> {
 impl Wave<'_> {
     /// The states that it went through, in order, each with its cycles.
     pub fn timeline(&self) -> impl ExactSizeIterator<Item = (State, i32)> {
-        self.states.iter().map(|step| (State::ALL[State::index(step.state as u32)], step.duration))
+        self.states.iter().map(|step| (State::from_code(step.state), step.duration))
     }
 
     /// What it executed, in order. Empty if its SIMD was not among those traced.
@@ -161,7 +162,7 @@ impl Wave<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instruction {
-    /// Its kind.
+    /// The kind of instruction.
     pub category: Category,
     /// When the wave first tried to issue it.
     pub time: i64,
@@ -174,7 +175,7 @@ pub struct Instruction {
 }
 
 /// An enum whose variants are in the order of the decoder's numbers, with `Unknown` for the rest.
-macro_rules! open_enum {
+macro_rules! decoder_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -189,9 +190,9 @@ macro_rules! open_enum {
             pub(super) const ALL: [Self; Self::Unknown as usize + 1] =
                 [$(Self::$variant,)+ Self::Unknown];
 
-            /// Where in `ALL` the decoder's number belongs.
-            pub(super) fn index(code: u32) -> usize {
-                code.min(Self::Unknown as u32) as usize
+            /// The variant for the decoder's number. `variant as usize` is its index in `ALL`.
+            pub(super) fn from_code(code: impl Into<u32>) -> Self {
+                Self::ALL[code.into().min(Self::Unknown as u32) as usize]
             }
         }
 
@@ -206,7 +207,7 @@ macro_rules! open_enum {
     };
 }
 
-open_enum! {
+decoder_enum! {
     /// What a wave is doing.
     State {
         /// The slot holds no wave.
@@ -222,7 +223,7 @@ open_enum! {
     }
 }
 
-open_enum! {
+decoder_enum! {
     /// The kind of an instruction.
     Category {
         /// The decoder gives it no kind.
@@ -254,13 +255,7 @@ open_enum! {
     }
 }
 
-impl Category {
-    fn from_code(code: u8) -> Self {
-        Self::ALL[Self::index(code.into())]
-    }
-}
-
-open_enum! {
+decoder_enum! {
     /// What an [`Info`] is about.
     InfoKind {
         /// Nothing.
@@ -282,25 +277,19 @@ pub struct Info {
     pub kind: InfoKind,
     /// The decoder's number for it.
     pub code: u32,
-    /// The decoder's words for it.
+    /// The decoder's description of it.
     pub text: String,
-}
-
-impl Info {
-    pub(super) fn new(api: &Api, code: u32) -> Self {
-        Self { kind: InfoKind::ALL[InfoKind::index(code)], code, text: api.info_text(code) }
-    }
 }
 
 /// A value that a kernel wrote into the trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ShaderData {
-    /// When.
+    /// The time, in shader cycles.
     pub time: i64,
-    /// From where.
+    /// Where the wave that wrote it ran.
     pub place: Place,
-    /// What.
+    /// The value written.
     pub value: u64,
     /// Bit 0: it came from `s_ttracedata_imm`. Bit 1: it came from the trap handler.
     pub flags: u8,
@@ -310,9 +299,9 @@ pub struct ShaderData {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RealTime {
-    /// In shader cycles.
+    /// The shader clock, in cycles.
     pub time: i64,
-    /// In ticks of the real-time clock.
+    /// The real-time clock, in its ticks.
     pub ticks: u64,
 }
 
@@ -326,11 +315,11 @@ pub struct OtherSimd {
     pub duration: u16,
     /// The workgroup processor.
     pub compute_unit: u8,
-    /// Its kind.
+    /// The kind of instruction.
     pub category: Category,
 }
 
-/// Passes each record of `batch` to `visit`.
+/// Converts each C record of `batch`, and passes it to `visit`.
 pub(super) fn unpack(api: &Api, batch: Batch<'_>, visit: &mut impl FnMut(Record<'_>)) {
     let place = |compute_unit, simd, slot| Place { compute_unit, simd, slot };
     match batch {
@@ -356,7 +345,10 @@ pub(super) fn unpack(api: &Api, batch: Batch<'_>, visit: &mut impl FnMut(Record<
             states: states.into(),
             instructions: instructions.into(),
         })),
-        Batch::Info(all) => all.iter().for_each(|&code| visit(Record::Info(Info::new(api, code)))),
+        Batch::Info(all) => all.iter().for_each(|&code| {
+            let (kind, text) = (InfoKind::from_code(code), api.info_text(code));
+            visit(Record::Info(Info { kind, code, text }));
+        }),
         Batch::Debug(count) => visit(Record::Debug(count)),
         Batch::ShaderData(all) => {
             for &layout::ShaderData { time, value, cu, simd, slot, flags, .. } in all {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::file;
 use crate::base::Error;
-use crate::sys::decoder::Padded;
+use crate::sys::decoder::layout::PaddedTrace;
 
 const HEADER_BYTES: usize = 8;
-/// The GPU's write pointer counts in blocks of this size.
+/// The GPU writes a trace in whole blocks of this size.
 const BLOCK_BYTES: usize = 32;
 
 /// The raw trace of one shader engine: the content of one `.att` file.
@@ -19,9 +19,9 @@ const BLOCK_BYTES: usize = 32;
 /// let error = Trace::new(b"{\"not\": \"a trace\"}".to_vec()).unwrap_err();
 /// assert!(error.is_invalid());
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Trace {
-    pub(super) bytes: Padded,
+    pub(super) bytes: PaddedTrace,
     header: Header,
     path: Option<PathBuf>,
 }
@@ -44,10 +44,10 @@ impl Trace {
     /// Takes the bytes of one whole trace.
     ///
     /// # Errors
-    /// If they do not start as a trace does, or are more than [`MOST_BYTES`](super::MOST_BYTES).
+    /// If they do not start as a trace does, or are more than [`MAX_BYTES`](super::MAX_BYTES).
     pub fn new(bytes: Vec<u8>) -> Result<Self, Error> {
         file::check_size(bytes.len() as u64)?;
-        Ok(Self { header: Header::parse(&bytes)?, bytes: Padded::new(bytes), path: None })
+        Ok(Self { header: Header::parse(&bytes)?, bytes: PaddedTrace::new(bytes), path: None })
     }
 
     /// Reads an `.att` file. Errors and problems with this trace then name the file.
@@ -64,8 +64,9 @@ impl Trace {
         self.header
     }
 
+    /// Whether the trace ends inside a block, which an intact one never does.
     pub(super) fn is_cut(&self) -> bool {
-        // On gfx9 it is software that puts the header in front of the GPU's blocks.
+        // On gfx9 the profiler writes the header, in front of the GPU's blocks.
         let rest = if self.header.generation == Some(9) { HEADER_BYTES } else { 0 };
         self.bytes.len() % BLOCK_BYTES != rest
     }
@@ -73,16 +74,6 @@ impl Trace {
     /// What messages call this trace.
     pub(super) fn name(&self) -> impl fmt::Display {
         self.path.as_deref().unwrap_or(Path::new("trace")).display()
-    }
-}
-
-impl fmt::Debug for Trace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Trace")
-            .field("path", &self.path)
-            .field("bytes", &self.bytes.len())
-            .field("header", &self.header)
-            .finish()
     }
 }
 
@@ -106,7 +97,7 @@ impl Header {
             (MAGIC, 1 | 2) => of_generation(Some(10)),
             (MAGIC, 3) => of_generation(Some(11)),
             (MAGIC, 4 | 5) => of_generation(Some(12)),
-            // A newer decoder may know it.
+            // A format that is newer than this crate is left to the decoder to judge.
             (MAGIC, 6..) => of_generation(None),
             _ => Err(Error::invalid(format!(
                 "not a thread trace: it starts with \"{}\", which is no GPU's header",

@@ -1,19 +1,18 @@
-//! What the decoder calls while it works.
+//! The functions that the decoder calls back, and their state.
 
+use std::any::Any;
 use std::borrow::Cow;
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::layout::{
-    Instruction, Occupancy, OtherSimd, Pc, PerfEvent, RealTime, ShaderData, Wave, WaveState,
-};
-use super::{HeldPanic, Padded, owned_text};
+use super::layout::{self, OtherSimd, PaddedTrace, Pc, Wave};
 
 const SUCCESS: u32 = 0;
-const NEEDS_ROOM: u32 = 2;
+const BUFFER_TOO_SMALL: u32 = 2;
 const NO_SUCH_ADDRESS: u32 = 3;
 
-/// The decoder walks on over text that it does not know, for as long as there is any. No wave
-/// runs through this much code that none before it has.
+/// The decoder skips text that it does not know and asks for the next address, without end. It
+/// asks for each address once, so no real wave needs this many lookups.
 const MAX_LOOKUPS_PER_WAVE: u32 = 1 << 20;
 
 /// Gives the text and the size in bytes of the instruction at an address.
@@ -23,57 +22,44 @@ pub(crate) type Lookup<'a> = &'a dyn Fn(Pc) -> Option<(Cow<'a, str>, u32)>;
 #[derive(Clone, Copy)]
 pub(crate) enum Batch<'a> {
     Generation(u32),
-    Occupancy(&'a [Occupancy]),
-    PerfEvents(&'a [PerfEvent]),
-    Wave(&'a Wave, &'a [WaveState], &'a [Instruction]),
+    Occupancy(&'a [layout::Occupancy]),
+    PerfEvents(&'a [layout::PerfEvent]),
+    Wave(&'a Wave, &'a [layout::WaveState], &'a [layout::Instruction]),
     Info(&'a [u32]),
     Debug(u64),
-    ShaderData(&'a [ShaderData]),
-    RealTime(&'a [RealTime]),
+    ShaderData(&'a [layout::ShaderData]),
+    RealTime(&'a [layout::RealTime]),
     Frequency(&'a [u64]),
     OtherSimd(&'a [OtherSimd]),
     Unknown(u64),
 }
 
+/// The state of one call that decodes a trace.
 pub(super) struct Parse<'a> {
-    unlent: Option<&'a Padded>,
-    lookup: Lookup<'a>,
-    lookups: u32,
-    sink: &'a mut dyn FnMut(Batch<'_>),
-    has_debug_records: bool,
+    pub(super) unread: Option<&'a PaddedTrace>,
+    pub(super) lookup: Lookup<'a>,
+    /// Since the last wave.
+    pub(super) lookups: u32,
+    pub(super) sink: &'a mut dyn FnMut(Batch<'_>),
+    pub(super) has_debug_records: bool,
     pub(super) panic: HeldPanic,
 }
 
-impl<'a> Parse<'a> {
-    pub(super) fn new(
-        trace: &'a Padded,
-        lookup: Lookup<'a>,
-        sink: &'a mut dyn FnMut(Batch<'_>),
-        has_debug_records: bool,
-    ) -> Self {
-        let panic = HeldPanic::default();
-        Self { unlent: Some(trace), lookup, lookups: 0, sink, has_debug_records, panic }
-    }
-
-    fn deliver(&mut self, batch: Batch<'_>) {
-        self.panic.run(|| (self.sink)(batch));
-    }
-}
-
+/// The state of one call that dumps a trace's tokens.
 pub(super) struct Dump<'a> {
     pub(super) sink: &'a mut dyn FnMut(i64, &str, &str),
     pub(super) panic: HeldPanic,
 }
 
-/// Lends the whole trace at the first call, as the decoder cannot join pieces.
-pub(super) unsafe extern "C" fn lend_data(
+/// Gives the whole trace at the first call, as the decoder cannot join pieces.
+pub(super) unsafe extern "C" fn give_trace(
     buffer: *mut *const u8,
     size: *mut u64,
     parse: *mut c_void,
 ) -> u64 {
     // SAFETY: `parse` is the `Parse` of this call, and the decoder passes two places to write to.
     unsafe {
-        let trace = (*parse.cast::<Parse<'_>>()).unlent.take();
+        let trace = (*parse.cast::<Parse<'_>>()).unread.take();
         *buffer = trace.map_or(std::ptr::null(), |trace| trace.0.as_ptr());
         *size = trace.map_or(0, |trace| trace.len() as u64);
         *size
@@ -99,7 +85,7 @@ pub(super) unsafe extern "C" fn take_records(
                 for wave in slice::<Wave>(records.cast(), count) {
                     let states = slice(wave.states, wave.state_count);
                     let instructions = slice(wave.instructions, wave.instruction_count);
-                    parse.deliver(Batch::Wave(wave, states, instructions));
+                    parse.panic.run(|| (parse.sink)(Batch::Wave(wave, states, instructions)));
                 }
                 return SUCCESS;
             }
@@ -108,14 +94,14 @@ pub(super) unsafe extern "C" fn take_records(
             6 => Batch::ShaderData(slice(records.cast(), count)),
             7 => Batch::RealTime(slice(records.cast(), count)),
             8 => Batch::Frequency(slice(records.cast(), count)),
-            // This record states its size, so that it can grow.
+            // This record states its own size. Another size means a layout that we do not know.
             9 => match slice::<OtherSimd>(records.cast(), count.min(1)) {
                 [first] if first.size != size_of::<OtherSimd>() as u64 => Batch::Unknown(count),
                 _ => Batch::OtherSimd(slice(records.cast(), count)),
             },
             _ => Batch::Unknown(count.max(1)),
         };
-        parse.deliver(batch);
+        parse.panic.run(|| (parse.sink)(batch));
     }
     SUCCESS
 }
@@ -136,8 +122,8 @@ pub(super) unsafe extern "C" fn give_text(
     let Some((text, size)) = parse.panic.run(|| (parse.lookup)(pc)).flatten() else {
         return NO_SUCH_ADDRESS;
     };
-    let text = bare(&text);
-    // The decoder never returns from a line that is empty or does not lead onwards.
+    let text = trim_for_decoder(&text);
+    // The decoder loops forever on an empty line, or on one that does not advance the address.
     if text.bytes().next().is_none_or(|first| first == 0)
         || pc.address.wrapping_add(size.into()) <= pc.address
     {
@@ -146,7 +132,7 @@ pub(super) unsafe extern "C" fn give_text(
     // SAFETY: the sizes are places to write to, and `buffer` has the room that `text_size` states.
     unsafe {
         if text_size.replace(text.len() as u64) < text.len() as u64 {
-            return NEEDS_ROOM;
+            return BUFFER_TOO_SMALL;
         }
         buffer.copy_from_nonoverlapping(text.as_ptr(), text.len());
         *instruction_size = size.into();
@@ -155,7 +141,7 @@ pub(super) unsafe extern "C" fn give_text(
 }
 
 /// The decoder reads the mnemonic at a line's very start, and a branch's offset at its very end.
-fn bare(line: &str) -> &str {
+fn trim_for_decoder(line: &str) -> &str {
     let line = line.trim_ascii();
     if !line.starts_with("s_branch") && !line.starts_with("s_cbranch") {
         return line;
@@ -183,4 +169,34 @@ unsafe fn slice<'a, T>(start: *const T, count: u64) -> &'a [T] {
     }
     // SAFETY: the caller vouches for the values.
     unsafe { std::slice::from_raw_parts(start, count as usize) }
+}
+
+/// Keeps a panic of the user's code until the C frames are off the stack.
+#[derive(Default)]
+pub(super) struct HeldPanic(Option<Box<dyn Any + Send>>);
+
+impl HeldPanic {
+    /// Skips `body` after an earlier panic, since the decoder itself cannot be stopped.
+    fn run<R>(&mut self, body: impl FnOnce() -> R) -> Option<R> {
+        if self.0.is_some() {
+            return None;
+        }
+        catch_unwind(AssertUnwindSafe(body)).map_err(|panic| self.0 = Some(panic)).ok()
+    }
+
+    pub(super) fn resume(self) {
+        if let Some(panic) = self.0 {
+            resume_unwind(panic);
+        }
+    }
+}
+
+/// # Safety
+/// `text` must be null or terminated.
+pub(super) unsafe fn owned_text(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller vouches for `text`.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }

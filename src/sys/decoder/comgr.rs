@@ -1,10 +1,8 @@
-//! The disassembler of AMD's code object manager.
+//! The disassembler of comgr, AMD's code object manager library.
 
 use std::ffi::{CString, c_char, c_void};
 
-use once_cell::sync::OnceCell;
-
-use super::owned_text;
+use super::callbacks::owned_text;
 use crate::base::Error;
 use crate::base::sync::ForkSafeMutex;
 use crate::sys::find::{self, Wanted};
@@ -13,8 +11,8 @@ use crate::sys::{Library, Visibility};
 const COMGR: Wanted =
     Wanted { stem: "libamd_comgr.so", versions: &["3", "2"], visibility: Visibility::Local };
 
-/// Some versions start LLVM without a lock, and a disassembler has state.
-static TURN: ForkSafeMutex<()> = ForkSafeMutex::new(());
+/// Locked during every call: some versions start LLVM without a lock, and a disassembler has state.
+static API: ForkSafeMutex<Option<Api>> = ForkSafeMutex::new(None);
 
 /// In C, a struct of this one number.
 type Handle = u64;
@@ -22,7 +20,7 @@ type Read = unsafe extern "C" fn(u64, *mut u8, u64, *mut c_void) -> u64;
 type Print = unsafe extern "C" fn(*const c_char, *mut c_void);
 type Annotate = extern "C" fn(u64, *mut c_void);
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Api {
     create: unsafe extern "C" fn(*const c_char, Read, Print, Annotate, *mut Handle) -> u32,
     disassemble: unsafe extern "C" fn(Handle, u64, *mut c_void, *mut u64) -> u32,
@@ -30,13 +28,6 @@ struct Api {
 }
 
 impl Api {
-    fn get() -> Result<&'static Self, Error> {
-        static API: OnceCell<Api> = OnceCell::new();
-        API.get_or_try_init(|| find::anywhere(&[COMGR], Self::bind)).map_err(|error| {
-            Error::unavailable(format!("{error}. Disassembly needs ROCm's comgr: set ROCM_PATH"))
-        })
-    }
-
     fn bind(library: Library) -> Result<Self, Error> {
         // SAFETY: the types are those of amd_comgr.h.
         unsafe {
@@ -51,7 +42,7 @@ impl Api {
 
 #[derive(Debug)]
 pub(crate) struct Disassembler {
-    api: &'static Api,
+    api: Api,
     handle: Handle,
 }
 
@@ -63,7 +54,14 @@ struct Request<'a> {
 impl Disassembler {
     /// `target` is a GPU's name, such as `gfx1100`.
     pub(crate) fn new(target: &str) -> Result<Self, Error> {
-        let api = Api::get()?;
+        let mut loaded = API.lock();
+        let api =
+            loaded.map_or_else(|| find::anywhere(&[COMGR], Api::bind), Ok).map_err(|error| {
+                Error::unavailable(format!(
+                    "{error}. Disassembly needs ROCm's comgr: set ROCM_PATH"
+                ))
+            })?;
+        *loaded = Some(api);
         let unknown = || {
             Error::unsupported(format!(
                 "the installed comgr cannot disassemble {target}; that of a newer ROCm may"
@@ -71,7 +69,6 @@ impl Disassembler {
         };
         let name = CString::new(format!("amdgcn-amd-amdhsa--{target}")).map_err(|_| unknown())?;
         let mut handle = 0;
-        let _turn = TURN.lock();
         // SAFETY: the name is terminated, and the callbacks have the types that comgr calls.
         match unsafe { (api.create)(name.as_ptr(), read, print, annotate, &mut handle) } {
             0 => Ok(Self { api, handle }),
@@ -80,13 +77,13 @@ impl Disassembler {
     }
 
     /// The text and size of the instruction at the start of `code`.
-    pub(crate) fn first(&self, code: &[u8]) -> Option<(String, u32)> {
+    pub(crate) fn decode(&self, code: &[u8]) -> Option<(String, u32)> {
         if crashes_llvm(code) {
             return None;
         }
         let mut request = Request { code, text: String::new() };
         let mut size = 0;
-        let _turn = TURN.lock();
+        let _lock = API.lock();
         // SAFETY: the handle is live, and the callbacks expect a `Request`, during the call only.
         let status =
             unsafe { (self.api.disassemble)(self.handle, 0, (&raw mut request).cast(), &mut size) };
@@ -96,13 +93,14 @@ impl Disassembler {
 
 impl Drop for Disassembler {
     fn drop(&mut self) {
-        let _turn = TURN.lock();
+        let _lock = API.lock();
         // SAFETY: the handle is live, and is not used again.
         unsafe { (self.api.destroy)(self.handle) };
     }
 }
 
-/// LLVM decodes an SDWA instruction whose selector has a reserved value, and dies printing it.
+/// LLVM accepts an SDWA (sub-dword addressing) instruction whose selector has a reserved value, and
+/// then crashes as it prints it.
 fn crashes_llvm(code: &[u8]) -> bool {
     const SDWA: u64 = 0xf9;
     const COMPARISON: u64 = 0x3e;

@@ -1,7 +1,33 @@
-//! The decoder's records, as laid out by versions 0.1 and 0.2. Every bit pattern is valid.
+//! The decoder's input and its C records, as of versions 0.1 and 0.2. Every bit pattern is valid.
 
+use std::fmt;
 use std::mem::offset_of;
 
+/// A trace's bytes, followed by zeroes: the decoder reads past the end if the last token is cut.
+#[derive(Clone)]
+pub(crate) struct PaddedTrace(pub(super) Vec<u8>);
+
+impl PaddedTrace {
+    pub(crate) const PADDING: usize = 64;
+
+    pub(crate) fn new(mut bytes: Vec<u8>) -> Self {
+        bytes.reserve_exact(Self::PADDING);
+        bytes.extend([0; Self::PADDING]);
+        Self(bytes)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len() - Self::PADDING
+    }
+}
+
+impl fmt::Debug for PaddedTrace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.len().fmt(f)
+    }
+}
+
+/// A program counter. All zeroes means that it is not known.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Pc {
@@ -29,7 +55,7 @@ pub(crate) struct Occupancy {
 }
 
 impl Occupancy {
-    /// Version 0.2 uses the other bits too.
+    /// Only bit 0 says this: version 0.2 has other uses for the rest.
     pub(crate) fn is_start(&self) -> bool {
         self.bits & 1 == 1
     }
@@ -38,7 +64,7 @@ impl Occupancy {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct WaveState {
-    pub(crate) state: i32,
+    pub(crate) state: u32,
     pub(crate) duration: i32,
 }
 
@@ -103,6 +129,7 @@ pub(crate) struct OtherSimd {
     pub(crate) category: u8,
 }
 
+/// Fails the build if a struct's size or offsets differ from those of AMD's header.
 macro_rules! check {
     ($type:ty, $size:literal, $($field:ident @ $offset:literal),+) => {
         // The decoder exists for 64-bit systems only.

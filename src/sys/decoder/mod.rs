@@ -1,17 +1,16 @@
-//! AMD's thread-trace decoder: its pointer table, and the rules for calling it.
+//! Calls AMD's thread-trace decoder and its disassembler. May use `base` and the library loader.
 
 mod callbacks;
 pub(crate) mod comgr;
 pub(crate) mod layout;
 
-use std::any::Any;
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::path::{Path, PathBuf};
+use std::ffi::{c_char, c_void};
+use std::path::PathBuf;
 
 pub(crate) use callbacks::{Batch, Lookup};
-use callbacks::{Dump, Parse};
+use callbacks::{Dump, HeldPanic, Parse, give_text, give_trace, owned_text, take_records};
+use layout::PaddedTrace;
 
 use super::Library;
 use crate::base::Error;
@@ -22,29 +21,14 @@ type RecordCallback = unsafe extern "C" fn(u32, *const c_void, u64, *mut c_void)
 type TextCallback =
     unsafe extern "C" fn(*mut u8, *mut u64, *mut u64, layout::Pc, *mut c_void) -> u32;
 type TokenCallback = unsafe extern "C" fn(i64, *const c_char, *const c_char, *mut c_void);
+type ParseData =
+    unsafe extern "C" fn(DataCallback, RecordCallback, TextCallback, *mut c_void) -> u32;
 type Describe = unsafe extern "C" fn(u32) -> *const c_char;
 
-/// A trace's bytes, followed by the zeroes that the decoder reads when the last token is cut.
-#[derive(Clone)]
-pub(crate) struct Padded(Vec<u8>);
-
-impl Padded {
-    pub(crate) const SPARE: usize = 64;
-
-    pub(crate) fn new(mut bytes: Vec<u8>) -> Self {
-        bytes.reserve_exact(Self::SPARE);
-        bytes.extend([0; Self::SPARE]);
-        Self(bytes)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len() - Self::SPARE
-    }
-}
-
+/// The decoder library's functions.
 #[derive(Clone, Debug)]
 pub(crate) struct Api {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     parser: Parser,
     dump: Option<unsafe extern "C" fn(*const u8, u64, TokenCallback, *mut c_void) -> u32>,
     info_text: Describe,
@@ -53,10 +37,8 @@ pub(crate) struct Api {
 
 #[derive(Clone, Copy, Debug)]
 enum Parser {
-    Version0_1(
-        unsafe extern "C" fn(DataCallback, RecordCallback, TextCallback, *mut c_void) -> u32,
-    ),
-    /// Its `parse_data` lets C++ exceptions out, which would abort the process. `parse` does not.
+    Version0_1(ParseData),
+    /// In 0.2, `parse_data` lets C++ exceptions out, which abort the process. `parse` does not.
     Version0_2 {
         create_handle: unsafe extern "C" fn(&mut u64) -> u32,
         set_text_callback: unsafe extern "C" fn(u64, TextCallback, *mut c_void) -> u32,
@@ -82,13 +64,12 @@ impl Parser {
         }
     }
 
-    fn run(self, trace: &Padded, state: &mut Parse<'_>) -> u32 {
-        use callbacks::{give_text, lend_data, take_records};
+    fn run(self, trace: &PaddedTrace, state: &mut Parse<'_>) -> u32 {
         let state: *mut c_void = (&raw mut *state).cast();
         match self {
             // SAFETY: the callbacks expect a `Parse`, and run on this thread during the call only.
-            Self::Version0_1(parse) => unsafe { parse(lend_data, take_records, give_text, state) },
-            // SAFETY: the same, as the handle that keeps `state` is gone after the call.
+            Self::Version0_1(parse) => unsafe { parse(give_trace, take_records, give_text, state) },
+            // SAFETY: as above. The handle that keeps `state` is destroyed before this returns.
             Self::Version0_2 { create_handle, set_text_callback, parse, destroy_handle } => unsafe {
                 let mut handle = 0;
                 let created = create_handle(&mut handle);
@@ -120,10 +101,6 @@ impl Api {
         }
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub(crate) fn info_text(&self, code: u32) -> String {
         // SAFETY: the function takes any value and returns static text.
         unsafe { owned_text((self.info_text)(code)) }
@@ -134,24 +111,25 @@ impl Api {
         unsafe { owned_text((self.status_text)(code)) }
     }
 
-    /// Decodes one whole trace. A panic in `lookup` or `sink` goes on once the decoder has returned.
+    /// Decodes one whole trace. A panic in `lookup` or `sink` is resumed after the call.
     pub(crate) fn parse<'a>(
         &self,
-        trace: &'a Padded,
+        trace: &'a PaddedTrace,
         lookup: Lookup<'a>,
         sink: &'a mut dyn FnMut(Batch<'_>),
     ) -> Result<(), Error> {
         // Version 0.2 gave the debug record's number to something else.
         let has_debug_records = matches!(self.parser, Parser::Version0_1(_));
-        let mut parse = Parse::new(trace, lookup, sink, has_debug_records);
-        let status = alone(|| self.parser.run(trace, &mut parse))?;
+        let (unread, panic) = (Some(trace), HeldPanic::default());
+        let mut parse = Parse { unread, lookup, lookups: 0, sink, has_debug_records, panic };
+        let status = exclusively(|| self.parser.run(trace, &mut parse))?;
         parse.panic.resume();
         self.check(status)
     }
 
     pub(crate) fn dump(
         &self,
-        trace: &Padded,
+        trace: &PaddedTrace,
         sink: &mut dyn FnMut(i64, &str, &str),
     ) -> Result<(), Error> {
         let function = self.dump.ok_or_else(|| {
@@ -159,7 +137,7 @@ impl Api {
         })?;
         let mut dump = Dump { sink, panic: HeldPanic::default() };
         // SAFETY: the trace is padded, and the callback expects a `Dump`, during the call only.
-        let status = alone(|| unsafe {
+        let status = exclusively(|| unsafe {
             let length = trace.len() as u64;
             function(trace.0.as_ptr(), length, callbacks::take_token, (&raw mut dump).cast())
         })?;
@@ -183,45 +161,15 @@ impl Api {
 }
 
 /// The decoder builds tables without a lock, so only one call may be under way in the process.
-fn alone(call: impl FnOnce() -> u32) -> Result<u32, Error> {
-    static TURN: ForkSafeMutex<()> = ForkSafeMutex::new(());
-    thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-    if IS_INSIDE.replace(true) {
+fn exclusively(call: impl FnOnce() -> u32) -> Result<u32, Error> {
+    static LOCK: ForkSafeMutex<()> = ForkSafeMutex::new(());
+    thread_local!(static HOLDS_LOCK: Cell<bool> = const { Cell::new(false) });
+    if HOLDS_LOCK.replace(true) {
         return Err(Error::unsupported("a trace cannot be decoded from a callback of another"));
     }
     super::watch_forks();
-    let _turn = TURN.lock();
+    let _lock = LOCK.lock();
     let status = call();
-    IS_INSIDE.set(false);
+    HOLDS_LOCK.set(false);
     Ok(status)
-}
-
-/// Keeps a panic of the user's code until the C frames are off the stack.
-#[derive(Default)]
-struct HeldPanic(Option<Box<dyn Any + Send>>);
-
-impl HeldPanic {
-    /// Runs nothing more after a panic. The decoder itself cannot be stopped.
-    fn run<R>(&mut self, body: impl FnOnce() -> R) -> Option<R> {
-        if self.0.is_some() {
-            return None;
-        }
-        catch_unwind(AssertUnwindSafe(body)).map_err(|panic| self.0 = Some(panic)).ok()
-    }
-
-    fn resume(self) {
-        if let Some(panic) = self.0 {
-            resume_unwind(panic);
-        }
-    }
-}
-
-/// # Safety
-/// `text` must be null or terminated.
-unsafe fn owned_text(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for `text`.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }

@@ -2,8 +2,10 @@
 
 use tracing::{info, warn};
 
-use super::{Kernel, Summary};
+use super::model::{Cost, Kernel, Summary};
+use super::occupancy::Occupancy;
 use crate::base::text::printable;
+use crate::thread_trace::record::Address;
 
 impl Summary {
     /// Sends the summary to the current subscriber, with at most `hotspots` instructions per
@@ -51,38 +53,20 @@ fn emit_kernel(kernel: &Kernel, hotspots: usize) {
         stall = kernel.instructions.stall,
         idle = kernel.idle_cycles,
     );
-    for it in &kernel.occupancy {
-        emit!(
-            "occupancy",
-            shader_engine = it.shader_engine,
-            cycles = it.cycles,
-            peak = it.peak,
-            mean = it.mean,
-        );
+    for Occupancy { shader_engine, cycles, peak, mean, .. } in &kernel.occupancy {
+        emit!("occupancy", shader_engine, cycles, peak, mean);
     }
     for (state, cycles) in &kernel.states {
         emit!("state", state = state.to_string(), cycles);
     }
-    for (category, cost) in &kernel.categories {
-        emit!(
-            "category",
-            category = category.to_string(),
-            hits = cost.hits,
-            latency = cost.latency,
-            stall = cost.stall,
-        );
+    for (category, Cost { hits, latency, stall }) in &kernel.categories {
+        emit!("category", category = category.to_string(), hits, latency, stall);
     }
     for (hotspot, rank) in kernel.hotspots.iter().take(hotspots).zip(1u64..) {
-        emit!(
-            "hotspot",
-            rank,
-            code_object = hotspot.address.code_object,
-            address = hotspot.address.address,
-            instruction = hotspot.text.as_deref().map(printable).as_deref(),
-            source = hotspot.source.as_deref().map(printable).as_deref(),
-            hits = hotspot.cost.hits,
-            latency = hotspot.cost.latency,
-            stall = hotspot.cost.stall,
-        );
+        let Address { code_object, address } = hotspot.address;
+        let Cost { hits, latency, stall } = hotspot.cost;
+        let texts = [&hotspot.text, &hotspot.source].map(|text| text.as_deref().map(printable));
+        let [instruction, source] = texts.each_ref().map(Option::as_deref);
+        emit!("hotspot", rank, code_object, address, instruction, source, hits, latency, stall);
     }
 }

@@ -22,7 +22,7 @@ pub struct Occupancy {
     pub cycles: u64,
     /// The most waves at once.
     pub peak: u64,
-    /// The mean over that time.
+    /// The mean number of resident waves over that time.
     pub mean: f64,
     /// The mean in each of up to 40 slices of that time, equal to within a cycle.
     pub over_time: Vec<f64>,
@@ -37,16 +37,17 @@ pub(super) struct Change {
     pub(super) by: i8,
 }
 
-/// The starts and ends of all waves in one trace, by kernel.
+/// The starts and ends of all waves in one trace, by kernel. An end does not name its kernel, so
+/// it goes to the kernel that last started a wave in its slot.
 #[derive(Default)]
-pub(super) struct Residents {
+pub(super) struct ChangesByKernel {
     pub(super) kernels: Vec<(Pc, Vec<Change>)>,
     by_entry: FxHashMap<Pc, usize>,
-    /// For each compute unit, whose wave is in each slot, as an index of `kernels`.
+    /// For each compute unit and wave slot, the index in `kernels` of the wave that is in it.
     units: Vec<Option<Box<[u32; SIMDS * SLOTS]>>>,
 }
 
-impl Residents {
+impl ChangesByKernel {
     pub(super) fn add(&mut self, events: &[layout::Occupancy]) {
         const FREE: u32 = u32::MAX;
         self.units.resize(256, None);

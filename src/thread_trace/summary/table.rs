@@ -1,171 +1,135 @@
 //! A summary as text.
 
-use std::fmt::{self, Display, Formatter};
+use std::cmp::Reverse;
+use std::fmt::{self, Display};
+use std::iter::once;
 
-use super::{Cost, Kernel, Occupancy, Summary};
+use super::model::{Cost, Kernel, Summary};
+use super::occupancy::Occupancy;
+use crate::base::columns::{Columns, percent};
 use crate::base::text::printable;
+
+const COST_HEADINGS: [&str; 4] = ["hits", "latency", "stall", "share"];
 
 impl Summary {
     /// The summary as text, with at most `hotspots` instructions per kernel.
     pub fn table(&self, hotspots: usize) -> impl Display {
-        Table { summary: self, hotspots }
+        let Self { kernels, traces, unknown_records, problems, notes } = self;
+        let mut lines = Vec::new();
+        for kernel in kernels {
+            lines.extend(heading(kernel));
+            lines.extend(kernel.occupancy.iter().map(occupancy_line));
+            lines.extend(state_table(kernel).into_iter().chain(category_table(kernel)));
+            lines.extend(hotspot_table(kernel, hotspots).chain([String::new()]));
+        }
+        let mut end = [counted(kernels.len(), "kernel"), counted(traces, "trace")].join(" in ");
+        if kernels.is_empty() && *traces > 0 && problems.is_empty() {
+            end += ": no wave ran in a traced shader engine (see --att-shader-engine-mask)";
+        }
+        lines.push(end);
+        if *unknown_records > 0 {
+            lines.push(format!("note: records of unknown kinds were skipped: {unknown_records}"));
+        }
+        lines.extend(notes.iter().map(|note| format!("note: {note}")));
+        lines.extend(problems.iter().map(|problem| format!("INCOMPLETE: {problem}")));
+        lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
 }
 
 impl Display for Summary {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.table(10).fmt(f)
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.table(10))
     }
 }
 
-struct Table<'a> {
-    summary: &'a Summary,
-    hotspots: usize,
-}
-
-impl Display for Table<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Summary { kernels, traces, unknown_records, problems, notes } = self.summary;
-        for kernel in kernels {
-            write_heading(f, kernel)?;
-            kernel.occupancy.iter().try_for_each(|it| write_occupancy(f, it))?;
-            write_states(f, kernel)?;
-            write_categories(f, kernel)?;
-            write_hotspots(f, kernel, self.hotspots)?;
-            writeln!(f)?;
-        }
-        write!(f, "{} in {}", counted(kernels.len(), "kernel"), counted(*traces, "trace"))?;
-        if kernels.is_empty() && *traces > 0 && problems.is_empty() {
-            write!(f, ": no wave ran in a traced shader engine (see --att-shader-engine-mask)")?;
-        }
-        if *unknown_records > 0 {
-            write!(f, "\nnote: records of unknown kinds were skipped: {unknown_records}")?;
-        }
-        notes.iter().try_for_each(|note| write!(f, "\nnote: {}", printable(note)))?;
-        problems.iter().try_for_each(|problem| write!(f, "\nINCOMPLETE: {}", printable(problem)))
-    }
-}
-
-fn write_heading(f: &mut Formatter<'_>, kernel: &Kernel) -> fmt::Result {
-    let mark = if kernel.is_complete { "" } else { "  [INCOMPLETE]" };
-    writeln!(f, "{}{mark}", printable(&kernel.label()))?;
-    if let Some(span) = &kernel.span {
-        writeln!(f, "  span       {}", printable(span))?;
-    }
+fn heading(kernel: &Kernel) -> Vec<String> {
+    let mut lines = vec![kernel.label() + if kernel.is_complete { "" } else { "  [INCOMPLETE]" }];
+    lines.extend(kernel.span.iter().map(|span| format!("  span       {span}")));
     if let (Some(dispatch), Some(process)) = (kernel.dispatch, &kernel.process) {
-        writeln!(f, "  launch     dispatch {dispatch} of {}", printable(process))?;
+        lines.push(format!("  launch     dispatch {dispatch} of {process}"));
     }
-    if let Some(generation) = kernel.generation {
-        writeln!(f, "  GPU        gfx{generation}")?;
-    }
+    lines.extend(kernel.generation.map(|generation| format!("  GPU        gfx{generation}")));
     let Kernel { waves, traced_waves, sampled_waves, addressed_instructions, .. } = *kernel;
-    writeln!(
-        f,
+    lines.push(format!(
         "  sampled    instructions of {sampled_waves} ({}) and states of {traced_waves} of the {} \
          in {}",
         share(sampled_waves, waves),
         counted(waves, "wave"),
         counted(kernel.occupancy.len(), "shader engine"),
-    )?;
-    let executed = kernel.instructions.hits;
-    let hint = if executed == 0 {
-        "; none ran on a traced SIMD (see --att-target-cu and --att-simd-select)"
-    } else if addressed_instructions < executed {
-        "; the others need the kernel's stats_*.csv, code.json or code object"
-    } else {
-        ""
+    ));
+    let hint = match kernel.instructions.hits {
+        0 => "; none ran on a traced SIMD (see --att-target-cu and --att-simd-select)",
+        executed if executed <= addressed_instructions => "",
+        _ => "; the others need the kernel's stats_*.csv, code.json or code object",
     };
-    writeln!(
-        f,
-        "  addresses  {addressed_instructions} of {}{hint}",
-        counted(executed, "instruction")
-    )
+    let executed = counted(kernel.instructions.hits, "instruction");
+    lines.push(format!("  addresses  {addressed_instructions} of {executed}{hint}"));
+    lines
 }
 
-fn write_occupancy(f: &mut Formatter<'_>, occupancy: &Occupancy) -> fmt::Result {
+fn occupancy_line(occupancy: &Occupancy) -> String {
     const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let Occupancy { shader_engine, cycles, peak, mean, ref over_time, .. } = *occupancy;
     let bar = |waves: &f64| BARS[((waves * 8.0 / peak as f64).ceil() as usize).min(8)];
     let bars: String = over_time.iter().map(bar).collect();
     let engine = shader_engine.map(|it| format!(" in engine {it}")).unwrap_or_default();
-    writeln!(f, "  occupancy  |{bars}| peak {peak}, mean {mean:.1} over {cycles} cycles{engine}")
+    format!("  occupancy  |{bars}| peak {peak}, mean {mean:.1} over {cycles} cycles{engine}")
 }
 
-fn write_states(f: &mut Formatter<'_>, kernel: &Kernel) -> fmt::Result {
-    let total = kernel.states.values().fold(0, |sum: u64, &cycles| sum.saturating_add(cycles));
+fn state_table(kernel: &Kernel) -> Vec<String> {
+    let total = kernel.states.values().copied().reduce(u64::saturating_add);
     let mut states: Vec<_> = kernel.states.iter().map(|(it, &n)| (it.to_string(), n)).collect();
-    if states.is_empty() {
-        return Ok(());
-    }
-    states.sort_by_key(|&(_, cycles)| std::cmp::Reverse(cycles));
-    states.push(("total".into(), total));
-    let rows = states.into_iter().map(|(name, n)| vec![name, n.to_string(), share(n, total)]);
-    write_grid(f, &["state", "cycles", "share"], rows)
+    states.sort_by_key(|&(_, cycles)| Reverse(cycles));
+    states.extend(total.map(|total| ("total".into(), total)));
+    let cells = |cycles: u64| [cycles.to_string(), share(cycles, total.unwrap_or(0))];
+    aligned("state", ["cycles", "share"], states.into_iter().map(|(name, n)| (name, cells(n))))
 }
 
-fn write_categories(f: &mut Formatter<'_>, kernel: &Kernel) -> fmt::Result {
+fn category_table(kernel: &Kernel) -> Vec<String> {
     let mut costs: Vec<_> = kernel.categories.iter().map(|(it, &n)| (it.to_string(), n)).collect();
-    if costs.is_empty() {
-        return Ok(());
-    }
-    costs.sort_by_key(|(_, cost)| std::cmp::Reverse(cost.latency));
-    costs.push(("total".into(), kernel.instructions));
-    let rows = costs.into_iter().map(|(name, cost)| cost_row(name, cost, kernel));
-    write_grid(f, &["category", "hits", "latency", "stall", "share"], rows)
+    costs.sort_by_key(|(_, cost)| Reverse(cost.latency));
+    costs.extend((!costs.is_empty()).then(|| ("total".into(), kernel.instructions)));
+    let rows = costs.into_iter().map(|(name, cost)| (name, cost_cells(cost, kernel)));
+    aligned("category", COST_HEADINGS, rows)
 }
 
-fn write_hotspots(f: &mut Formatter<'_>, kernel: &Kernel, most: usize) -> fmt::Result {
-    if kernel.hotspots.is_empty() || most == 0 {
-        return Ok(());
-    }
-    let rows = kernel.hotspots.iter().take(most).map(|hotspot| {
-        let mut row = cost_row(hotspot.address.to_string(), hotspot.cost, kernel);
+fn hotspot_table(kernel: &Kernel, limit: usize) -> impl Iterator<Item = String> {
+    let (shown, rest) = kernel.hotspots.split_at(limit.min(kernel.hotspots.len()));
+    let rows = shown.iter().map(|it| (it.address.to_string(), cost_cells(it.cost, kernel)));
+    let mut lines = aligned("address", COST_HEADINGS, rows);
+    // The instruction follows the aligned columns, so that it is never shortened.
+    let texts = shown.iter().map(|hotspot| {
         let source = hotspot.source.as_ref().map(|it| format!("  ; {it}")).unwrap_or_default();
-        let text = hotspot.text.clone().unwrap_or_default() + &source;
-        row.push(printable(&text).into_owned());
-        row
+        hotspot.text.clone().unwrap_or_default() + &source
     });
-    write_grid(f, &["address", "hits", "latency", "stall", "share", "instruction"], rows)?;
-    match kernel.hotspots.len().saturating_sub(most) {
-        0 => Ok(()),
-        rest => writeln!(f, "  and {rest} more"),
+    for (line, text) in lines.iter_mut().skip(1).zip(once("instruction".into()).chain(texts)) {
+        *line += &format!("  {text}");
     }
+    let more = (limit > 0 && !rest.is_empty()).then(|| format!("  and {} more", rest.len()));
+    lines.into_iter().chain(more)
 }
 
-fn cost_row(name: String, cost: Cost, kernel: &Kernel) -> Vec<String> {
-    let share = share(cost.latency, kernel.instructions.latency);
-    vec![name, cost.hits.to_string(), cost.latency.to_string(), cost.stall.to_string(), share]
+fn cost_cells(Cost { hits, latency, stall }: Cost, kernel: &Kernel) -> [String; 4] {
+    let share = share(latency, kernel.instructions.latency);
+    [hits.to_string(), latency.to_string(), stall.to_string(), share]
 }
 
-/// Names stand to the left, numbers to the right, and an instruction's text as it comes.
-fn write_grid(
-    f: &mut Formatter<'_>,
-    titles: &[&str],
-    rows: impl Iterator<Item = Vec<String>>,
-) -> fmt::Result {
-    let header = titles.iter().map(|&title| title.to_owned()).collect();
-    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..titles.len()).map(width).collect();
-    writeln!(f)?;
-    for row in &rows {
-        for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
-            match (column, titles[column]) {
-                (0, _) => write!(f, "  {cell:<width$}")?,
-                (_, "instruction") => write!(f, "  {cell}")?,
-                _ => write!(f, "  {cell:>width$}")?,
-            }
-        }
-        writeln!(f)?;
+/// An empty line, the headings and the rows. With no rows, nothing.
+fn aligned<const N: usize>(
+    title: &str,
+    headings: [&str; N],
+    rows: impl ExactSizeIterator<Item = (String, [String; N])>,
+) -> Vec<String> {
+    if rows.len() == 0 {
+        return Vec::new();
     }
-    Ok(())
+    let mut columns = Columns::new(&format!("  {title}"), headings);
+    rows.for_each(|(name, cells)| columns.row(1, &name, cells));
+    columns.to_string().lines().map(String::from).collect()
 }
 
 fn share(part: u64, whole: u64) -> String {
-    if whole == 0 {
-        return "-".into();
-    }
-    format!("{:.1}%", part as f64 * 100.0 / whole as f64)
+    percent((whole > 0).then(|| part as f64 / whole as f64))
 }
 
 fn counted(count: impl Display, noun: &str) -> String {

@@ -1,9 +1,10 @@
-//! Instruction text from a code object, by AMD's comgr.
+//! Instruction text from a code object (a GPU's ELF file), disassembled by AMD's comgr library.
 
-use super::{Elf, InstructionText, Line};
+use super::elf::Elf;
+use super::lookup::{InstructionText, Line};
 use crate::base::Error;
 use crate::sys::decoder::comgr::Disassembler;
-use crate::thread_trace::Address;
+use crate::thread_trace::record::Address;
 
 /// A GPU's ELF file, disassembled on demand by AMD's comgr. It also knows its kernels' names.
 ///
@@ -29,7 +30,7 @@ pub struct CodeObject {
 pub enum Placement {
     /// By the id in its load markers, as rocprofv3's traces do. The `.out` file's name has it.
     Id(u64),
-    /// By addresses in the GPU's memory, where it was loaded at this one: a trace with no markers.
+    /// By the address in the GPU's memory at which it was loaded, as a trace with no markers does.
     LoadedAt(u64),
 }
 
@@ -66,7 +67,8 @@ impl CodeObject {
 
 impl InstructionText for CodeObject {
     fn instruction(&self, at: Address) -> Option<Line<'_>> {
-        let (text, size) = self.disassembler.first(self.elf.code_at(self.virtual_address(at)?)?)?;
+        let (text, size) =
+            self.disassembler.decode(self.elf.code_at(self.virtual_address(at)?)?)?;
         Some(Line::new(text, size))
     }
 

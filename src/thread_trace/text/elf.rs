@@ -10,18 +10,18 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use crate::base::Error;
 
-pub(in crate::thread_trace) struct Elf {
+pub(crate) struct Elf {
     bytes: Vec<u8>,
     /// The address of each code section, and where it lies in `bytes`.
     sections: Vec<(u64, Range<usize>)>,
     /// By address: each function's size, and where its name lies in `bytes`.
     functions: BTreeMap<u64, (u64, Range<usize>)>,
-    /// Such as `gfx1100`.
-    pub(in crate::thread_trace) target: Option<String>,
+    /// The GPU that it was compiled for, such as `gfx1100`.
+    pub(crate) target: Option<String>,
 }
 
 impl Elf {
-    pub(in crate::thread_trace) fn parse(mut bytes: Vec<u8>) -> Result<Self, Error> {
+    pub(crate) fn parse(mut bytes: Vec<u8>) -> Result<Self, Error> {
         fill_in_header(&mut bytes);
         let mut elf =
             Self { bytes, sections: Vec::new(), functions: BTreeMap::new(), target: None };
@@ -62,15 +62,16 @@ impl Elf {
     }
 
     /// The code from `address` to the end of its section.
-    pub(in crate::thread_trace) fn code_at(&self, address: u64) -> Option<&[u8]> {
+    pub(crate) fn code_at(&self, address: u64) -> Option<&[u8]> {
         self.sections.iter().find_map(|(start, range)| {
             let offset = usize::try_from(address.checked_sub(*start)?).ok()?;
             self.bytes.get(range.clone())?.get(offset..).filter(|code| !code.is_empty())
         })
     }
 
-    /// The function that holds `entry`. A kernel with preloaded arguments starts inside its own.
-    pub(in crate::thread_trace) fn symbol_at(&self, entry: u64) -> Option<String> {
+    /// The function that contains `entry`. A kernel with preloaded arguments is entered past its
+    /// symbol's address.
+    pub(crate) fn symbol_at(&self, entry: u64) -> Option<String> {
         let (start, (size, name)) = self.functions.range(..=entry).next_back()?;
         let name = self.bytes.get(name.clone()).filter(|_| entry - start < (*size).max(1))?;
         Some(String::from_utf8_lossy(name).into_owned())
@@ -95,7 +96,8 @@ fn fill_in_header(bytes: &mut [u8]) {
     }
 }
 
-/// The metadata note names the target, also one that is too new for any table here.
+/// Reads the target from the metadata note. The header has only a number for it, which would need
+/// a table that new GPUs are missing from.
 fn target_in(notes: &[u8]) -> Option<String> {
     const TRIPLE: &[u8] = b"amdgcn-amd-amdhsa--";
     let start = notes.windows(TRIPLE.len()).position(|window| window == TRIPLE)? + TRIPLE.len();

@@ -1,18 +1,19 @@
 //! The table of instructions that rocprofv3 writes beside its traces.
 
-use std::collections::hash_map::Entry;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{InstructionText, Line};
-use crate::base::Error;
-use crate::thread_trace::{Address, file, sheet};
+use super::lookup::{InstructionText, Line};
+use crate::base::text::decode;
+use crate::base::{Error, csv};
+use crate::thread_trace::file;
+use crate::thread_trace::record::Address;
 
-const SHORTEST_INSTRUCTION: u32 = 4;
-const LONGEST_INSTRUCTION: u32 = 20;
+const MIN_INSTRUCTION_BYTES: u32 = 4;
+const MAX_INSTRUCTION_BYTES: u32 = 20;
 
 /// The instructions in one of rocprofv3's `stats_*.csv` or `code.json` files. It needs no ROCm.
 ///
@@ -29,7 +30,7 @@ pub struct CodeTable {
     lines: FxHashMap<Address, Line<'static>>,
     kernels: FxHashMap<Address, String>,
     /// How many executions rocprofv3 counted.
-    pub(in crate::thread_trace) hits: u64,
+    pub(crate) hits: u64,
 }
 
 impl CodeTable {
@@ -47,25 +48,25 @@ impl CodeTable {
     /// If it is no such table.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let mut table = Self { lines: Default::default(), kernels: Default::default(), hits: 0 };
-        let text = crate::base::text::decode(bytes);
+        let text = decode(bytes);
         if text.trim_start().starts_with('{') {
             table.add_json(&text)?;
         } else {
-            table.add_csv(text.as_bytes())?;
+            table.add_csv(&text)?;
         }
-        table.measure();
+        table.set_sizes();
         Ok(table)
     }
 
-    pub(in crate::thread_trace) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.lines.is_empty()
     }
 
-    fn add_csv(&mut self, bytes: &[u8]) -> Result<(), Error> {
+    fn add_csv(&mut self, text: &str) -> Result<(), Error> {
         let columns = ["CodeObj", "Vaddr", "Instruction", "Source", "Hitcount"];
-        sheet::read(bytes, columns, 3, |[id, address, text, source, hits]| {
+        csv::read(text, columns, 3, |[id, address, text, source, hits]| {
             let at = Address { code_object: id.number()?, address: address.number()? };
-            // The count is only a cross-check, which a lower sum cannot fail.
+            // A bad count may be taken as 0: the sum only serves as a lower bound for the traces.
             self.add(at, text.text, source.text, hits.number().unwrap_or(0))
         })
     }
@@ -92,36 +93,34 @@ impl CodeTable {
     }
 
     fn add(&mut self, at: Address, text: &str, source: &str, hits: u64) -> Result<(), Error> {
+        // A row such as `; _Z5scalePf` names the kernel that starts at its address.
         if let Some(symbol) = text.strip_prefix(';') {
             self.kernels.insert(at, symbol.trim().to_owned());
             return Ok(());
         }
-        // Without its row, the instruction before it would seem longer, and later ones shift.
+        // Skipping the row would make the instruction before it seem longer, and shift later ones.
         if text.is_empty() {
             return Err(Error::invalid("the instruction is empty"));
         }
-        match self.lines.entry(at) {
-            Entry::Occupied(first) if first.get().text != text => {
-                return Err(Error::invalid(format!("a second, different instruction at {at}")));
-            }
-            Entry::Occupied(_) => {}
-            Entry::Vacant(place) => {
-                let source = (!source.is_empty()).then(|| source.to_owned().into());
-                place.insert(Line { source, ..Line::new(text.to_owned(), SHORTEST_INSTRUCTION) });
-                self.hits = self.hits.saturating_add(hits);
-            }
+        let line = self.lines.entry(at).or_insert_with(|| {
+            self.hits = self.hits.saturating_add(hits);
+            let source = (!source.is_empty()).then(|| source.to_owned().into());
+            Line { source, ..Line::new(text.to_owned(), MIN_INSTRUCTION_BYTES) }
+        });
+        if line.text != text {
+            return Err(Error::invalid(format!("a second, different instruction at {at}")));
         }
         Ok(())
     }
 
     /// The table has no sizes: an instruction reaches to the next one.
-    fn measure(&mut self) {
+    fn set_sizes(&mut self) {
         let mut lines: Vec<_> = self.lines.iter_mut().collect();
         lines.sort_unstable_by_key(|(at, _)| **at);
         let mut next: Option<Address> = None;
         for (at, line) in lines.into_iter().rev() {
             if let Some(next) = next.filter(|next| next.code_object == at.code_object)
-                && let Ok(size @ ..=LONGEST_INSTRUCTION) = (next.address - at.address).try_into()
+                && let Ok(size @ ..=MAX_INSTRUCTION_BYTES) = (next.address - at.address).try_into()
             {
                 line.size = size;
             }

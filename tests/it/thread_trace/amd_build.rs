@@ -22,9 +22,10 @@ fn decoder() -> Decoder {
     Decoder::load_from(required_path("TEST_DECODER_DIR")).unwrap()
 }
 
+/// One of tinygrad's traces, and its entry in `expected.json`.
 struct Capture {
     name: String,
-    facts: Value,
+    expected: Value,
 }
 
 fn data(name: &str) -> PathBuf {
@@ -36,7 +37,7 @@ fn captures() -> Vec<Capture> {
         serde_json::from_slice(&std::fs::read(data("expected.json")).unwrap()).unwrap();
     let traces = json["traces"].as_object().unwrap().clone();
     assert_eq!(traces.len(), 9);
-    traces.into_iter().map(|(name, facts)| Capture { name, facts }).collect()
+    traces.into_iter().map(|(name, expected)| Capture { name, expected }).collect()
 }
 
 fn capture(name: &str) -> Capture {
@@ -54,7 +55,7 @@ impl Capture {
     }
 
     fn base(&self) -> u64 {
-        self.facts["load_base"].as_u64().unwrap()
+        self.expected["load_base"].as_u64().unwrap()
     }
 
     fn target(&self) -> &str {
@@ -106,7 +107,7 @@ impl Capture {
         assert_eq!((&summary.problems[..], summary.unknown_records), (&[][..], 0));
         let vaddr = |at: Address| at.address - self.base();
         let entries: Vec<_> = summary.kernels.iter().map(|it| it.entry.map(vaddr)).collect();
-        assert_eq!(json!(entries), self.facts["entry_vaddrs"]);
+        assert_eq!(json!(entries), self.expected["entry_vaddrs"]);
         let kernel = summary.kernels.pop().unwrap_or_default();
 
         let (records, _) = decoder().collect(&trace, text).unwrap();
@@ -147,7 +148,7 @@ impl Capture {
             "distinct_pcs": kernel.hotspots.len(),
             "hottest": hottest.collect::<Vec<_>>(),
         });
-        assert_eq!(found, self.facts[key], "{}", self.name);
+        assert_eq!(found, self.expected[key], "{}", self.name);
         kernel
     }
 }
@@ -186,7 +187,7 @@ fn totals_with_comgr() {
             };
             let kernel = capture.check("with_isa", &code.unwrap());
             if is_compiled && kernel.waves > 0 {
-                assert_eq!(json!(kernel.name), capture.facts["kernel"]);
+                assert_eq!(json!(kernel.name), capture.expected["kernel"]);
             }
         }
     });

@@ -1,4 +1,4 @@
-//! Promises that hold on the stand-in and on AMD's decoder alike.
+//! Tests that run on both versions of the stand-in decoder, and on AMD's decoder.
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,11 +25,13 @@ impl Setup {
         self.decoder.summarize(&self.trace(), text).unwrap()
     }
 
+    /// How many instructions get an address with this text.
     fn addressed(&self, text: impl Fn(Address) -> Option<Line<'static>>) -> u64 {
         self.summary(&Text(text)).kernels[0].addressed_instructions
     }
 }
 
+/// A closure as an `InstructionText`.
 struct Text<F>(F);
 
 impl<F: Fn(Address) -> Option<Line<'static>>> InstructionText for Text<F> {
@@ -43,7 +45,7 @@ fn on_standin(flags: &[&str]) -> Setup {
     Setup { decoder, bytes: fixtures::trace_bytes(fixtures::SCRIPT), table: fixtures::table() }
 }
 
-macro_rules! on_both {
+macro_rules! on_each_decoder {
     ($($name:ident),+ $(,)?) => {
         mod standin {
             $(#[test]
@@ -67,7 +69,7 @@ macro_rules! on_both {
     };
 }
 
-on_both! {
+on_each_decoder! {
     totals_need_no_text,
     text_is_cleaned_up_for_the_decoder,
     useless_text_cannot_hang_the_decoder,

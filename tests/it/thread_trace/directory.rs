@@ -1,4 +1,4 @@
-//! rocprofv3's output directory, in one call.
+//! `summarize_path` on a directory as rocprofv3 writes it.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ const TRACE: &str = "my_host/41_9000_shader_engine_0_3.att";
 const TABLE: &str = "stats_ui_output_agent_9000_dispatch_3.csv";
 const KERNEL_TRACE: &str = "my_host/41_kernel_trace.csv";
 
-/// Dispatch 3 has `grid` work items in groups of 64.
+/// A kernel trace in which dispatch 3 has `grid` work items in groups of 64.
 fn kernel_trace(name: &str, grid: u64) -> String {
     format!(
         "\"Kind\",\"Agent_Id\",\"Dispatch_Id\",\"Kernel_Id\",\"Kernel_Name\",\"Workgroup_Size_X\",\
@@ -49,7 +49,9 @@ fn engines_are_summed_and_launches_kept_apart() {
 
     let summary = read(&out);
     assert_eq!((summary.traces, summary.is_complete()), (6, true));
-    let [named, later, other_process, loose] = &summary.kernels[..] else { panic!("{summary}") };
+    let [named, later, other_process, ungrouped] = &summary.kernels[..] else {
+        panic!("{summary}")
+    };
     assert_eq!(named.name.as_deref(), Some("scale(float*, int)"));
     assert_eq!((named.span.as_deref(), named.dispatch), (Some("größe{n=1, m=2}"), Some(3)));
     assert_eq!((named.waves, figures(named.instructions)), (9, [21, 1143, 1080]));
@@ -57,7 +59,7 @@ fn engines_are_summed_and_launches_kept_apart() {
     assert!(named.occupancy.iter().map(|it| it.shader_engine.unwrap()).eq([0, 2, 10]));
     assert_eq!((later.dispatch, later.addressed_instructions), (Some(12), 0));
     assert!(other_process.process.as_ref().unwrap().ends_with("my_host/5"));
-    assert_eq!((&other_process.span, &loose.process, loose.waves), (&None, &None, 3));
+    assert_eq!((&other_process.span, &ungrouped.process, ungrouped.waves), (&None, &None, 3));
     assert_one(&summary.notes[..1], &["no span for dispatch 12", "has no row"]);
     assert_one(&summary.notes[1..], &["id_2.out: not a GPU code object"]);
     assert_says(summary, &["  span       größe{n=1, m=2}\n  launch     dispatch 3 of "]);
@@ -181,10 +183,12 @@ fn a_spreadsheet_changes_nothing_in_the_kernel_trace() {
         write(out.path(), KERNEL_TRACE, bytes);
         assert_eq!(read(&out), expected, "{form}");
     }
+    write(out.path(), KERNEL_TRACE, latin_1(&kernel_trace("größe", 4096)));
+    assert_eq!(read(&out).kernels[0].span.as_deref(), Some("gr\u{fffd}\u{fffd}e"));
 }
 
 #[test]
-fn damaged_neighbours_never_change_the_totals() {
+fn a_damaged_kernel_trace_or_code_object_never_changes_the_totals() {
     let (out, decoder, mut random) = (output(), standin(), fastrand::Rng::with_seed(3));
     write(out.path(), TABLE, stats_csv().replace("2,5632,\";", "9,9,\";"));
     let (csv, elf) = (kernel_trace("a", 4096), code_object("gfx1100"));

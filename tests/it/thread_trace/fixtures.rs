@@ -21,6 +21,7 @@ pub const CODE: [(&str, &[u32]); 6] = [
 ];
 
 /// Three waves of [`CODE`]: one sampled, one with states only, and one that is not traced.
+/// The stand-in's source explains the script's language.
 pub const SCRIPT: &str = "gfxip 11
 state 1 10\nstate 2 30\nstate 3 300\nstate 4 60
 inst 1 110 4 0\ninst 9 114 301 300\ninst 9 415 1 0\ninst 7 416 8 2
@@ -60,8 +61,10 @@ pub fn lines() -> impl Iterator<Item = (Address, &'static str, u32)> {
     })
 }
 
+/// How often [`SCRIPT`] executes each line of [`CODE`].
 const HITS: [u64; 6] = [1, 1, 2, 2, 1, 0];
 
+/// [`CODE`] as rocprofv3's `stats_*.csv`.
 pub fn stats_csv() -> String {
     let mut text = format!(
         "\"CodeObj\",\"Vaddr\",\"Instruction\",\"Hitcount\",\"Latency\",\"Stall\",\"Idle\",\"Source\"\n\
@@ -73,6 +76,7 @@ pub fn stats_csv() -> String {
     text
 }
 
+/// [`CODE`] as rocprofv3's `code.json`.
 pub fn code_json() -> String {
     let mut rows = vec![format!(r#"["; {SYMBOL}",0,0,"scale(float*, int)",2,5632,0,0,0,0]"#)];
     for (((at, line, _), hits), n) in lines().zip(HITS).zip(1..) {
@@ -99,6 +103,7 @@ pub fn code_object(target: &str) -> Vec<u8> {
         (0, 2, 0, 0, 2, symbols),
         (0, 7, 0, 0, 0, note),
     ];
+    // The ELF header, and the null section that comes first.
     let mut words = vec![0x4001_0102_464c_457f, 3, 0x0001_00e0_0003, 0, 0, 64];
     words.extend([0x0040_0000_0000, 0x0002_0005_0040_0000]);
     words.extend([0; 8]);
@@ -116,6 +121,10 @@ pub fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, content).unwrap();
     path
+}
+
+pub fn latin_1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| c as u8).collect()
 }
 
 pub fn figures(cost: Cost) -> [u64; 3] {
@@ -144,6 +153,7 @@ pub fn assert_says(text: impl ToString, parts: &[&str]) {
     }
 }
 
+/// Asserts that there is exactly one text, and that it has all of `parts`.
 #[track_caller]
 pub fn assert_one(texts: &[String], parts: &[&str]) {
     assert_eq!(texts.len(), 1, "{texts:#?}");

@@ -1,7 +1,8 @@
-//! Every record arrives typed, and only traces are let in.
+//! The decoder's records as Rust types, and the refusal of files that are not traces.
 
 use tracing_roctx::thread_trace::{
-    Category, Decoder, InfoKind, MOST_BYTES, NoText, Outcome, Place, Record, State, Trace,
+    Category, Decoder, InfoKind, MAX_BYTES, MOST_BYTES, NoText, Outcome, Place, Record, State,
+    Trace,
 };
 
 use crate::thread_trace::fixtures::*;
@@ -151,7 +152,8 @@ fn foreign_files_are_refused_by_name() {
         assert_says(error, &["odd.att: ", words]);
     }
     let [huge, pipe] = ["huge.att", "pipe.att"].map(|name| folder.path().join(name));
-    std::fs::File::create(&huge).unwrap().set_len(MOST_BYTES + 1).unwrap();
+    assert_eq!(MOST_BYTES, MAX_BYTES);
+    std::fs::File::create(&huge).unwrap().set_len(MAX_BYTES + 1).unwrap();
     assert_says(Trace::read(huge).unwrap_err(), &["huge.att: ", "limit of 4 GiB"]);
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     assert_says(Trace::read(pipe).unwrap_err(), &["pipe.att: not a regular file"]);

@@ -87,19 +87,19 @@ fn a_wave_without_a_start_keeps_its_hotspots_with_its_kernel() {
 fn occupancy_matches_a_count_of_each_cycle() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..50 {
-        let stay = |_| (random.u64(..300), random.u64(1..100));
-        let stays: Vec<_> =
-            (0..20).map(stay).map(|(begin, cycles)| begin..begin + cycles).collect();
+        let lifetime = |_| (random.u64(..300), random.u64(1..100));
+        let waves: Vec<_> =
+            (0..20).map(lifetime).map(|(begin, cycles)| begin..begin + cycles).collect();
         let mut script = String::new();
-        for (slot, stay) in stays.iter().enumerate() {
-            let (begin, end) = (stay.start, stay.end);
+        for (slot, wave) in waves.iter().enumerate() {
+            let (begin, end) = (wave.start, wave.end);
             writeln!(script, "occupancy 2 8 {begin} 0 0 {slot} 1\noccupancy 0 0 {end} 0 0 {slot}")
                 .unwrap();
         }
         let occupancy = summary(&script).kernels.remove(0).occupancy.remove(0);
-        let begin = stays.iter().map(|stay| stay.start).min().unwrap();
-        let end = stays.iter().map(|stay| stay.end).max().unwrap();
-        let resident = |time| stays.iter().filter(|stay| stay.contains(&time)).count() as u64;
+        let begin = waves.iter().map(|wave| wave.start).min().unwrap();
+        let end = waves.iter().map(|wave| wave.end).max().unwrap();
+        let resident = |time| waves.iter().filter(|wave| wave.contains(&time)).count() as u64;
         let counts: Vec<u64> = (begin..end).map(resident).collect();
         let mean = |counts: &[u64]| counts.iter().sum::<u64>() as f64 / counts.len() as f64;
         let slice = |n: usize| mean(&counts[counts.len() * n / 40..counts.len() * (n + 1) / 40]);
@@ -173,7 +173,7 @@ fn events_carry_the_figures() {
 }
 
 #[test]
-fn text_from_files_cannot_steer_the_terminal() {
+fn text_from_files_cannot_send_escape_sequences() {
     let csv = stats_csv().replace(SYMBOL, "k\x1b[2J").replace("größe", "\x1b[1m\u{202e}");
     let table = CodeTable::parse(csv.replace("lgkm", "\x1b").as_bytes()).unwrap();
     let mut summary = standin().summarize(&trace(SCRIPT), &table).unwrap();

@@ -60,9 +60,9 @@ fn a_spreadsheet_changes_nothing() {
 
 #[test]
 fn a_table_in_latin_1_loses_only_the_letters_that_are_not_ascii() {
-    let latin_1: Vec<u8> = stats_csv().chars().map(|c| c as u8).collect();
+    let table = CodeTable::parse(&latin_1(&stats_csv())).unwrap();
     let replaced = stats_csv().replace(['ö', 'ß'], "\u{fffd}");
-    assert_eq!(CodeTable::parse(&latin_1).unwrap(), CodeTable::parse(replaced.as_bytes()).unwrap());
+    assert_eq!(table, CodeTable::parse(replaced.as_bytes()).unwrap());
 }
 
 #[test]

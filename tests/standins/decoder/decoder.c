@@ -47,8 +47,8 @@ static void require(int holds, const char *what) {
     }
 }
 
-// Returns a terminated line to be freed, or NULL.
-static char *ask(Parse *parse, Pc pc, uint64_t *size) {
+// Asks the caller for the instruction at `pc`. Returns a line that must be freed, or NULL.
+static char *look_up(Parse *parse, Pc pc, uint64_t *size) {
     uint64_t length = 64;
     for (int attempt = 0; attempt < 2; attempt++) {
         uint64_t room = length;
@@ -66,10 +66,11 @@ static char *ask(Parse *parse, Pc pc, uint64_t *size) {
     return NULL;
 }
 
-// Returns how many instructions got an address, or -1 for a jump to nowhere.
+// Gives the wave's instructions their addresses by following the code from `pc`.
+// Returns how many got one, or -1 for a jump to an address that has no text.
 static int64_t stitch(Parse *parse, Pc pc) {
     uint64_t done = 0, size;
-    for (char *line; done < parse->wave.inst_count && (line = ask(parse, pc, &size));) {
+    for (char *line; done < parse->wave.inst_count && (line = look_up(parse, pc, &size));) {
         Inst *inst = &parse->wave.insts[done];
         int is_known = strchr(line, '_') && line[0] > ' ';
         char *last_word = strrchr(line, ' '), *end = line;
@@ -84,7 +85,7 @@ static int64_t stitch(Parse *parse, Pc pc) {
         if (is_known && inst->category == JUMP) {
             if (!ends_in_offset) break;
             pc.address += 4 * (int16_t)offset;
-            if (!(line = ask(parse, pc, &size))) return -1;
+            if (!(line = look_up(parse, pc, &size))) return -1;
             free(line);
         }
     }

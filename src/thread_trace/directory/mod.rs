@@ -1,21 +1,22 @@
-//! Sums up what `rocprofv3 --att` wrote.
+//! Summarises the directory that `rocprofv3 --att` wrote. May use `summary` and below.
 
 mod code;
 pub(super) mod dispatches;
 mod listing;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use code::{CodeFiles, LaunchCode};
-use dispatches::Dispatch;
+use code::{CodeFile, LaunchCode};
 use listing::{LaunchFiles, Listing, Process, TraceFile};
 
-use super::summary::Launch;
-use super::{CodeTable, Decoder, InstructionText, NoText, Summary, Trace, file};
+use super::decoder::Decoder;
+use super::file;
+use super::summary::{LaunchSums, Summary};
+use super::text::{CodeTable, InstructionText, NoText};
+use super::trace::Trace;
 use crate::base::Error;
 
-const INSTRUCTIONS_PER_REPORT: u64 = 1 << 18;
+const INSTRUCTIONS_PER_PROGRESS: u64 = 1 << 18;
 
 /// How far [`Decoder::summarize_path_with_progress`] has come.
 #[derive(Clone, Copy, Debug)]
@@ -25,11 +26,11 @@ pub struct Progress<'a> {
     pub file: &'a Path,
     /// How many traces came before it.
     pub files_done: usize,
-    /// How many there are.
+    /// How many traces there are.
     pub files: usize,
-    /// The size of those before it.
+    /// The size of the traces before it.
     pub bytes_done: u64,
-    /// The size of all.
+    /// The size of all traces.
     pub bytes: u64,
     /// The instructions decoded so far, in all traces.
     pub instructions: u64,
@@ -67,25 +68,18 @@ impl Decoder {
             return Err(error.about(path.display()));
         }
         let bytes = listing.traces().fold(0, |sum: u64, trace| sum.saturating_add(trace.bytes));
-        let mut reader = Reader {
-            decoder: self,
-            is_folder,
-            summary: Summary { problems: listing.problems.clone(), ..Summary::default() },
-            at: Progress {
-                file: path,
-                files_done: 0,
-                files,
-                bytes_done: 0,
-                bytes,
-                instructions: 0,
-            },
-            progress: &mut progress,
-        };
-        for (prefix, process) in listing.processes.iter().filter(|it| !it.1.launches.is_empty()) {
-            reader.add_process(prefix, process)?;
+        let summary = Summary { problems: listing.problems, ..Summary::default() };
+        let done =
+            Progress { file: path, files_done: 0, files, bytes_done: 0, bytes, instructions: 0 };
+        let mut reader =
+            Reader { decoder: self, is_folder, summary, done, progress: &mut progress };
+        for (prefix, process) in
+            listing.processes.into_iter().filter(|it| !it.1.launches.is_empty())
+        {
+            reader.add_process(&prefix, &process)?;
         }
-        for trace in &listing.loose {
-            let launch = reader.read_launch(std::slice::from_ref(trace), &NoText)?;
+        for trace in listing.ungrouped {
+            let launch = reader.read_launch(&[trace], &NoText)?;
             reader.append(launch.finish(&NoText));
         }
         Ok(reader.summary)
@@ -96,17 +90,21 @@ struct Reader<'a> {
     decoder: &'a Decoder,
     is_folder: bool,
     summary: Summary,
-    at: Progress<'a>,
+    done: Progress<'a>,
     progress: &'a mut dyn FnMut(Progress<'_>),
 }
 
-impl<'a> Reader<'a> {
-    fn add_process(&mut self, prefix: &Path, process: &'a Process) -> Result<(), Error> {
-        let files = CodeFiles::new(&process.code_objects);
-        let dispatches = self.read_dispatches(process);
+impl Reader<'_> {
+    fn add_process(&mut self, prefix: &Path, process: &Process) -> Result<(), Error> {
+        let is_wanted = |id| process.launches.range((id, 0)..=(id, u64::MAX)).next().is_some();
+        let dispatches = process.kernel_trace.as_ref().and_then(|path| {
+            let rows = file::read(path, |bytes| dispatches::parse(&bytes, is_wanted));
+            rows.map_err(|error| self.summary.notes.push(format!("no spans: {error}"))).ok()
+        });
+        let files = &process.code_objects;
         for (&(dispatch, _), launch_files) in &process.launches {
             let name = format!("dispatch {dispatch} of {}", prefix.display());
-            let code = LaunchCode { table: self.read_table(launch_files, &name), files: &files };
+            let code = LaunchCode { table: self.read_table(launch_files, &name), files };
             let mut launch = self.read_launch(&launch_files.traces, &code)?;
             if let Some(table) = code.table.as_ref().filter(|_| self.is_folder) {
                 compare_counts(&mut launch.summary, table, &name);
@@ -118,21 +116,14 @@ impl<'a> Reader<'a> {
             }
             if let Some(dispatches) = &dispatches {
                 let row = dispatches.get(&dispatch).ok_or("the kernel trace has no row for it");
-                if let Err(why) = row.and_then(|row| row.name_span(&mut summary.kernels)) {
+                if let Err(why) = row.and_then(|row| row.set_span(&mut summary.kernels)) {
                     summary.notes.push(format!("no span for {name}: {why}"));
                 }
             }
             self.append(summary);
         }
-        self.summary.notes.extend(files.into_errors().map(|error| error.to_string()));
+        self.summary.notes.extend(files.values().filter_map(CodeFile::error).map(Error::to_string));
         Ok(())
-    }
-
-    fn read_dispatches(&mut self, process: &Process) -> Option<BTreeMap<u64, Dispatch>> {
-        let is_wanted = |id| process.launches.range((id, 0)..=(id, u64::MAX)).next().is_some();
-        file::read(process.kernel_trace.as_ref()?, |bytes| dispatches::parse(&bytes, is_wanted))
-            .map_err(|error| self.summary.notes.push(format!("no spans: {error}")))
-            .ok()
     }
 
     fn read_table(&mut self, files: &LaunchFiles, launch: &str) -> Option<CodeTable> {
@@ -149,40 +140,39 @@ impl<'a> Reader<'a> {
 
     fn read_launch(
         &mut self,
-        traces: &'a [TraceFile],
+        traces: &[TraceFile],
         text: &dyn InstructionText,
-    ) -> Result<Launch, Error> {
-        let mut launch = Launch::default();
+    ) -> Result<LaunchSums, Error> {
+        let mut launch = LaunchSums::default();
         for trace in traces {
-            self.at.file = &trace.path;
-            (self.progress)(self.at);
+            (self.progress)(Progress { file: &trace.path, ..self.done });
             match self.read_trace(&mut launch, trace, text) {
                 Err(error) if self.is_folder => launch.summary.problems.push(error.to_string()),
                 other => other?,
             }
-            self.at.files_done += 1;
-            self.at.bytes_done = self.at.bytes_done.saturating_add(trace.bytes);
+            self.done.files_done += 1;
+            self.done.bytes_done = self.done.bytes_done.saturating_add(trace.bytes);
         }
         Ok(launch)
     }
 
     fn read_trace(
         &mut self,
-        launch: &mut Launch,
+        launch: &mut LaunchSums,
         file: &TraceFile,
         text: &dyn InstructionText,
     ) -> Result<(), Error> {
         let trace = Trace::read(&file.path)?;
         let engine = file.shader_engine.or(trace.header().shader_engine);
         let mut count = |instructions: usize| {
-            let reports = self.at.instructions / INSTRUCTIONS_PER_REPORT;
-            self.at.instructions += instructions as u64;
-            if self.at.instructions / INSTRUCTIONS_PER_REPORT > reports {
-                (self.progress)(self.at);
+            let calls = self.done.instructions / INSTRUCTIONS_PER_PROGRESS;
+            self.done.instructions += instructions as u64;
+            if self.done.instructions / INSTRUCTIONS_PER_PROGRESS > calls {
+                (self.progress)(Progress { file: &file.path, ..self.done });
             }
         };
         if let Err(error) = launch.add(self.decoder, &trace, text, engine, &mut count) {
-            // The decoder also gives up at a branch to code that the text lacks.
+            // The text may be at fault: the decoder fails at a branch to code that it lacks.
             launch.add(self.decoder, &trace, &NoText, engine, &mut count)?;
             launch.summary.notes.push(format!("read without text, which does not fit: {error}"));
         }
@@ -199,7 +189,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The only sign of a missing trace, or of one that was cut between two waves.
+/// Compares the number of instructions with rocprofv3's. Nothing else shows that a trace is
+/// missing, or was cut between two waves.
 fn compare_counts(summary: &mut Summary, table: &CodeTable, launch: &str) {
     let found: u64 = summary.kernels.iter().map(|kernel| kernel.instructions.hits).sum();
     if found < table.hits && summary.is_complete() {

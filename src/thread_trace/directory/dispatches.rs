@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::Error;
-use crate::thread_trace::{Kernel, sheet};
+use crate::base::text::{decode, kernel_name};
+use crate::base::{Error, csv};
+use crate::thread_trace::summary::Kernel;
 
-const SMALLEST_WAVE: u64 = 32;
+const MIN_WAVE_SIZE: u64 = 32;
 
+/// A row of the kernel trace.
 #[derive(PartialEq)]
-pub(in crate::thread_trace) struct Dispatch {
+pub(crate) struct Dispatch {
     name: String,
-    most_waves: Option<u64>,
+    max_waves: Option<u64>,
 }
 
 /// The rows of a kernel trace whose dispatch `is_wanted`.
-pub(in crate::thread_trace) fn parse(
+pub(crate) fn parse(
     bytes: &[u8],
     is_wanted: impl Fn(u64) -> bool,
 ) -> Result<BTreeMap<u64, Dispatch>, Error> {
@@ -29,13 +31,13 @@ pub(in crate::thread_trace) fn parse(
         "Workgroup_Size_Z",
     ];
     let mut dispatches = BTreeMap::new();
-    sheet::read(bytes, columns, 2, |[id, name, sizes @ ..]| {
+    csv::read(&decode(bytes), columns, 2, |[id, name, sizes @ ..]| {
         let id = id.number()?;
         if !is_wanted(id) {
             return Ok(());
         }
-        let most_waves = most_waves(sizes.map(|size| size.number().ok()));
-        let dispatch = Dispatch { name: name.text.to_owned(), most_waves };
+        let max_waves = max_waves(sizes.map(|size| size.number().ok()));
+        let dispatch = Dispatch { name: name.text.to_owned(), max_waves };
         if dispatches.get(&id).is_some_and(|first| *first != dispatch) {
             return Err(Error::invalid(format!("a second, different row for dispatch {id}")));
         }
@@ -45,21 +47,21 @@ pub(in crate::thread_trace) fn parse(
     Ok(dispatches)
 }
 
-/// From the grid's and the workgroup's three sizes, which count work items.
-fn most_waves(sizes: [Option<u64>; 6]) -> Option<u64> {
+/// The most waves that a launch can have, from its grid's and workgroup's sizes in work items.
+fn max_waves(sizes: [Option<u64>; 6]) -> Option<u64> {
     let (mut groups, mut group_items) = (1u64, 1u64);
     for axis in 0..3 {
         let (grid, group) = (sizes[axis]?, sizes[axis + 3].filter(|&size| size > 0)?);
         groups = groups.checked_mul(grid.div_ceil(group))?;
         group_items = group_items.checked_mul(group)?;
     }
-    groups.checked_mul(group_items.div_ceil(SMALLEST_WAVE))
+    groups.checked_mul(group_items.div_ceil(MIN_WAVE_SIZE))
 }
 
 impl Dispatch {
-    /// Gives the launch's kernel its span, or says why the row cannot be trusted to be its own.
-    pub(super) fn name_span(&self, kernels: &mut [Kernel]) -> Result<(), &'static str> {
-        // Other processes' waves are traced too, but have no code object of this one.
+    /// Sets the span of the launch's kernel, or says why this row may be another launch's.
+    pub(super) fn set_span(&self, kernels: &mut [Kernel]) -> Result<(), &'static str> {
+        // Other processes' waves are traced too, with code object 0. Prefer a kernel that has one.
         let rank = |kernel: &Kernel| kernel.entry.map(|entry| entry.code_object != 0);
         let best = kernels.iter().map(rank).max().flatten();
         let mut own = kernels.iter_mut().filter(|kernel| rank(kernel) == best);
@@ -67,7 +69,7 @@ impl Dispatch {
         if own.next().is_some() {
             return Err("its traces hold several kernels");
         }
-        if self.most_waves.is_some_and(|most| kernel.waves > most) {
+        if self.max_waves.is_some_and(|max| kernel.waves > max) {
             return Err("its traces hold more waves than that one launch has");
         }
         let is_own_name = kernel.name.as_deref().is_some_and(|own| is_same_kernel(&self.name, own));
@@ -83,8 +85,6 @@ fn is_same_kernel(listed: &str, own: &str) -> bool {
         let name = signature.rsplit("(anonymous namespace)::").next()?;
         name.split(['<', '(']).next()?.rsplit(' ').next()
     }
-    let listed = listed.strip_suffix(".kd").unwrap_or(listed);
-    let demangled = crate::base::text::demangle(listed);
-    let listed = demangled.as_deref().unwrap_or(listed);
-    listed == own || function(listed).is_some_and(|name| Some(name) == function(own))
+    let listed = kernel_name(listed);
+    listed == own || function(&listed).is_some_and(|name| Some(name) == function(own))
 }

@@ -2,39 +2,39 @@
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::base::Error;
-use crate::base::text::decode;
+use super::error::Error;
+use super::text::cut;
 
 /// Leaves room for a title, or for Excel's `sep=;`.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
-/// One field of a row. That of an absent column is empty.
+/// One field of a row. It is empty if the file has no such column.
 #[derive(Clone, Copy)]
-pub(super) struct Cell<'a> {
+pub(crate) struct Cell<'a> {
     column: &'a str,
-    pub(super) text: &'a str,
+    pub(crate) text: &'a str,
 }
 
 impl Cell<'_> {
-    pub(super) fn number(self) -> Result<u64, Error> {
+    pub(crate) fn number(self) -> Result<u64, Error> {
         whole_number(self.text).ok_or_else(|| {
             Error::invalid(format!(
                 "{} is {:?}, not a whole number; save the column as plain digits",
                 self.column,
-                crate::base::text::cut(self.text, 40)
+                cut(self.text, 40)
             ))
         })
     }
 }
 
-/// Passes each row's cells to `take`, in the order of `columns`. The first `required` must exist.
-pub(super) fn read<const N: usize>(
-    bytes: &[u8],
+/// Passes each row's cells to `take`, in the order of `columns`. The first `required` of these must
+/// be in the header. Their names match whatever their case, spaces and punctuation.
+pub(crate) fn read<const N: usize>(
+    text: &str,
     columns: [&str; N],
     required: usize,
     mut take: impl FnMut([Cell<'_>; N]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let text = decode(bytes);
     let found = [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
         let mut reader = ReaderBuilder::new();
         reader.delimiter(delimiter).has_headers(false).flexible(true);
@@ -69,12 +69,12 @@ pub(super) fn read<const N: usize>(
         } else {
             take(cells)
         };
-        taken.map_err(|error| error.about(format!("line {}", line_of(&row, &text))))?;
+        taken.map_err(|error| error.about(format!("line {}", line_of(&row, text))))?;
     }
     Ok(())
 }
 
-/// The reader's own count is off after a CRLF or an empty line.
+/// The row's line number. That of the `csv` crate is wrong after a CRLF or an empty line.
 fn line_of(row: &StringRecord, text: &str) -> usize {
     let start = row.position().map_or(0, |position| position.byte() as usize);
     let (before, after) = text.as_bytes().split_at_checked(start).unwrap_or_default();
@@ -94,8 +94,8 @@ fn is_named(title: &str, name: &str) -> bool {
     letters(title).eq(letters(name))
 }
 
-/// These columns hold no fractions, so `5.888` can only be a grouped 5888. `5.888E+3` is refused,
-/// as that form loses digits.
+/// rocprofv3 writes no fractions in the columns that we read, so `5.888` can only be 5888 with its
+/// digits grouped. `5.888E+3` is refused, as that form loses digits.
 fn whole_number(text: &str) -> Option<u64> {
     if let Ok(number) = text.parse() {
         return Some(number);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::code::CodeFile;
 use crate::base::Error;
 
 #[derive(Default)]
@@ -10,7 +11,7 @@ pub(super) struct Listing {
     /// By the path and name prefix that a process's files share.
     pub(super) processes: BTreeMap<PathBuf, Process>,
     /// Traces whose names are not rocprofv3's.
-    pub(super) loose: Vec<TraceFile>,
+    pub(super) ungrouped: Vec<TraceFile>,
     /// Folders that could not be listed.
     pub(super) problems: Vec<String>,
 }
@@ -19,8 +20,8 @@ pub(super) struct Listing {
 pub(super) struct Process {
     /// By dispatch and agent.
     pub(super) launches: BTreeMap<(u64, u64), LaunchFiles>,
-    /// By id: the file, and the GPU in its name.
-    pub(super) code_objects: BTreeMap<u64, (PathBuf, String)>,
+    /// By id.
+    pub(super) code_objects: BTreeMap<u64, CodeFile>,
     pub(super) kernel_trace: Option<PathBuf>,
 }
 
@@ -29,7 +30,7 @@ pub(super) struct LaunchFiles {
     pub(super) traces: Vec<TraceFile>,
     /// rocprofv3's tables of its instructions, best first.
     pub(super) tables: Vec<PathBuf>,
-    /// Tables have no prefix, so two processes may have written the same one.
+    /// Whether another process may have written the same tables, whose names have no prefix.
     pub(super) shares_tables: bool,
 }
 
@@ -51,18 +52,18 @@ impl Listing {
                 Err(error) => listing.problems.push(error.to_string()),
             }
         }
-        listing.loose.sort_by(|a, b| a.path.cmp(&b.path));
+        listing.ungrouped.sort_by(|a, b| a.path.cmp(&b.path));
         listing.mark_shared_tables();
         Ok(listing)
     }
 
-    /// One trace, and what lies beside it for its launch.
+    /// One trace, and the other files of its launch.
     pub(super) fn of_file(file: &Path) -> Self {
         let mut listing = Self::default();
-        // A trace can be read without its neighbours.
+        // A trace can be read even if its folder cannot be listed.
         let _ = listing.add_folder(file.parent().unwrap_or(file), 0);
         listing.mark_shared_tables();
-        listing.loose.clear();
+        listing.ungrouped.clear();
         for process in listing.processes.values_mut() {
             process.launches.retain(|_, launch| {
                 launch.traces.retain(|trace| trace.path.file_name() == file.file_name());
@@ -70,22 +71,22 @@ impl Listing {
             });
         }
         if listing.traces().next().is_none() {
-            listing.loose.push(TraceFile::new(file.to_owned(), None));
+            listing.ungrouped.push(TraceFile::new(file.to_owned(), None));
         }
         listing
     }
 
     pub(super) fn traces(&self) -> impl Iterator<Item = &TraceFile> {
         let launches = self.processes.values().flat_map(|process| process.launches.values());
-        launches.flat_map(|launch| &launch.traces).chain(&self.loose)
+        launches.flat_map(|launch| &launch.traces).chain(&self.ungrouped)
     }
 
-    /// Returns the folders in it.
+    /// Adds the files of `folder`, and returns its subfolders.
     fn add_folder(&mut self, folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
         let failed =
             |error: std::io::Error| Error::failed(error.to_string()).about(folder.display());
         let mut inner = Vec::new();
-        // The dot makes a folder of the empty parent of a bare file name.
+        // A bare file name has an empty parent, which only the dot turns into a folder.
         for entry in folder.join(".").read_dir().map_err(failed)? {
             let entry = entry.map_err(failed)?;
             let path = folder.join(entry.file_name());
@@ -103,9 +104,9 @@ impl Listing {
                 launch.traces.push(TraceFile::new(path, Some(engine)));
                 launch.traces.sort_by_key(|trace| trace.shader_engine);
             } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("att")) {
-                self.loose.push(TraceFile::new(path, None));
+                self.ungrouped.push(TraceFile::new(path, None));
             } else if let Some((prefix, target, id)) = parse_code_object_name(&name) {
-                self.process(folder, prefix).code_objects.insert(id, (path, target.to_owned()));
+                self.process(folder, prefix).code_objects.insert(id, CodeFile::new(path, target));
             } else if let Some(prefix) = name.strip_suffix("_kernel_trace.csv") {
                 self.process(folder, prefix).kernel_trace = Some(path);
             }
@@ -136,7 +137,7 @@ impl TraceFile {
     }
 }
 
-/// Tables lie in the `-d` folder itself, which by default is one above the traces.
+/// rocprofv3 writes tables to its `-d` folder, which by default is one above the traces.
 fn find_tables(folder: &Path, depth: usize, agent: u64, dispatch: u64) -> Vec<PathBuf> {
     let name = format!("ui_output_agent_{agent}_dispatch_{dispatch}");
     let upwards = std::iter::successors(Some(folder.to_owned()), |folder| {

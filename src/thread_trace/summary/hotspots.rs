@@ -1,21 +1,23 @@
-//! Costs by address.
+//! Sums the cost of instructions by address.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Cost, Hotspot};
+use super::model::{Cost, Hotspot};
 use crate::sys::decoder::layout::{Instruction, Pc};
-use crate::thread_trace::{Address, InstructionText};
+use crate::thread_trace::record::Address;
+use crate::thread_trace::text::InstructionText;
 
-/// In the order of first execution. Code mostly runs in that order again, which saves the hashing.
+/// Costs in the order of first execution. Code mostly runs in that order again, so most
+/// instructions need no lookup in `by_pc`.
 #[derive(Default)]
-pub(super) struct Spots {
+pub(super) struct AddressCosts {
     costs: Vec<(Pc, Cost)>,
     by_pc: FxHashMap<Pc, usize>,
 }
 
-impl Spots {
+impl AddressCosts {
     pub(super) fn add(&mut self, mut instructions: &[Instruction]) {
         if self.costs.is_empty() {
             let likely = instructions.len().min(64);
