@@ -7,6 +7,7 @@ mod support;
 
 mod gpu;
 mod hsa;
+mod imports;
 mod ranges;
 #[cfg(feature = "json")]
 mod report;
