@@ -10,6 +10,11 @@ use super::path::{SpanPath, Thread};
 pub(crate) enum Record<'a> {
     Gpu(GpuOp<'a>),
     Entry(SpanEntry<'a>),
+    Gap(Gap),
+    /// A change in the number of launches from a path, or from no span, whose work is missing.
+    Missing(Option<&'a Arc<SpanPath>>, i64),
+    /// Collection was off during a part of a span that has work under this path.
+    Partial(&'a Arc<SpanPath>),
     /// Span entries that found a queue full: all of them, and those that launched GPU work.
     MissedEntries {
         all: u64,
@@ -41,6 +46,15 @@ pub(crate) struct SpanEntry<'a> {
     pub(crate) launched_from: Option<&'a Arc<SpanPath>>,
     pub(crate) thread: &'a Thread,
     pub(crate) time: Range<u64>,
+}
+
+/// Work that was not collected. The time that it takes is neither busy nor idle.
+pub(crate) enum Gap {
+    /// It ran on this device at this time.
+    Ran(DeviceId, Range<u64>),
+    /// Any amount of it may have been launched in this time. It may run on a device until that
+    /// starts an operation that was launched later.
+    Launched(Range<u64>),
 }
 
 /// Makes something of records: a report, or a timeline. No method waits for the disk.

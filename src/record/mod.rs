@@ -7,7 +7,7 @@ mod name;
 mod op;
 mod path;
 
-pub(crate) use consumer::{Consumer, GpuOp, Origin, Record, SpanEntry};
+pub(crate) use consumer::{Consumer, Gap, GpuOp, Origin, Record, SpanEntry};
 pub(crate) use name::{Name, Names};
 pub use op::OperationKind;
 pub(crate) use op::{DeviceId, DeviceInfo, Direction, Kinds, RawOp, Shape};

@@ -47,7 +47,6 @@ impl Name {
         &self.0.text
     }
 
-    #[allow(dead_code)]
     pub(crate) fn code_id(&self) -> Option<u64> {
         self.0.code_id
     }

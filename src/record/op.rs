@@ -21,7 +21,6 @@ pub(crate) struct RawOp {
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
     /// The tracer did not give the exact start or end.
-    #[allow(dead_code)]
     pub(crate) is_estimate: bool,
     pub(crate) bytes: Option<u64>,
     pub(crate) direction: Option<Direction>,

@@ -45,6 +45,9 @@ pub struct Report {
     /// times are too low.
     #[cfg_attr(feature = "json", serde(default))]
     pub missed_entries: u64,
+    /// Why no GPU work could be collected, if none could. The figures are then 0, and mean nothing.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub not_measured: Option<String>,
 }
 
 /// Sums over some GPU work.
@@ -74,6 +77,13 @@ pub struct Totals {
     pub wait_ns: u64,
     /// The longest of those times.
     pub max_wait_ns: u64,
+    /// The operations whose start or end the tracer did not give exactly.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub estimates: u64,
+    /// Work is, or may be, missing from these sums: a launch is unanswered, an operation had
+    /// impossible times, or collection was off during a part of the span.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub incomplete: bool,
 }
 
 /// The GPU work of all spans with one path.
@@ -119,6 +129,9 @@ pub struct Operation {
     pub kind: OperationKind,
     /// The demangled name, or `(other)` for all the names that came after the limit.
     pub name: String,
+    /// Tells apart different kernels of one name. It is the same across runs and ranks.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub code_id: Option<u64>,
     /// How many ran.
     pub count: u64,
     /// The sum of their durations.
@@ -131,6 +144,9 @@ pub struct Operation {
     pub p99_ns: u64,
     /// The longest duration.
     pub max_ns: u64,
+    /// How many of the durations are not exact.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub estimates: u64,
     pub(crate) histogram: Durations,
 }
 
@@ -157,8 +173,11 @@ pub struct Device {
     pub gpu_ns: u64,
     /// The time that any of them ran.
     pub busy_ns: u64,
-    /// The rest of the time between the first one's start and the last one's end.
+    /// The time between the first one's start and the last one's end in which it ran nothing.
     pub idle_ns: u64,
+    /// The rest of that time, in which it ran, or may have run, work that was not collected.
+    #[cfg_attr(feature = "json", serde(default))]
+    pub uncollected_ns: u64,
 }
 
 impl Report {
@@ -235,6 +254,7 @@ impl Totals {
     #[inline]
     pub(crate) fn add_op(&mut self, &GpuOp { raw, origin }: &GpuOp<'_>) {
         add(&mut self.gpu_ns, raw.duration_ns());
+        self.estimates += u64::from(raw.is_estimate);
         match raw.kind {
             OperationKind::Kernel => self.kernels += 1,
             OperationKind::Fill => self.fills += 1,
@@ -265,6 +285,8 @@ impl Totals {
         add(&mut self.waits, other.waits);
         add(&mut self.wait_ns, other.wait_ns);
         self.max_wait_ns = self.max_wait_ns.max(other.max_wait_ns);
+        add(&mut self.estimates, other.estimates);
+        self.incomplete |= other.incomplete;
     }
 }
 
@@ -285,12 +307,14 @@ impl Operation {
         Self {
             kind,
             name: name.into(),
+            code_id: None,
             count: 0,
             gpu_ns: 0,
             min_ns: u64::MAX,
             p50_ns: 0,
             p99_ns: 0,
             max_ns: 0,
+            estimates: 0,
             histogram: Durations::default(),
         }
     }

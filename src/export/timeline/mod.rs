@@ -125,6 +125,7 @@ impl Consumer for Timeline {
             Record::Gpu(op) => self.op(op),
             Record::Entry(entry) => self.entry(entry),
             Record::MissedEntries { all, .. } => self.stream.count_dropped(*all),
+            Record::Gap(_) | Record::Missing(..) | Record::Partial(_) => {}
         }
     }
 }

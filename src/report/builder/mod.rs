@@ -11,7 +11,7 @@ use super::durations::HistogramPool;
 use super::model::{Device, OTHER, Operation, Report, add};
 use super::process::Process;
 use super::stats::Stats;
-use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, RawOp, Record, SpanEntry};
+use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, RawOp, Record, SpanEntry};
 
 /// Pairs of a span path and an operation's name. Later ones share their span's `(other)`.
 const MAX_OPERATIONS: usize = 16 * 1024;
@@ -55,6 +55,18 @@ impl Consumer for ReportBuilder {
         match record {
             Record::Gpu(op) => self.add_op(op),
             Record::Entry(entry) => self.add_entry(entry),
+            Record::Gap(gap) => {
+                let interval = match gap {
+                    Gap::Ran(id, time) => Interval::of_gap(Some(self.index_of(*id)), time.clone()),
+                    Gap::Launched(time) => Interval::of_gap(None, time.clone()),
+                };
+                self.overlap.add(interval, &self.tree.parents);
+            }
+            Record::Missing(path, change) => {
+                let row = path.map_or(UNATTRIBUTED, |path| self.tree.row_of(path));
+                self.tree.rows[row].missing += change;
+            }
+            Record::Partial(path) => self.tree.mark_partial(path),
             Record::MissedEntries { with_launches, .. } => self.missed_entries += with_launches,
         }
     }
@@ -100,6 +112,7 @@ impl ReportBuilder {
                 gpu_ns,
                 busy_ns: sums.on_device(index, ROOT).busy_ns,
                 idle_ns: sums.on_device(index, ROOT).idle_ns,
+                uncollected_ns: sums.uncollected_ns(index),
             }));
         }
         let mut span = |row| self.tree.take_span(row, totals[row]);
@@ -114,6 +127,7 @@ impl ReportBuilder {
             late_operations: sums.late,
             rounded_operations: self.histograms.rounded,
             missed_entries: self.missed_entries,
+            not_measured: None,
         };
         report.arrange();
         report
@@ -126,15 +140,15 @@ impl ReportBuilder {
         let row = path.map_or(UNATTRIBUTED, |path| self.tree.row_of(path));
         self.tree.rows[row].own.add_op(op);
         match self.tree.rows[row].named[raw.kind as usize].get_mut(&raw.name) {
-            Some(operation) => add_duration(operation, ns, &mut self.histograms),
+            Some(operation) => add_duration(operation, raw, &mut self.histograms),
             None => self.add_under_new_name(row, raw),
         }
 
         let device = self.index_of(raw.device);
         self.devices[device].operations += 1;
         add(&mut self.devices[device].gpu_ns, ns);
-        let &RawOp { start_ns, end_ns, .. } = raw;
-        let interval = Interval { start_ns, end_ns, row: row as u32, device: device as u32 };
+        let launch_ns = op.origin.map_or(0, |origin| origin.launch_ns);
+        let interval = Interval::of_op(row, device, raw.start_ns..raw.end_ns, launch_ns);
         self.overlap.add(interval, &self.tree.parents);
     }
 
@@ -145,13 +159,13 @@ impl ReportBuilder {
         let operation = if has_room && name != OTHER {
             self.spare_names -= 1;
             self.spare_name_bytes -= name.len();
-            let new = Operation::new(raw.kind, name);
+            let new = Operation { code_id: raw.name.code_id(), ..Operation::new(raw.kind, name) };
             row.named[raw.kind as usize].entry(raw.name.clone()).or_insert(new)
         } else {
             let new = || Box::new(Operation::new(raw.kind, OTHER));
             &mut **row.unnamed[raw.kind as usize].get_or_insert_with(new)
         };
-        add_duration(operation, raw.duration_ns(), &mut self.histograms);
+        add_duration(operation, raw, &mut self.histograms);
     }
 
     fn add_entry(&mut self, SpanEntry { launched_from, time, .. }: &SpanEntry<'_>) {
@@ -176,7 +190,9 @@ impl ReportBuilder {
 }
 
 #[inline]
-fn add_duration(operation: &mut Operation, ns: u64, histograms: &mut HistogramPool) {
+fn add_duration(operation: &mut Operation, raw: &RawOp, histograms: &mut HistogramPool) {
+    let ns = raw.duration_ns();
+    operation.estimates += u64::from(raw.is_estimate);
     operation.count += 1;
     add(&mut operation.gpu_ns, ns);
     operation.min_ns = operation.min_ns.min(ns);

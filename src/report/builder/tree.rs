@@ -33,6 +33,8 @@ pub(super) struct Row {
     overflow_child: Option<usize>,
     pub(super) entries: u64,
     pub(super) cpu_ns: u64,
+    /// Launches whose work is not in `own`.
+    pub(super) missing: i64,
     /// Without the rows inside it, and without busy and idle time.
     pub(super) own: Totals,
     /// Its own operations, indexed by kind.
@@ -64,12 +66,29 @@ impl Tree {
         self.rows[row].is_overflow && path.parent.as_ref().is_some_and(|it| self.row_of(it) == row)
     }
 
+    /// Marks the path's row as incomplete. It adds no row: the work may be from before the start.
+    pub(super) fn mark_partial(&mut self, path: &SpanPath) {
+        if let Some(row) = self.find(path) {
+            self.rows[row].own.incomplete = true;
+        }
+    }
+
+    fn find(&self, path: &SpanPath) -> Option<usize> {
+        let parent = path.parent.as_ref().map_or(Some(ROOT), |parent| self.find(parent))?;
+        self.child(parent, path.name())
+    }
+
+    fn child(&self, parent: usize, name: &str) -> Option<usize> {
+        let above = &self.rows[parent];
+        let child = above.children.get(name).copied().or(above.overflow_child);
+        child.or(above.is_overflow.then_some(parent))
+    }
+
     #[cold]
     fn find_or_add(&mut self, path: &Arc<SpanPath>) -> usize {
         let parent = path.parent.as_ref().map_or(ROOT, |parent| self.row_of(parent));
-        let (name, above, new) = (path.name(), &self.rows[parent], self.rows.len());
-        let known = above.children.get(name).copied().or(above.overflow_child);
-        let row = known.unwrap_or(if above.is_overflow { parent } else { new });
+        let (name, new) = (path.name(), self.rows.len());
+        let row = self.child(parent, name).unwrap_or(new);
         if row == new {
             let is_overflow = self.spare_paths == 0;
             if is_overflow {
@@ -91,7 +110,9 @@ impl Tree {
 
     /// Each row's totals, with those of the rows inside it.
     pub(super) fn totals(&self) -> Vec<Totals> {
-        let mut totals: Vec<_> = self.rows.iter().map(|row| row.own).collect();
+        let own =
+            |row: &Row| Totals { incomplete: row.own.incomplete || row.missing > 0, ..row.own };
+        let mut totals: Vec<_> = self.rows.iter().map(own).collect();
         for row in (ROOT + 1..totals.len()).rev() {
             let child = totals[row];
             totals[self.parents[row]].add(&child);

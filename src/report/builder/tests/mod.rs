@@ -1,5 +1,6 @@
 //! The builder, fed with literal records. The outputs' tests make their reports with [`Feed`] too.
 
+mod gaps;
 mod limits;
 mod totals;
 
