@@ -1,10 +1,11 @@
-//! Names and describes processors.
+//! Lists and describes agents, which is HSA's word for CPUs and GPUs.
 
 use std::fmt;
 
-use super::{Kernel, Memory, Runtime};
+use super::ordinal::hip_ordinal;
+use super::runtime::Runtime;
 use crate::base::Error;
-use crate::sys::hsa as sys;
+use crate::sys::hsa::{self as sys, Kernel, Memory};
 
 /// A CPU, GPU or other processor. It keeps the runtime started.
 #[derive(Clone)]
@@ -37,19 +38,39 @@ pub struct Cache {
     pub bytes: u32,
 }
 
-impl Agent {
-    pub(super) fn new(inner: sys::Agent, runtime: Runtime) -> Result<Self, Error> {
-        let kind = match inner.info(sys::AGENT_DEVICE)? {
-            sys::DEVICE_CPU => AgentKind::Cpu,
-            sys::DEVICE_GPU => AgentKind::Gpu,
-            _ => AgentKind::Other,
+impl Runtime {
+    /// The CPUs, GPUs and other processors that `ROCR_VISIBLE_DEVICES` leaves to the process.
+    pub fn agents(&self) -> Result<Vec<Agent>, Error> {
+        let describe = |inner: sys::Agent| {
+            let kind = match inner.info(sys::AGENT_DEVICE)? {
+                sys::DEVICE_CPU => AgentKind::Cpu,
+                sys::DEVICE_GPU => AgentKind::Gpu,
+                _ => AgentKind::Other,
+            };
+            Ok(Agent {
+                inner,
+                kind,
+                node: inner.info(sys::AGENT_DRIVER_NODE)?,
+                runtime: self.clone(),
+            })
         };
-        Ok(Self { inner, kind, node: inner.info(sys::AGENT_DRIVER_NODE)?, runtime })
+        self.reference.api.agents()?.into_iter().map(describe).collect()
     }
 
+    /// The agent whose `hsa_agent_t` has the handle `raw`.
+    ///
+    /// # Errors
+    /// [Invalid](Error::is_invalid) if there is none.
+    pub fn agent(&self, raw: u64) -> Result<Agent, Error> {
+        let found = self.agents()?.into_iter().find(|agent| agent.raw() == raw);
+        found.ok_or_else(|| Error::invalid(format!("no HSA agent has the handle {raw:#x}")))
+    }
+}
+
+impl Agent {
     /// The handle of its `hsa_agent_t`.
     pub fn raw(&self) -> u64 {
-        self.inner.handle()
+        self.inner.handle
     }
 
     /// The runtime that listed it.
@@ -72,7 +93,7 @@ impl Agent {
     /// It is `None` for a CPU, and for a GPU that `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`
     /// hides. It is worked out from those variables, without loading HIP.
     pub fn hip_ordinal(&self) -> Result<Option<u32>, Error> {
-        super::hip_ordinal(self.inner)
+        hip_ordinal(self.inner)
     }
 
     /// A GPU's architecture, such as `gfx90a`, or a CPU's model.

@@ -22,6 +22,7 @@
 //!
 //! [`activity::watch_dispatch`]: crate::activity::watch_dispatch
 
+// This folder may use `base` and `sys`.
 mod agent;
 mod ordinal;
 mod queue;

@@ -16,7 +16,7 @@ pub(crate) fn hip_ordinal(agent: Agent) -> Result<Option<u32>, Error> {
         None => (0..gpus.len()).collect(),
     };
     let mut visible = visible.into_iter().filter_map(|index| gpus.get(index));
-    Ok(visible.position(|gpu| gpu.handle() == agent.handle()).map(|ordinal| ordinal as u32))
+    Ok(visible.position(|gpu| gpu.handle == agent.handle).map(|ordinal| ordinal as u32))
 }
 
 /// The GPUs that `list` names by index or UUID, each once, up to its first bad entry.

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 
-use super::{Agent, AgentKind};
+use super::agent::{Agent, AgentKind};
 use crate::base::Error;
 use crate::sys::hsa as sys;
 

@@ -1,17 +1,16 @@
-//! Keeps the runtime started, and answers for the system as a whole.
+//! Keeps the runtime started, and reads its version and clock.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Agent;
 use crate::base::Error;
 use crate::sys::hsa as sys;
 
 /// Keeps the HSA runtime started.
 ///
 /// The runtime counts its users, HIP among them, and shuts down after the last. This value, its
-/// clones and every [`Agent`], [`Queue`](super::Queue) and [`Signal`](super::Signal) made from
+/// clones and every [`Agent`](super::Agent), [`Queue`](super::Queue) and [`Signal`](super::Signal) made from
 /// them count as one user. If the last of them is dropped in the background, by a completion
 /// handler or an abandoned [`Watch`](crate::activity::Watch), the runtime stays up until exit.
 ///
@@ -50,21 +49,6 @@ impl Runtime {
     /// The system clock in nanoseconds. It is `CLOCK_BOOTTIME`, the clock of `gpu.start_ns`.
     pub fn now_ns(&self) -> Result<u64, Error> {
         Ok(self.reference.ticks_to_ns(self.reference.api.system(sys::SYSTEM_TICKS)?))
-    }
-
-    /// The CPUs, GPUs and other processors that `ROCR_VISIBLE_DEVICES` leaves to the process.
-    pub fn agents(&self) -> Result<Vec<Agent>, Error> {
-        let agents = self.reference.api.agents()?.into_iter();
-        agents.map(|agent| Agent::new(agent, self.clone())).collect()
-    }
-
-    /// The agent whose `hsa_agent_t` has the handle `raw`.
-    ///
-    /// # Errors
-    /// [Invalid](Error::is_invalid) if there is none.
-    pub fn agent(&self, raw: u64) -> Result<Agent, Error> {
-        let found = self.agents()?.into_iter().find(|agent| agent.raw() == raw);
-        found.ok_or_else(|| Error::invalid(format!("no HSA agent has the handle {raw:#x}")))
     }
 
     /// Makes later async copies, in the whole process, record their times.

@@ -1,10 +1,10 @@
-//! Signals, by which a GPU tells that work has finished.
+//! Signals, the counters that a GPU lowers when work has finished.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Runtime;
+use super::runtime::Runtime;
 use crate::base::Error;
 use crate::sys::hsa as sys;
 
@@ -44,7 +44,7 @@ impl Signal {
 
     /// Its handle, for a packet's `completion_signal`.
     pub fn raw(&self) -> u64 {
-        self.0.handle()
+        self.0.handle
     }
 
     /// Its handle, which the caller must now destroy, and keep the runtime started for.
@@ -67,7 +67,7 @@ impl Signal {
     /// Sleeps until it is complete and returns its value, or returns `None` after `timeout`.
     #[must_use = "the wait may have timed out"]
     pub fn wait(&self, timeout: Duration) -> Option<i64> {
-        // The runtime may wake early, and does its own sums on the timeout in floating point.
+        // The runtime may wake early, and converts the timeout in floating point, which can overflow.
         const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
         let start = Instant::now();
         loop {

@@ -1,19 +1,39 @@
-//! Asks about an agent.
+//! Lists the agents (CPUs and GPUs), and reads their properties.
 
-use super::*;
+use super::api::{Api, Function, Handle, Iterate, collect};
+use super::consts::*;
+use crate::base::Error;
 
 /// An agent of a started runtime. Whoever keeps one must also keep the runtime started.
 #[derive(Clone, Copy)]
 pub(crate) struct Agent {
     pub(crate) api: &'static Api,
-    pub(super) handle: Handle,
+    pub(crate) handle: Handle,
+}
+
+impl Api {
+    pub(crate) fn agents(&'static self) -> Result<Vec<Agent>, Error> {
+        let mut handles: Vec<Handle> = Vec::new();
+        // SAFETY: `collect` gets the vector that it expects, during this call only.
+        self.checked(self.hsa_iterate_agents, |iterate| unsafe {
+            iterate(collect, (&raw mut handles).cast())
+        })?;
+        Ok(handles.into_iter().map(|handle| Agent { api: self, handle }).collect())
+    }
+
+    /// In the runtime's order, which `ROCR_VISIBLE_DEVICES` has shaped already.
+    pub(crate) fn gpus(&'static self) -> Result<Vec<Agent>, Error> {
+        let mut gpus = Vec::new();
+        for agent in self.agents()? {
+            if agent.info(AGENT_DEVICE)? == DEVICE_GPU {
+                gpus.push(agent);
+            }
+        }
+        Ok(gpus)
+    }
 }
 
 impl Agent {
-    pub(crate) fn handle(self) -> u64 {
-        self.handle
-    }
-
     pub(crate) fn info<T: Default>(self, attribute: AgentInfo<T>) -> Result<T, Error> {
         // SAFETY: the runtime listed this agent.
         unsafe { self.api.info(self.api.hsa_agent_get_info, self.handle, attribute) }

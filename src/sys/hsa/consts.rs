@@ -16,7 +16,7 @@ pub(crate) struct OfAgent;
 
 pub(crate) type System<T> = Attribute<OfSystem, T>;
 pub(crate) type AgentInfo<T> = Attribute<OfAgent, T>;
-/// An attribute of any other object. Only `sys` can ask for these.
+/// An attribute of an ISA, a memory pool or a symbol, whose handles only this folder has.
 pub(crate) type Other<T> = Attribute<(), T>;
 
 /// A name of up to 64 bytes.
@@ -32,8 +32,13 @@ impl Default for ShortName {
 
 impl From<ShortName> for String {
     fn from(name: ShortName) -> Self {
-        super::text_of(&name.0)
+        text_of(&name.0)
     }
+}
+
+pub(super) fn text_of(bytes: &[u8]) -> String {
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(text).trim().into()
 }
 
 /// Defines each constant beside its name in the headers, against which a test checks it.
@@ -71,17 +76,12 @@ constants! {
 
         ISA_NAME_LENGTH: Other<u32> = 0, HSA_ISA_INFO_NAME_LENGTH;
 
+        // Regions have the same numbers as pools.
         POOL_SEGMENT: Other<u32> = 0, HSA_AMD_MEMORY_POOL_INFO_SEGMENT;
         POOL_FLAGS: Other<u32> = 1, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS;
         POOL_BYTES: Other<usize> = 2, HSA_AMD_MEMORY_POOL_INFO_SIZE;
         POOL_ALLOCATES: Other<u8> = 5, HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED;
         POOL_GRANULE: Other<usize> = 6, HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE;
-
-        REGION_SEGMENT: Other<u32> = 0, HSA_REGION_INFO_SEGMENT;
-        REGION_FLAGS: Other<u32> = 1, HSA_REGION_INFO_GLOBAL_FLAGS;
-        REGION_BYTES: Other<usize> = 2, HSA_REGION_INFO_SIZE;
-        REGION_ALLOCATES: Other<u8> = 5, HSA_REGION_INFO_RUNTIME_ALLOC_ALLOWED;
-        REGION_GRANULE: Other<usize> = 6, HSA_REGION_INFO_RUNTIME_ALLOC_GRANULE;
 
         SYMBOL_KIND: Other<u32> = 0, HSA_EXECUTABLE_SYMBOL_INFO_TYPE;
         SYMBOL_NAME_LENGTH: Other<u32> = 1, HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH;

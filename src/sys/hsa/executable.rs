@@ -1,6 +1,11 @@
 //! Lists the kernels of a loaded executable.
 
-use super::*;
+use std::ffi::c_void;
+
+use super::agent::Agent;
+use super::api::{Handle, Status, collect};
+use super::consts::*;
+use crate::base::Error;
 
 /// A kernel of a loaded executable, with what its dispatch packet needs.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,9 @@
 //! Describes memory pools and regions.
 
-use super::*;
+use super::agent::Agent;
+use super::api::{Function, GetInfo, Iterate};
+use super::consts::*;
+use crate::base::Error;
 
 /// A memory pool or region of an [`Agent`](crate::hsa::Agent).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,47 +39,27 @@ pub enum Segment {
     Other,
 }
 
-/// How to ask about either pools or regions.
-struct MemoryCalls {
-    iterate: Function<Iterate>,
-    get: Function<GetInfo>,
-    segment: Other<u32>,
-    flags: Other<u32>,
-    bytes: Other<usize>,
-    allocates: Other<u8>,
-    granule: Other<usize>,
-}
-
 impl Agent {
     pub(crate) fn memory_pools(self) -> Result<Vec<Memory>, Error> {
-        self.memory(MemoryCalls {
-            iterate: self.api.hsa_amd_agent_iterate_memory_pools,
-            get: self.api.hsa_amd_memory_pool_get_info,
-            segment: POOL_SEGMENT,
-            flags: POOL_FLAGS,
-            bytes: POOL_BYTES,
-            allocates: POOL_ALLOCATES,
-            granule: POOL_GRANULE,
-        })
+        self.memory(
+            self.api.hsa_amd_agent_iterate_memory_pools,
+            self.api.hsa_amd_memory_pool_get_info,
+        )
     }
 
     pub(crate) fn regions(self) -> Result<Vec<Memory>, Error> {
-        self.memory(MemoryCalls {
-            iterate: self.api.hsa_agent_iterate_regions,
-            get: self.api.hsa_region_get_info,
-            segment: REGION_SEGMENT,
-            flags: REGION_FLAGS,
-            bytes: REGION_BYTES,
-            allocates: REGION_ALLOCATES,
-            granule: REGION_GRANULE,
-        })
+        self.memory(self.api.hsa_agent_iterate_regions, self.api.hsa_region_get_info)
     }
 
-    fn memory(self, calls: MemoryCalls) -> Result<Vec<Memory>, Error> {
-        let (api, get) = (self.api, calls.get);
-        // SAFETY: `calls.iterate` listed the handle, and the rest of `calls` goes with it.
+    fn memory(
+        self,
+        iterate: Function<Iterate>,
+        get: Function<GetInfo>,
+    ) -> Result<Vec<Memory>, Error> {
+        let api = self.api;
+        // SAFETY: `iterate` listed the handle, and `get` is for the same kind of object.
         let describe = |raw| unsafe {
-            let segment = match api.info(get, raw, calls.segment)? {
+            let segment = match api.info(get, raw, POOL_SEGMENT)? {
                 SEGMENT_GLOBAL => Segment::Global,
                 SEGMENT_READ_ONLY => Segment::ReadOnly,
                 SEGMENT_PRIVATE => Segment::Private,
@@ -85,17 +68,17 @@ impl Agent {
             };
             // The flags and the granule are undefined where they do not apply.
             let flags =
-                if segment == Segment::Global { api.info(get, raw, calls.flags)? } else { 0 };
-            let allocates = api.info(get, raw, calls.allocates)? != 0;
+                if segment == Segment::Global { api.info(get, raw, POOL_FLAGS)? } else { 0 };
+            let allocates = api.info(get, raw, POOL_ALLOCATES)? != 0;
             Ok(Memory {
                 raw,
                 segment,
-                bytes: api.info(get, raw, calls.bytes)?,
-                granule: allocates.then(|| api.info(get, raw, calls.granule)).transpose()?,
+                bytes: api.info(get, raw, POOL_BYTES)?,
+                granule: allocates.then(|| api.info(get, raw, POOL_GRANULE)).transpose()?,
                 is_fine_grained: flags & (FLAG_FINE_GRAINED | FLAG_EXTENDED_FINE_GRAINED) != 0,
                 holds_kernel_arguments: flags & FLAG_KERNARG != 0,
             })
         };
-        self.list(calls.iterate)?.into_iter().map(describe).collect()
+        self.list(iterate)?.into_iter().map(describe).collect()
     }
 }

@@ -1,25 +1,19 @@
 //! An owned signal, and the times that finished work leaves in it.
 
-use std::mem::offset_of;
+use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::*;
-
-/// `hsa_amd_profiling_dispatch_time_t` and `hsa_amd_profiling_async_copy_time_t`.
-#[repr(C)]
-#[derive(Default)]
-pub(super) struct Ticks {
-    pub(super) start: u64,
-    pub(super) end: u64,
-}
-
-const _: () = assert!(size_of::<Ticks>() == 16 && offset_of!(Ticks, end) == 8);
+use super::agent::Agent;
+use super::api::{Handle, Ticks};
+use super::consts::{CONDITION_BELOW, WAIT_ASLEEP};
+use super::reference::{Reference, without_shutting_down};
+use crate::base::Error;
 
 pub(crate) struct Signal {
-    handle: Handle,
+    pub(crate) handle: Handle,
     is_owned: AtomicBool,
     runtime: Arc<Reference>,
 }
@@ -42,10 +36,6 @@ impl Signal {
     /// `handle` must be a live signal that nobody else will destroy.
     pub(crate) unsafe fn adopt(runtime: Arc<Reference>, handle: Handle) -> Self {
         Self { handle, is_owned: AtomicBool::new(true), runtime }
-    }
-
-    pub(crate) fn handle(&self) -> Handle {
-        self.handle
     }
 
     /// Leaves destroying it to someone else. Nothing but dropping may follow.

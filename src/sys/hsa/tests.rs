@@ -1,10 +1,10 @@
 use std::mem::offset_of;
 use std::process::Command;
 
+use super::api::{Handle, Status, Ticks};
+use super::consts::*;
 use super::queue::QueueHeader;
-use super::signal::Ticks;
-use super::started::rescale;
-use super::*;
+use super::reference::rescale;
 
 #[test]
 #[ignore = "needs HSA's headers in TEST_HIP_DIR"]
@@ -23,7 +23,12 @@ fn constants_and_layouts_are_those_of_the_headers() {
         ("sizeof(hsa_amd_profiling_async_copy_time_t)", size_of::<Ticks>()),
         ("offsetof(hsa_amd_profiling_async_copy_time_t, end)", offset_of!(Ticks, end)),
     ];
-    let shared_with_pools = [
+    let shared_by_pools_and_regions = [
+        ("HSA_REGION_INFO_SEGMENT", POOL_SEGMENT.id),
+        ("HSA_REGION_INFO_GLOBAL_FLAGS", POOL_FLAGS.id),
+        ("HSA_REGION_INFO_SIZE", POOL_BYTES.id),
+        ("HSA_REGION_INFO_RUNTIME_ALLOC_ALLOWED", POOL_ALLOCATES.id),
+        ("HSA_REGION_INFO_RUNTIME_ALLOC_GRANULE", POOL_GRANULE.id),
         ("HSA_AMD_SEGMENT_GLOBAL", SEGMENT_GLOBAL),
         ("HSA_AMD_SEGMENT_READONLY", SEGMENT_READ_ONLY),
         ("HSA_AMD_SEGMENT_PRIVATE", SEGMENT_PRIVATE),
@@ -32,7 +37,7 @@ fn constants_and_layouts_are_those_of_the_headers() {
         ("HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED", FLAG_FINE_GRAINED),
         ("HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED", FLAG_EXTENDED_FINE_GRAINED),
     ];
-    let constants = IN_HEADERS.iter().copied().chain(shared_with_pools);
+    let constants = IN_HEADERS.iter().copied().chain(shared_by_pools_and_regions);
     let mut source = String::from("#include <hsa/hsa_ext_amd.h>\n");
     for (name, ours) in constants.map(|(name, ours)| (name, ours as usize)).chain(layouts) {
         source += &format!("_Static_assert({name} == {ours}, \"{name}\");\n");

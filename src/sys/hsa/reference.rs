@@ -1,9 +1,10 @@
-//! Starting the runtime, and shutting it down where that is safe.
+//! Starts the runtime, and shuts it down where that is safe.
 
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::{Api, SYSTEM_TICKS_PER_SECOND, load};
+use super::api::{Api, load};
+use super::consts::SYSTEM_TICKS_PER_SECOND;
 use crate::base::{Error, sync};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
@@ -12,7 +13,7 @@ thread_local! {
     static MAY_SHUT_DOWN: Cell<bool> = const { Cell::new(true) };
 }
 
-/// One count of the runtime's own reference count.
+/// One user of the runtime, which counts calls of `hsa_init` and shuts down after the last user.
 pub(crate) struct Reference {
     pub(crate) api: &'static Api,
     pub(crate) ticks_per_second: u64,
@@ -21,7 +22,7 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub(crate) fn take() -> Result<Self, Error> {
-        // Looked at before a library is loaded that leaves traces of its own.
+        // Profilers must be detected before HSA starts, which can load more libraries.
         crate::sys::tool::signs();
         let api = load()?;
         // SAFETY: the call has no preconditions.
