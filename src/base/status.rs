@@ -25,6 +25,8 @@ pub struct Status {
     pub(crate) gpu_detail: Option<String>,
     /// A problem that can go away again, and so is not kept in `problems`.
     pub(crate) gpu_advice: Option<String>,
+    /// A line on each environment variable that the crate has set.
+    pub(crate) variables: Vec<String>,
     pub(crate) dropped_ranges: u64,
     attempts: Vec<Attempt>,
     problems: Vec<String>,
@@ -89,6 +91,7 @@ impl fmt::Display for Status {
             },
         ];
         lines.extend(self.gpu_detail.clone().map(|detail| ("GPU time:", detail)));
+        lines.extend(self.variables.iter().map(|line| ("set:", line.clone())));
         if self.dropped_ranges > 0 {
             let count = self.dropped_ranges;
             lines.push(("dropped:", format!("{count} ranges that outlasted a pause")));

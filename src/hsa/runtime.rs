@@ -13,9 +13,10 @@ use crate::sys::hsa as sys;
 /// clones and every [`Agent`](super::Agent), [`Queue`](super::Queue) and [`Signal`](super::Signal) made from
 /// them count as one user. If the last of them is dropped in the background, by a completion
 /// handler or an abandoned [`Watch`](crate::activity::Watch), the runtime stays up until exit.
+/// So it does if rocprofiler-sdk is loaded, which cannot see it start twice.
 ///
-/// Keep one for as long as the program may use the GPU: on a simulated driver, the runtime of
-/// ROCm 7.2 does not start a second time.
+/// Keep one for as long as the program may use the GPU: the runtime of ROCm 7.2 may not start a
+/// second time.
 #[derive(Clone)]
 pub struct Runtime {
     pub(super) reference: Arc<sys::Reference>,

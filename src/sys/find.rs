@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Library, Visibility, elf, environment, loaded_files};
+use super::{Library, Visibility, elf, loaded_files};
 use crate::base::status::{self, Attempt};
 use crate::base::{Error, env};
 
@@ -29,11 +29,13 @@ impl Wanted {
 
 /// The file of the copy that is in the process already.
 pub(crate) fn loaded(stem: &str) -> Option<PathBuf> {
-    loaded_files().into_iter().find(|path| {
-        let name = path.file_name().and_then(|name| name.to_str());
-        name.and_then(|name| name.strip_prefix(stem))
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    })
+    loaded_files().into_iter().find(|path| is_named(path, stem))
+}
+
+/// Whether the file's name is `stem`, with or without a version after it.
+pub(crate) fn is_named(file: &Path, stem: &str) -> bool {
+    let rest = file.file_name().and_then(|name| name.to_str()?.strip_prefix(stem));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// A library's major and minor version, as far as the name of its file has them.
@@ -45,7 +47,6 @@ pub(crate) fn version_of(library: &Path) -> [Option<u32>; 2] {
 }
 
 /// The version of the rocprofiler-sdk that is in the process, which asking does not start.
-#[allow(dead_code, reason = "replaces `version_of`")]
 pub(crate) fn sdk_version() -> Option<[u32; 3]> {
     type GetVersion = unsafe extern "C" fn(&mut u32, &mut u32, &mut u32) -> std::ffi::c_int;
     let sdk = Library::open(&loaded("librocprofiler-sdk.so")?, Visibility::Local).ok()?;
@@ -112,13 +113,12 @@ pub(crate) fn exactly<T>(
     if env::is_off() {
         return Err(Error::unavailable(env::why_off()));
     }
-    let outcome = if is_cut_short(path) {
+    let outcome = if is_truncated(path) {
         Err("the file is cut short".into())
-    } else if path.components().count() > 1 && elf::is_foreign(path) {
+    } else if path.components().count() > 1 && elf::is_for_another_architecture(path) {
         Err("it was built for another architecture".into())
     } else {
-        let library = environment::restoring(|| Library::open(path, visibility));
-        library.and_then(|library| bind(library).map_err(|e| e.to_string()))
+        Library::open(path, visibility).and_then(|library| bind(library).map_err(|e| e.to_string()))
     };
     let outcome = outcome.map_err(|error| {
         let rest = error.strip_prefix(&*path.to_string_lossy());
@@ -128,13 +128,13 @@ pub(crate) fn exactly<T>(
     outcome.map_err(|error| Error::unavailable(format!("{}: {error}", path.display())))
 }
 
-fn is_cut_short(path: &Path) -> bool {
+fn is_truncated(path: &Path) -> bool {
     if path.components().count() > 1 {
-        return elf::is_cut_short(path);
+        return elf::is_truncated(path);
     }
     let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let mut files = std::env::split_paths(&folders).map(|folder| folder.join(path));
-    files.find(|file| file.exists()).is_some_and(|file| elf::is_cut_short(&file))
+    files.find(|file| file.exists()).is_some_and(|file| elf::is_truncated(&file))
 }
 
 /// The folders to look in, best first. An empty path stands for the loader's own search.

@@ -53,9 +53,8 @@ impl Agent {
                     continue;
                 }
                 let full = api.long_name(get, symbol, (SYMBOL_NAME_LENGTH, SYMBOL_NAME))?;
-                let bare = full.strip_suffix(".kd").unwrap_or(&full);
                 kernels.push(Kernel {
-                    name: crate::base::text::demangle(bare).unwrap_or_else(|| bare.into()),
+                    name: crate::base::text::kernel_name(&full),
                     symbol: full,
                     object: api.info(get, symbol, KERNEL_OBJECT)?,
                     argument_bytes: api.info(get, symbol, KERNEL_ARGUMENT_BYTES)?,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::api::{Api, load};
 use super::consts::SYSTEM_TICKS_PER_SECOND;
 use crate::base::{Error, sync};
+use crate::sys;
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -23,10 +24,11 @@ pub(crate) struct Reference {
 impl Reference {
     pub(crate) fn take() -> Result<Self, Error> {
         // Profilers must be detected before HSA starts, which can load more libraries.
-        crate::sys::tool::signs();
-        let api = load()?;
+        sys::tool::signs();
+        let api = sys::environment::restoring(load)?;
         // SAFETY: the call has no preconditions.
-        api.checked(api.hsa_init, |init| unsafe { init() }).map_err(|error| {
+        let init = || api.checked(api.hsa_init, |init| unsafe { init() });
+        sys::with_signals_blocked(|| sys::environment::restoring(init)).map_err(|error| {
             Error::unavailable(format!("{error} (is there an AMD GPU, and access to /dev/kfd?)"))
         })?;
         let mut taken = Self { api, ticks_per_second: 0, fork_generation: sync::fork_generation() };
@@ -50,7 +52,9 @@ impl Reference {
 
 impl Drop for Reference {
     fn drop(&mut self) {
-        if MAY_SHUT_DOWN.get() && !self.is_inherited() {
+        // rocprofiler-sdk aborts if HSA starts a second time, as it would for HIP.
+        let has_sdk = || sys::find::loaded("librocprofiler-sdk.so").is_some();
+        if MAY_SHUT_DOWN.get() && !self.is_inherited() && !has_sdk() {
             // SAFETY: this gives back the count that `take` took.
             unsafe { (self.api.hsa_shut_down.call)() };
         }
@@ -68,6 +72,6 @@ pub(super) fn rescale(count: u128, from_rate: u64, to_rate: u64) -> u64 {
 /// thread it could race with `exit`.
 pub(crate) fn without_shutting_down(body: impl FnOnce()) {
     let before = MAY_SHUT_DOWN.replace(false);
-    crate::sys::contain(body);
+    sys::contain(body);
     MAY_SHUT_DOWN.set(before);
 }

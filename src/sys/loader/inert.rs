@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
-use super::Visibility;
+use super::visibility::Visibility;
 
 /// Never made.
 #[derive(Debug)]
@@ -27,6 +27,22 @@ impl Library {
 
 pub(crate) fn loaded_files() -> Vec<PathBuf> {
     Vec::new()
+}
+
+/// # Safety
+/// None is needed; the signature is the other backend's.
+pub(crate) unsafe fn reset_thread_locals(_: &Path) {}
+
+pub(crate) fn export_symbol(_: &CStr) -> Result<bool, String> {
+    Err(crate::base::env::why_off().into())
+}
+
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    a == b
+}
+
+pub(crate) fn is_privileged() -> bool {
+    false
 }
 
 pub(crate) fn has_global_symbol(_: &CStr) -> bool {

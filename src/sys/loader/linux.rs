@@ -3,11 +3,14 @@
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
 
 use libloading::os::unix;
 
-use super::Visibility;
+use super::export;
+use super::visibility::Visibility;
 
 /// A loaded library. It is never unloaded, so its symbols stay valid for the life of the process.
 #[derive(Debug)]
@@ -77,24 +80,84 @@ unsafe fn path_from(name: *const c_char) -> PathBuf {
     OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into()
 }
 
-/// The files of all shared libraries in the process, in load order.
-pub(crate) fn loaded_files() -> Vec<PathBuf> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry, and `list` is the vector below.
+/// Calls `visit` for each shared library in the process, in load order, under the loader's lock.
+fn each_loaded<F: FnMut(PathBuf, &libc::dl_phdr_info)>(mut visit: F) {
+    unsafe extern "C" fn each<F: FnMut(PathBuf, &libc::dl_phdr_info)>(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid entry, and `visit` is the closure given below.
         unsafe {
             if !(*info).dlpi_name.is_null() {
-                (*list.cast::<Vec<PathBuf>>()).push(path_from((*info).dlpi_name));
+                (*visit.cast::<F>())(path_from((*info).dlpi_name), &*info);
             }
         }
         0
     }
-    let mut files: Vec<PathBuf> = Vec::new();
-    // SAFETY: `add` uses the pointer only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut files).cast()) };
+    // SAFETY: `each` uses the pointer only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(each::<F>), (&raw mut visit).cast()) };
+}
+
+/// The files of all shared libraries in the process, in load order.
+pub(crate) fn loaded_files() -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    each_loaded(|file, _| files.push(file));
     files
 }
 
+/// Gives the calling thread the thread-local variables of `library` that a new thread would have.
+///
+/// # Safety
+/// Their destructors must have run, and the thread must not be inside the library.
+pub(crate) unsafe fn reset_thread_locals(library: &Path) {
+    each_loaded(|file, info| {
+        let block = info.dlpi_tls_data.cast::<u8>();
+        if file != library || block.is_null() {
+            return;
+        }
+        // SAFETY: the loader lists the library's program headers. `block` is this thread's copy of
+        // the PT_TLS segment, and the caller vouches that nothing uses it.
+        unsafe {
+            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            if let Some(segment) = segments.iter().find(|it| it.p_type == libc::PT_TLS) {
+                let initial = (info.dlpi_addr + segment.p_vaddr) as *const u8;
+                block.write_bytes(0, segment.p_memsz as usize);
+                block.copy_from(initial, segment.p_filesz as usize);
+            }
+        }
+    });
+}
+
+/// Makes `name` a global function that returns null, unless the process has such a symbol already.
+/// Returns whether the symbol is the one made by this call.
+pub(crate) fn export_symbol(name: &CStr) -> Result<bool, String> {
+    extern "C" fn null() -> usize {
+        0
+    }
+    let file = export::library_with(name, null as *const () as u64).map_err(|e| e.to_string())?;
+    let library = Library::open(&file, Visibility::Global)?;
+    // SAFETY: the address is only compared.
+    Ok(unsafe { library.symbol::<NonNull<c_void>>(name) == global_symbol(name) })
+}
+
+/// Whether two paths lead to one file, by symbolic or hard links.
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    let id = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    id(a).is_some_and(|a| Some(a) == id(b))
+}
+
+/// Whether the program is set-user-id or has file capabilities.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
 pub(crate) fn has_global_symbol(name: &CStr) -> bool {
-    // SAFETY: `name` is terminated, and the address is not used.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
+    global_symbol(name).is_some()
+}
+
+fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: `name` is terminated.
+    NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }

@@ -1,17 +1,29 @@
 //! Finds the HIP runtime that the program uses, or will use.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::base::{Error, env};
-use crate::sys::{Library, Visibility, find};
+use crate::sys::{self, Library, Visibility, elf, find};
 
 const STEM: &str = "libamdhip64.so";
+const HSA_STEM: &str = "libhsa-runtime64.so";
 
 /// A loaded HIP.
 pub(crate) struct Hip {
     pub(super) library: Library,
-    /// Goes by the file's name, as asking HIP would start it.
     pub(super) major_version: Option<u32>,
+    /// Whether this crate loaded it, before the program did.
+    pub(crate) is_loaded_ahead: bool,
+    version: Option<[u32; 2]>,
+}
+
+/// The HIP runtimes that a program without one could come to load.
+pub(crate) struct Candidates {
+    /// Each is a different file.
+    pub(crate) files: Vec<PathBuf>,
+    /// Whether the user or the executable names one of them, which is then the first.
+    pub(crate) is_named: bool,
 }
 
 /// The file of the HIP that is in the process.
@@ -19,58 +31,115 @@ pub(crate) fn loaded() -> Option<PathBuf> {
     find::loaded(STEM)
 }
 
-/// Each different HIP that a program could get by the usual means.
-pub(crate) fn candidates() -> Vec<PathBuf> {
+pub(crate) fn candidates() -> Candidates {
+    let executable = std::env::current_exe().unwrap_or_default();
     let roots = ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(env::path);
-    let named =
-        roots.filter_map(|root| ["lib", "lib64"].iter().find_map(|l| hip_in(&root.join(l))));
-    let searched = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let by_loader = match std::env::split_paths(&searched).find_map(|folder| hip_in(&folder)) {
-        Some(file) => vec![file],
-        None => in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default()),
-    };
+    let by_root = roots.flat_map(|root| first_hips([root.join("lib"), root.join("lib64")]));
+    let by_loader = [first_hips(elf::run_path(&executable)), first_hips(library_path())].concat();
+    let named: Vec<PathBuf> = by_root.chain(by_loader.iter().cloned()).collect();
+
+    // The loader looks in its cache last.
+    let cached = in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default());
+    let is_cached = |file: &PathBuf| cached.iter().any(|it| sys::is_same_file(it, file));
+    let installed = if by_loader.is_empty() { &cached[..] } else { &[] };
+
+    // libtorch and Python's wheels keep a ROCm of their own beside their libraries.
+    let torch = env::path("LIBTORCH").map(|root| root.join("lib/libtorch.so"));
+    let libraries = sys::loaded_files().into_iter().chain([executable]);
+    let bundled = libraries.chain(torch).chain(env::path("ORT_DYLIB_PATH")).flat_map(|library| {
+        first_hips(elf::run_path(&library).into_iter().chain(library.parent().map(Path::to_owned)))
+    });
+
     let mut files: Vec<PathBuf> = Vec::new();
-    for file in named.chain(by_loader) {
-        if let Ok(real) = file.canonicalize()
-            && !files.iter().any(|known| known.canonicalize().is_ok_and(|known| known == real))
-        {
+    for file in named.iter().chain(installed).cloned().chain(bundled.filter(|it| !is_cached(it))) {
+        if file.is_file() && !files.iter().any(|known| sys::is_same_file(known, &file)) {
             files.push(file);
         }
     }
     if files.is_empty() {
-        files.extend(hip_in(Path::new("/opt/rocm/lib")));
+        files = first_hips(["/opt/rocm/lib".into()]);
     }
-    files
+    Candidates { files, is_named: !named.is_empty() }
 }
 
-fn hip_in(folder: &Path) -> Option<PathBuf> {
+/// A loaded HIP that is not `hip`.
+pub(crate) fn second_hip(hip: &Path) -> Option<PathBuf> {
+    let is_other = |file: &PathBuf| file != hip && !sys::is_same_file(file, hip);
+    sys::loaded_files().into_iter().find(|file| find::is_named(file, STEM) && is_other(file))
+}
+
+/// A loaded library that got `hip` only because that was loaded already, and the HIP it came with.
+pub(crate) fn displaced_hip(hip: &Path) -> Option<(PathBuf, PathBuf)> {
+    sys::loaded_files().into_iter().find_map(|library| {
+        let own = first_hips(library_path().into_iter().chain(elf::run_path(&library)));
+        let own = own.into_iter().next().filter(|own| !sys::is_same_file(own, hip))?;
+        let needs_hip = elf::dynamic_strings(&library).iter().any(|name| name.starts_with(STEM));
+        (needs_hip && library != hip).then_some((library, own))
+    })
+}
+
+/// HIP's major and minor version, by its soname and its newest symbol version, such as `hip_7.2`.
+///
+/// The minor number is a lower bound. `hipRuntimeGetVersion` would start HIP, and a file's name is
+/// no guide, as PyTorch's is a bare `libamdhip64.so`.
+pub(crate) fn version_of(hip: &Path) -> Option<[u32; 2]> {
+    let version = |name: &String| {
+        let numbers = name.strip_prefix("hip_").or_else(|| name.strip_prefix(STEM)?.get(1..))?;
+        let mut numbers = numbers.split('.').map(|number| number.parse().ok());
+        Some([numbers.next()??, numbers.next().unwrap_or(Some(0))?])
+    };
+    elf::dynamic_strings(hip).iter().filter_map(version).max()
+}
+
+fn library_path() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
+}
+
+/// The files of HIP in the first of `folders` that has any.
+fn first_hips(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let names = ["", ".8", ".7", ".6", ".5"].map(|version| format!("{STEM}{version}"));
-    names.iter().map(|name| folder.join(name)).find(|file| file.is_absolute() && file.is_file())
+    let hips_in = |folder: PathBuf| -> Vec<PathBuf> {
+        names.iter().map(|name| folder.join(name)).filter(|file| file.is_file()).collect()
+    };
+    let absolute = folders.into_iter().filter(|folder| folder.is_absolute());
+    absolute.map(hips_in).find(|files| !files.is_empty()).unwrap_or_default()
 }
 
 /// The cache holds each library's path as a terminated string.
 fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
     let strings = cache.split(|&byte| byte == 0).filter_map(|text| str::from_utf8(text).ok());
-    let is_hip = |path: &&str| {
-        path.starts_with('/') && path.rsplit('/').next().is_some_and(|name| name.starts_with(STEM))
-    };
-    strings.filter(is_hip).map(PathBuf::from).collect()
+    let paths = strings.filter(|text| text.starts_with('/')).map(PathBuf::from);
+    paths.filter(|path| find::is_named(path, STEM)).collect()
 }
 
 impl Hip {
     /// Loads HIP, or keeps the loaded one from being unloaded. It does not start it.
     pub(crate) fn open(file: &Path) -> Result<Self, Error> {
-        find::exactly(file, Visibility::Local, |library| {
-            let [major_version, _] = find::version_of(library.path());
-            Ok(Self { major_version, library })
+        let is_loaded_ahead = loaded().is_none();
+        let open = || find::exactly(file, Visibility::Local, Ok);
+        let library = if is_loaded_ahead { sys::environment::restoring(open) } else { open() }?;
+        if is_loaded_ahead {
+            LOADING_THREAD.store(sys::thread_id(), Relaxed);
+            sys::at_exit(reset_exiting_thread);
+        }
+        let version = version_of(library.path());
+        Ok(Self {
+            library,
+            major_version: version.map(|[major, _]| major),
+            is_loaded_ahead,
+            version,
         })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.library.path()
     }
 
     /// Where this HIP's own tracers are. Those of another version can crash it.
     pub(crate) fn folders(&self) -> Vec<PathBuf> {
-        let file = self.library.path();
-        let files = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
-        let mut folders: Vec<PathBuf> = files.filter_map(|f| Some(f.parent()?.into())).collect();
+        let files = [Some(self.path().to_owned()), self.path().canonicalize().ok()];
+        let mut folders: Vec<PathBuf> =
+            files.into_iter().filter_map(|file| Some(file?.parent()?.into())).collect();
         folders.retain(|folder| folder.is_absolute());
         folders.dedup();
         folders
@@ -80,14 +149,37 @@ impl Hip {
         self.major_version == Some(6)
     }
 
+    /// Whether this is ROCm 7.2, or a preview of the same age: its HSA is older than 1.21.
+    pub(crate) fn is_rocm_7_2(&self) -> bool {
+        let hsa_minor_version = || {
+            // HSA tells its version only once started, but its file has it as text.
+            let file = std::fs::read(find::loaded(HSA_STEM)?).ok()?;
+            let is_id = |text: &&[u8]| text.starts_with(b"ROCR BUILD ID: ");
+            let id = str::from_utf8(file.split(|&byte| byte == 0).find(is_id)?).ok()?;
+            id.split_once("\"1.")?.1.split('.').next()?.parse::<u32>().ok()
+        };
+        self.version >= Some([7, 2]) && hsa_minor_version().is_some_and(|minor| minor < 21)
+    }
+
     /// Whether the HSA runtime below HIP links rocprofiler-register, which tells the SDK of it.
     pub(crate) fn has_register(&self) -> bool {
-        let has_it = |hsa: Library| {
-            // SAFETY: the address is not used. A library's handle also finds what it links.
-            Ok(unsafe { hsa.symbol::<fn()>(c"rocprofiler_register_library_api_table") }.is_some())
-        };
-        find::loaded("libhsa-runtime64.so")
-            .is_some_and(|hsa| find::exactly(&hsa, Visibility::Local, has_it).unwrap_or(false))
+        let hsa = find::loaded(HSA_STEM).and_then(|it| Library::open(&it, Visibility::Local).ok());
+        let runtime = hsa.as_ref().unwrap_or(&self.library);
+        // SAFETY: the address is not used. A library's handle also finds what it links.
+        unsafe { runtime.symbol::<fn()>(c"rocprofiler_register_library_api_table") }.is_some()
+    }
+}
+
+static LOADING_THREAD: AtomicU64 = AtomicU64::new(0);
+
+/// Keeps HIP from crashing at exit because this crate chose the thread that loaded it.
+///
+/// On any other thread, HIP 6.3 frees the thread's state as `exit` begins, keeps the pointer in a
+/// thread-local, and follows it in a destructor. A thread that never called HIP is safe.
+extern "C" fn reset_exiting_thread() {
+    if let Some(hip) = loaded().filter(|_| sys::thread_id() != LOADING_THREAD.load(Relaxed)) {
+        // SAFETY: `exit` runs the thread's destructors before its handlers, and does not return.
+        unsafe { sys::reset_thread_locals(&hip) };
     }
 }
 

@@ -71,7 +71,6 @@ fn amd_build_four_ranks_under_mpirun() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn the_rank_comes_from_the_innermost_launcher() {
     for (variables, template, expected) in [
         ("", "r{rank}.json", "r0.json"),
@@ -83,6 +82,15 @@ fn the_rank_comes_from_the_innermost_launcher() {
         ("SLURM_PROCID=2 SLURM_NTASKS=4", "r.v2.json", "r.v2.rank2.json"),
         ("RANK=1", "r.trace.json", "r.rank1.trace.json"),
         ("RANK=1", "r", "r.rank1"),
+        ("SLURM_PROCID=0 FLUX_TASK_RANK=6 FLUX_JOB_SIZE=8", "r.json", "r.rank6.json"),
+        ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=1", "r.json", "r.json"),
+        ("PALS_RANKID=7", "r.json", "r.rank7.json"),
+        ("PMIX_RANK=4 SLURM_PROCID=0", "r{rank}.json", "r4.json"),
+        ("MV2_COMM_WORLD_RANK=2 MV2_COMM_WORLD_SIZE=4", "r.json", "r.rank2.json"),
+        // `mpirun torchrun`, another launcher under `mpirun`, and `mpirun` on a numbered node.
+        ("OMPI_COMM_WORLD_RANK=1 RANK=11 TORCHELASTIC_RUN_ID=none", "r{rank}.json", "r11.json"),
+        ("PMI_RANK=1 PMI_SIZE=2 RANK=12 WORLD_SIZE=16", "r{rank}.json", "r12.json"),
+        ("PMI_RANK=13 PMI_SIZE=16 RANK=0 WORLD_SIZE=2", "r{rank}.json", "r13.json"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let child = Sim::case(Source::Roctracer, (variables, template)).under(["env"]);
@@ -95,7 +103,6 @@ fn the_rank_comes_from_the_innermost_launcher() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn host_and_pid_can_name_folders_and_files() {
     let folder = tempfile::tempdir().unwrap();
     let child = Sim::new(Source::Roctracer)

@@ -129,6 +129,8 @@ int rocprofiler_at_intercept_table_registration(void *callback, int tables, void
     return on_table[table_callbacks++] = (__typeof__(*on_table)){callback, data, tables}, 0;
 }
 
+int rocprofiler_is_initialized(int *status) { return *status = state, 0; }
+
 int rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch) {
     return *major = VERSION / 10000, *minor = VERSION / 100 % 100, *patch = VERSION % 100, 0;
 }

@@ -38,5 +38,5 @@ static void finished(void *begun, uint64_t start_ns, uint64_t end_ns) {
 
 int sdk_attach(void *table) {
     *(struct tool *)table = (struct tool){kernel_loaded, queued, finished};
-    return 0;
+    return sdk_offer_table(HSA_TABLE, NULL), 0;
 }

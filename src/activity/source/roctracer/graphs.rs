@@ -8,7 +8,6 @@
 use rustc_hash::FxHashMap;
 
 use crate::record::RawOp;
-use crate::sys;
 
 pub(super) const WARNING: &str = "HIP 6 can crash when it traces graphs that it replays as packets, \
     and the time of a graph's last kernel is an estimate. Set DEBUG_CLR_GRAPH_PACKET_CAPTURE=0, or \
@@ -16,13 +15,6 @@ pub(super) const WARNING: &str = "HIP 6 can crash when it traces graphs that it 
 
 /// HIP reports a graph's kernels in one short loop, and does not say how many there are.
 const QUIET_NS: u64 = 30_000_000;
-
-/// Makes HIP launch a graph's kernels one by one, unless it is too late or the user has chosen.
-pub(super) fn avoid_packets() {
-    if std::env::var_os("DEBUG_CLR_GRAPH_PACKET_CAPTURE").is_none() && !sys::hsa::is_started() {
-        sys::add_to_environment(c"DEBUG_CLR_GRAPH_PACKET_CAPTURE=0");
-    }
-}
 
 /// Mends the records where packets could not be avoided.
 #[derive(Default)]

@@ -74,9 +74,6 @@ impl Roctracer {
             }),
         };
         let session = Session::open(api, listener)?;
-        if hip.is_version_6() {
-            graphs::avoid_packets();
-        }
         Ok(Self {
             session,
             hip: StreamCalls::bind(&hip),

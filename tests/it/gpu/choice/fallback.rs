@@ -1,14 +1,13 @@
 //! Which tracer is chosen, and what is said when none can work.
 
-use std::path::PathBuf;
-
 use tracing::info_span;
 use tracing_roctx::{ActivityLayer, Recorder, RoctxLayer, status};
 use tracing_subscriber::prelude::*;
 
+use super::rig::*;
 use crate::gpu::{Traced, mapped, wait_until};
 use crate::support::gpu::{self, Events, Gpu, Sim, Source, stand_in_roctracer, stand_in_sdk};
-use crate::support::{Child, c_library, required_path};
+use crate::support::{Child, required_path};
 
 on_every_source!(
     only_one_tracer_and_one_hip_are_loaded,
@@ -16,54 +15,12 @@ on_every_source!(
     nothing_is_loaded_without_a_driver,
 );
 
-/// Each case runs on an install of both stand-ins, and on AMD's own.
-macro_rules! on_both_installs {
-    ($($case:ident),+ $(,)?) => {$(
-        mod $case {
-            use super::$case as case;
-            on!(stand_ins, Sdk, "needs TEST_HIP_DIR");
-            on!(amd_build, RealSdk, "needs TEST_ROCM_DIR");
-        }
-    )+};
-}
-
-on_both_installs!(
+on_the_sdk!(
     the_sdk_is_preferred_where_it_can_work,
     roctracer_takes_over_where_the_sdk_would_stay_silent,
     a_late_start_with_only_the_sdk_says_to_start_earlier,
     with_two_installs_hip_is_waited_for,
 );
-
-/// Checks which tracer is in use, and that a kernel arrives through it.
-fn assert_works_with(name: &str, traced: &Traced) {
-    assert_eq!(status().gpu_source(), Some(name), "{}", status());
-    info_span!("a").in_scope(|| traced.gpu.work(3));
-    traced.finish();
-    traced.assert_all(&[("a", &[3])]);
-}
-
-/// With no backend named, and a runtime that seems to link rocprofiler-register.
-fn with_register(name: impl std::fmt::Debug, tracers: &[PathBuf]) -> Sim {
-    // HSA links libdrm. This one adds the symbol, and links the real one under another name.
-    let renamed = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("libDRM.so.2");
-    if !renamed.exists() {
-        let mut real =
-            std::fs::read(required_path("TEST_HIP_DIR").join("lib/libdrm.so.2")).unwrap();
-        let at = real.windows(12).position(|name| name == b"libdrm.so.2\0").unwrap();
-        real[at..][..6].copy_from_slice(b"libDRM");
-        gpu::write_whole(&renamed, &real);
-    }
-    let flags = ["-Wl,--no-as-needed", renamed.to_str().unwrap()];
-    let register = c_library("tests/standins/tracers/register.c", "libdrm.so.2", &flags);
-    let install = gpu::install_with(&[tracers, &[register, renamed]].concat());
-    Sim::bare(name).env("ROCM_PATH", install).env("HSA_TOOLS_LIB", gpu::bridge())
-}
-
-/// The SDK, and then roctracer.
-fn tracers(source: Source) -> [PathBuf; 2] {
-    ["librocprofiler-sdk.so.1", "libroctracer64.so.4"]
-        .map(|it| source.install().join("lib").join(it))
-}
 
 fn only_one_tracer_and_one_hip_are_loaded(source: Source) {
     let run = Sim::new(source).run(|| {
@@ -110,7 +67,7 @@ fn nothing_is_loaded_without_a_driver(source: Source) {
 }
 
 fn the_sdk_is_preferred_where_it_can_work(source: Source) {
-    with_register("only", &tracers(source)).run(|| {
+    as_packaged(source, "only").run(|| {
         assert_works_with("sdk", &Traced::start());
         assert!(mapped("libroctracer64").is_empty());
     });
@@ -122,13 +79,13 @@ fn roctracer_takes_over_where_the_sdk_would_stay_silent(source: Source) {
         assert!(status().to_string().contains(reason), "{}", status());
         assert!(mapped("librocprofiler-sdk.").is_empty());
     };
-    let plain = Sim::bare("no register").env("ROCM_PATH", source.install());
+    let plain = Sim::bare("no register").env("ROCM_PATH", gpu::install_with(&tracers(source)));
     plain.run(|| falls_back("built without rocprofiler-register"));
-    let switched_off = with_register("off", &tracers(source));
+    let switched_off = as_packaged(source, "off");
     switched_off.env("ROCPROFILER_REGISTER_ENABLED", "0").run(|| falls_back("ENABLED is off"));
-    let attachable = with_register("attach", &tracers(source));
+    let attachable = as_packaged(source, "attach");
     attachable.env("ROCP_TOOL_ATTACH", "1").run(|| falls_back("left free for rocprofv3"));
-    with_register("late", &tracers(source)).run(|| {
+    as_packaged(source, "late").run(|| {
         Gpu::open();
         falls_back("must start earlier");
     });
@@ -154,7 +111,7 @@ fn with_two_installs_hip_is_waited_for(source: Source) {
     let decoy = tempfile::tempdir().unwrap();
     std::fs::create_dir(decoy.path().join("lib")).unwrap();
     std::fs::write(decoy.path().join("lib/libamdhip64.so.7"), "another HIP").unwrap();
-    with_register("only", &tracers(source)).env("HIP_PATH", decoy.path()).run(|| {
+    as_packaged(source, "only").env("HIP_PATH", decoy.path()).run(|| {
         let built = ActivityLayer::new();
         assert!(mapped("libamdhip64").is_empty());
         assert!(status().to_string().contains("waiting for HIP"), "{}", status());
@@ -166,7 +123,6 @@ fn with_two_installs_hip_is_waited_for(source: Source) {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn the_layouts_of_older_sdks_are_read() {
     for version in [400, 600] {
         with_register(version, &[stand_in_sdk(version)]).run(|| {
@@ -182,7 +138,6 @@ fn the_layouts_of_older_sdks_are_read() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn roctracer_takes_over_from_an_sdk_that_refuses() {
     let cases = [
         (20000, "", "version 2.0"),
@@ -199,7 +154,6 @@ fn roctracer_takes_over_from_an_sdk_that_refuses() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_failing_roctracer_is_quoted() {
     for failing in ["roctracer_open_pool_expl", "roctracer_enable_op_callback"] {
         let run = Sim::case(Source::Roctracer, failing).env("STANDIN_FAIL", failing).run(|| {
@@ -213,7 +167,6 @@ fn a_failing_roctracer_is_quoted() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn calls_are_traced_even_if_roctracer_cannot_name_them() {
     Sim::new(Source::Roctracer).env("STANDIN_FAIL", "roctracer_op_string").run(|| {
         let traced = Traced::start();
@@ -227,7 +180,6 @@ fn calls_are_traced_even_if_roctracer_cannot_name_them() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn another_clock_is_noted() {
     Sim::new(Source::Roctracer).env("STANDIN_WALL_CLOCK", "1").run(|| {
         assert_works_with("roctracer", &Traced::start());
@@ -236,7 +188,6 @@ fn another_clock_is_noted() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_tracer_from_another_install_is_not_used() {
     let elsewhere = stand_in_roctracer();
     let sim = Sim::bare("only").env("ROCM_PATH", gpu::install_with(&[]));
@@ -245,11 +196,14 @@ fn a_tracer_from_another_install_is_not_used() {
         assert!(status().gpu_source().is_none() && mapped("libroctracer64").is_empty());
     });
     let Some(run) = run else { return };
-    run.assert_one_warning(&["rocprofiler-sdk is not installed", "roctracer is not installed"]);
+    run.assert_one_warning(&[
+        "rocprofiler-sdk is not installed",
+        "roctracer is not installed",
+        "Debian",
+    ]);
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn roctracers_other_client_is_left_alone() {
     let run = Sim::new(Source::Roctracer).run(|| {
         let file = Source::Roctracer.install().join("lib/libroctracer64.so.4");
@@ -269,15 +223,13 @@ fn roctracers_other_client_is_left_alone() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_bad_backend_is_named_and_ignored() {
-    let sim = Sim::new(Source::Roctracer).env("TRACING_ROCTX_BACKEND", "cupti");
-    let Some(run) = sim.run(|| assert_works_with("roctracer", &Traced::start())) else { return };
+    let sim = as_packaged(Source::Sdk, "only").env("TRACING_ROCTX_BACKEND", "cupti");
+    let Some(run) = sim.run(|| assert_works_with("sdk", &Traced::start())) else { return };
     run.assert_one_warning(&["TRACING_ROCTX_BACKEND", "cupti", "sdk or roctracer"]);
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn the_main_switch_loads_nothing() {
     Sim::new(Source::Roctracer).env("TRACING_ROCTX", "off").run(|| {
         let _built = ActivityLayer::new();
@@ -286,7 +238,6 @@ fn the_main_switch_loads_nothing() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn the_layer_stands_aside_for_a_profiler() {
     for (variable, value, tool) in
         [("ROCPROF_KERNEL_TRACE", "1", "rocprofv3"), ("ROCTRACER_DOMAIN", "hip", "rocprof")]
