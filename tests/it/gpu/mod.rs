@@ -9,6 +9,7 @@ mod faults;
 mod host;
 mod lifetime;
 mod operations;
+mod random;
 mod roctracer;
 mod sdk;
 mod subscribers;

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
+use std::time::Duration;
 
 use super::install::{Source, bridge, has_real_hip};
 use super::truth::{Truth, read_log};
@@ -50,6 +51,10 @@ impl Sim {
 
     pub fn under(self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self { child: self.child.under(words), ..self }
+    }
+
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { child: self.child.timeout(timeout), ..self }
     }
 
     pub fn run(&self, body: impl FnOnce()) -> Option<Run> {
