@@ -81,7 +81,9 @@ impl Library {
     #[inline(always)]
     pub(super) fn call<R>(&self, kind: CallKind, call: impl FnOnce(&Api) -> R) -> R {
         let result = call(&self.api);
-        teardown::after_call(kind, self.on_thread_end);
+        if teardown::note_call(kind) {
+            self.api.at_thread_exit(self.on_thread_end);
+        }
         result
     }
 

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use crate::base::sync::{ForkSafeMutex, fork_generation};
+use crate::base::sync::ForkSafeMutex;
 use crate::sys;
 
 /// A kind of roctx call, as a bit.
@@ -42,29 +42,22 @@ pub(super) fn begin_thread_end() -> bool {
     CALLS_MADE.replace(u8::MAX) & ENDING == 0
 }
 
-/// Registers `on_thread_end`, if this was the thread's first call of its kind.
+/// Returns whether this is the thread's first call of its kind, which must register the handler.
 #[inline(always)]
-pub(super) fn after_call(kind: CallKind, on_thread_end: extern "C" fn(usize)) {
-    if CALLS_MADE.get() & kind as u8 == 0 {
-        CALLS_MADE.set(CALLS_MADE.get() | kind as u8);
-        sys::roctx::at_thread_exit(on_thread_end);
-    }
+pub(super) fn note_call(kind: CallKind) -> bool {
+    CALLS_MADE.replace(CALLS_MADE.get() | kind as u8) & kind as u8 == 0
 }
 
-/// Runs `handler` once as this process exits, and not in its forked children.
+/// Runs `handler` once at exit, before the C library's handlers that are registered already.
 pub(crate) fn at_exit(handler: fn()) {
-    static HANDLERS: ForkSafeMutex<Vec<(fn(), u32)>> = ForkSafeMutex::new(Vec::new());
+    static HANDLERS: ForkSafeMutex<Vec<fn()>> = ForkSafeMutex::new(Vec::new());
     extern "C" fn run_handlers() {
         let handlers = std::mem::take(&mut *HANDLERS.lock());
-        let ours = handlers.into_iter().filter(|&(_, process)| process == fork_generation());
-        sys::contain(|| ours.for_each(|(handler, _)| handler()));
+        sys::contain(|| handlers.into_iter().for_each(|handler| handler()));
     }
     let mut handlers = HANDLERS.lock();
-    if handlers.is_empty() {
+    if !handlers.contains(&handler) {
+        handlers.push(handler);
         sys::at_exit(run_handlers);
-    }
-    let entry = (handler, fork_generation());
-    if !handlers.contains(&entry) {
-        handlers.push(entry);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use tracing::level_filters::LevelFilter;
 
-use crate::base::status;
+use crate::base::{status, sync::fork_generation};
 use crate::capture::listeners;
 use crate::roctx::{session, teardown};
 use crate::sys::tool;
@@ -42,6 +42,9 @@ pub(super) fn give_deferred_warning() {
 }
 
 fn explain() {
+    if fork_generation() != 0 {
+        return;
+    }
     give_deferred_warning();
     let saw = |what| SEEN.load(Relaxed) & what != 0;
     let signs = tool::signs();

@@ -58,6 +58,8 @@ pub(crate) struct Api {
     name_hsa_agent: Option<unsafe extern "C" fn(*const c_char, *const u64) -> c_int>,
     name_hip_device: Option<unsafe extern "C" fn(*const c_char, c_int) -> c_int>,
     name_hip_stream: Option<unsafe extern "C" fn(*const c_char, *const c_void) -> c_int>,
+    /// From the C library that it links.
+    at_thread_exit: Option<unsafe extern "C" fn(extern "C" fn(usize), usize, *const ()) -> c_int>,
 }
 
 /// In place of a thread id: the whole process.
@@ -65,7 +67,7 @@ const ALL_THREADS: u64 = 0;
 
 impl Api {
     pub(crate) fn bind(library: Library) -> Result<Self, Error> {
-        // SAFETY: the fields have the types that `roctx.h` declares.
+        // SAFETY: the fields have the types that `roctx.h` and glibc declare.
         unsafe {
             Ok(Self {
                 mark: library.required(c"roctxMarkA")?,
@@ -80,6 +82,7 @@ impl Api {
                 name_hsa_agent: library.symbol(c"roctxNameHsaAgent"),
                 name_hip_device: library.symbol(c"roctxNameHipDevice"),
                 name_hip_stream: library.symbol(c"roctxNameHipStream"),
+                at_thread_exit: library.symbol(c"__cxa_thread_atexit_impl"),
                 path: library.path().to_owned(),
             })
         }
@@ -92,6 +95,13 @@ impl Api {
     /// Only rocprofiler-sdk's library can pause.
     pub(crate) fn is_sdk(&self) -> bool {
         self.pause.is_some() && self.resume.is_some()
+    }
+
+    /// Runs `handler` as this thread ends, before the thread-locals that it has now are destroyed.
+    #[cold]
+    pub(crate) fn at_thread_exit(&self, handler: extern "C" fn(usize)) {
+        // SAFETY: the last argument is an address in the code that must stay loaded until then.
+        self.at_thread_exit.map(|register| unsafe { register(handler, 0, handler as *const ()) });
     }
 
     #[inline]
