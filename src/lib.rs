@@ -78,6 +78,7 @@ pub use base::Error;
 pub use base::status::{Attempt, Status};
 pub use capture::Capture;
 pub use roctx::Recorder;
+pub use roctx::exit_guard::{ExitGuard, exit_guard};
 pub use roctx_layer::RoctxLayer;
 
 /// What the crate found, chose and refused in this process, and what to do about it.

@@ -1,9 +1,11 @@
 //! The bare calls, to a roctx library or to a recorder's log, and the state that all threads share.
 
+use super::library::Library;
+use super::mark_pairs::MarkPairs;
 use super::pause::PauseState;
 use super::teardown::{self, CallKind};
+use crate::base::status;
 use crate::base::sync::ForkSafeMutex;
-use crate::base::{Error, status};
 use crate::spans::{CrossThreadExits, thread_number};
 use crate::sys::roctx::{Api, Terminated};
 use crate::sys::tool::Behavior;
@@ -50,6 +52,7 @@ pub(super) struct Backend {
     pub(super) tool: Behavior,
     pub(super) pause: PauseState,
     pub(super) cross_thread_exits: ForkSafeMutex<CrossThreadExits>,
+    pub(super) mark_pairs: ForkSafeMutex<MarkPairs>,
 }
 
 impl Backend {
@@ -58,39 +61,69 @@ impl Backend {
     pub(super) fn send(&self, request: Request<'_>) -> u64 {
         let Some(library) = &self.library else { return self.log.lock().record(request) };
         match request {
-            Request::Push(label) => library.call(CallKind::Push, |api| api.push(label)),
-            Request::Pop => library.call(CallKind::Pop, Api::pop),
-            Request::Mark(label) => library.call(CallKind::Mark, |api| api.mark(label)),
-            Request::Start(label) => return library.call(CallKind::Start, |api| api.start(label)),
-            Request::Stop(id) => library.call(CallKind::Stop, |api| api.stop(id)),
-            Request::Pause if self.tool.counts_resumes => library.control(Api::pause),
-            // Other code may have paused already, and a second pause aborts the process.
-            Request::Pause => library.control(|api| api.resume().and_then(|()| api.pause())),
-            Request::Resume => library.control(Api::resume),
+            Request::Push(label) => library.call(CallKind::Push, || library.push(label)),
+            Request::Pop => library.call(CallKind::Pop, || library.pop()),
+            Request::Mark(label) => self.mark(label),
+            Request::Start(label) => return self.start(library, label),
+            Request::Stop(id) => self.stop(library, id),
+            Request::Pause => self.pause(library),
+            Request::Resume => {
+                library.control(Api::resume);
+                self.mark_pairs.lock().resume(&|label| self.mark(label));
+            }
         }
         0
     }
-}
 
-pub(super) struct Library {
-    pub(super) api: Api,
-    pub(super) on_thread_end: extern "C" fn(usize),
-}
-
-impl Library {
-    #[inline(always)]
-    pub(super) fn call<R>(&self, kind: CallKind, call: impl FnOnce(&Api) -> R) -> R {
-        let result = call(&self.api);
-        if teardown::note_call(kind) {
-            self.api.at_thread_exit(self.on_thread_end);
+    fn mark(&self, label: Terminated<'_>) {
+        match &self.library {
+            Some(library) if self.tool.stacks_marks => {
+                library.call(CallKind::Push, || library.push(label));
+                library.call(CallKind::Pop, || library.pop());
+            }
+            Some(library) => library.call(CallKind::Mark, || library.mark(label)),
+            None => {}
         }
-        result
     }
 
-    fn control(&self, call: impl FnOnce(&Api) -> Result<(), Error>) {
-        if let Err(error) = self.call(CallKind::Other, call) {
-            status::warn(format!("the trace may not hold what was asked for: {error}"));
+    fn start(&self, library: &Library, label: Terminated<'_>) -> u64 {
+        if self.tool.aborts_on_open_ranges {
+            return self.mark_pairs.lock().start(label.as_str(), &|label| self.mark(label));
         }
+        library.call_api(CallKind::Start, |api| api.start(label)).unwrap_or(0)
+    }
+
+    fn stop(&self, library: &Library, id: u64) {
+        if self.tool.aborts_on_open_ranges {
+            self.mark_pairs.lock().stop(id, &|label| self.mark_end(label));
+        } else {
+            library.call_api(CallKind::Stop, |api| api.stop(id));
+        }
+    }
+
+    fn pause(&self, library: &Library) {
+        self.mark_pairs.lock().suspend(self.pause.phase().has_ended(), &|label| self.mark(label));
+        if self.tool.counts_resumes {
+            library.control(Api::pause);
+        } else {
+            // Other code may have paused already, and a second pause aborts the process.
+            library.control(|api| api.resume().and_then(|()| api.pause()));
+        }
+    }
+
+    pub(super) fn end_started_ranges(&self) {
+        self.mark_pairs.lock().suspend(true, &|label| self.mark_end(label));
+    }
+
+    /// A thread that is ending, as in `exit`, can make no mark. The range then shows only its start.
+    fn mark_end(&self, label: Terminated<'_>) {
+        if teardown::is_thread_ending() { count_dropped(1) } else { self.mark(label) }
+    }
+}
+
+pub(super) fn count_dropped(ranges: usize) {
+    if ranges > 0 {
+        status::update(|status| status.dropped_ranges += ranges as u64);
     }
 }
 

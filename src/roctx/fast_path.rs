@@ -8,15 +8,16 @@ use std::cell::Cell;
 
 use super::backend::Backend;
 use super::label::StaticLabel;
+use super::library::Library;
 use super::pause::{PauseState, Phase};
 use super::teardown::{self, CallKind};
 use super::threads::ThreadState;
 use crate::spans::{SHORT, ShortStack};
-use crate::sys::roctx::{Api, Terminated};
+use crate::sys::roctx::Terminated;
 
 /// Whether to name the thread before its first range or mark. The bit is none of [`CallKind`]'s.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(u8)]
+#[repr(u16)]
 pub(crate) enum Naming {
     Off = 0,
     On = 128,
@@ -28,7 +29,7 @@ struct FastPath {
     /// The profiler's phase when the fast path was opened.
     phase: Cell<Phase>,
     /// Bit set of the calls, and the naming, that this thread has yet to do through its `Stack`.
-    not_yet_done: Cell<u8>,
+    not_yet_done: Cell<u16>,
     ranges_beneath: Cell<usize>,
     ranges: ShortStack<(u64, Option<StaticLabel>)>,
 }
@@ -37,7 +38,7 @@ struct FastPath {
 struct Route {
     thread: &'static ThreadState,
     pause: &'static PauseState,
-    api: &'static Api,
+    library: &'static Library,
 }
 
 thread_local! {
@@ -54,9 +55,9 @@ thread_local! {
 
 #[inline(always)]
 pub(crate) fn push(key: u64, label: StaticLabel, naming: Naming) -> bool {
-    call(CallKind::Push as u8 | CallKind::Pop as u8 | naming as u8, |path, api| {
+    call(CallKind::Push as u16 | CallKind::Pop as u16 | naming as u16, |path, library| {
         path.ranges.push((key, Some(label))) && {
-            api.push(*label);
+            library.push(*label);
             true
         }
     })
@@ -64,9 +65,9 @@ pub(crate) fn push(key: u64, label: StaticLabel, naming: Naming) -> bool {
 
 #[inline(always)]
 pub(crate) fn pop(key: u64) -> bool {
-    call(0, |path, api| {
+    call(0, |path, library| {
         path.ranges.pop_if(|(top, _)| top == key) && {
-            api.pop();
+            library.pop();
             true
         }
     })
@@ -75,14 +76,14 @@ pub(crate) fn pop(key: u64) -> bool {
 /// Never taken where marks are sent as empty ranges, as no thread then makes a first mark.
 #[inline(always)]
 pub(super) fn mark(label: Terminated<'_>, naming: Naming) -> bool {
-    call(CallKind::Mark as u8 | naming as u8, |_, api| {
-        api.mark(label);
+    call(CallKind::Mark as u16 | naming as u16, |_, library| {
+        library.mark(label);
         true
     })
 }
 
 #[inline(always)]
-fn call(needs: u8, body: impl FnOnce(&FastPath, &Api) -> bool) -> bool {
+fn call(needs: u16, body: impl FnOnce(&FastPath, &Library) -> bool) -> bool {
     FAST_PATH.with(
         #[inline(always)]
         |path| {
@@ -91,7 +92,7 @@ fn call(needs: u8, body: impl FnOnce(&FastPath, &Api) -> bool) -> bool {
                 return false;
             };
             route.thread.begin_call();
-            let is_done = route.pause.phase() == path.phase.get() && body(path, route.api);
+            let is_done = route.pause.phase() == path.phase.get() && body(path, route.library);
             route.thread.end_call(path.ranges_beneath.get() + path.ranges.len());
             is_done
         },
@@ -108,13 +109,13 @@ pub(super) fn open(
     ranges_beneath: usize,
 ) {
     FAST_PATH.with(|path| {
-        path.route.set(to.library.as_ref().map(|it| Route {
+        path.route.set(to.library.as_ref().map(|library| Route {
             thread,
             pause: &to.pause,
-            api: &it.api,
+            library,
         }));
         path.phase.set(phase);
-        path.not_yet_done.set(!(teardown::calls_made() | naming as u8));
+        path.not_yet_done.set(!(teardown::calls_made() | naming as u16));
         path.ranges_beneath.set(ranges_beneath);
     });
 }

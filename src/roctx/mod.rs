@@ -13,11 +13,16 @@
 //! }
 //! ```
 
-// The files, each of which uses only earlier ones: label, threads, pause, teardown, backend,
-// fast_path, stack, profiler, session, recorder. The folder uses `base`, `sys` and `spans`.
+// The files, each of which uses only earlier ones: label, threads, pause, teardown, library,
+// mark_pairs, backend, fast_path, stack, profiler, exit, session, exit_guard, recorder.
+// The folder uses `base`, `sys` and `spans`.
 mod backend;
+mod exit;
+pub(crate) mod exit_guard;
 pub(crate) mod fast_path;
 pub(crate) mod label;
+mod library;
+mod mark_pairs;
 pub(crate) mod pause;
 pub(crate) mod profiler;
 mod recorder;
@@ -43,7 +48,10 @@ use label::Label;
 use stack::Started;
 use teardown::CallKind;
 
-/// Marks an instant (`roctxMarkA`). Under `rocprofv3 --kernel-rename` it is an empty range.
+/// Marks an instant (`roctxMarkA`).
+///
+/// From ROCm 7.1, and under `--kernel-rename`, it is sent as an empty range, because rocprofv3
+/// would name later kernels after a mark.
 #[inline]
 pub fn mark(label: &str) {
     if let Some(profiler) = session::profiler() {
@@ -62,8 +70,8 @@ pub fn push(label: &str) -> PushedRange {
 
 /// Begins a range that any thread may end (`roctxRangeStartA`).
 ///
-/// rocprofv3 of ROCm 7.0 prints an error line for each one that changes thread or ends out of
-/// order; its row is right all the same.
+/// From ROCm 7.0 it shows as two marks, `start #7: label` and `end #7: label`, because the
+/// profiler may abort if such a range changes thread or ends out of order.
 #[inline]
 pub fn start(label: &str) -> StartedRange {
     StartedRange(session::profiler().and_then(|profiler| {
@@ -194,8 +202,10 @@ fn set_paused(is_paused: bool) -> Result<(), Error> {
 }
 
 fn call<R>(body: impl FnOnce(&Api) -> Result<R, Error>) -> Result<R, Error> {
-    match session::try_profiler()?.backend.library.as_ref() {
-        Some(library) if !teardown::is_thread_ending() => library.call(CallKind::Other, body),
-        _ => Err(Error::unavailable("this thread is being torn down")),
-    }
+    let profiler = session::try_profiler()?;
+    let result = profiler.with_stack(|_| {
+        let is_over = teardown::is_thread_ending() || profiler.backend.pause.is_final();
+        profiler.backend.library.as_ref().filter(|_| !is_over)?.call_api(CallKind::Other, body)
+    });
+    result.flatten().unwrap_or_else(|| Err(Error::unavailable("this thread or process is ending")))
 }

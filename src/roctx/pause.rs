@@ -1,6 +1,6 @@
 //! Pauses and resumes a profiler, without a pause ever landing in another thread's roctx call.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::Duration;
 
 use super::threads::{ThreadState, Threads};
@@ -72,6 +72,8 @@ pub(super) trait Switch {
 pub(super) struct PauseState {
     phase: AtomicU64,
     pub(super) requests: ForkSafeMutex<PauseRequests>,
+    /// The process is ending, so the phase stays as it is.
+    is_final: AtomicBool,
     pub(super) threads: Threads,
 }
 
@@ -79,7 +81,7 @@ impl PauseState {
     pub(super) fn new(is_paused: bool) -> Self {
         let phase = AtomicU64::new(if is_paused { Phase::FLAGS } else { 0 });
         let requests = PauseRequests { starts_paused: is_paused.into(), ..Default::default() };
-        Self { phase, requests: ForkSafeMutex::new(requests), threads: Threads::default() }
+        Self { phase, requests: ForkSafeMutex::new(requests), ..Self::default() }
     }
 
     #[inline]
@@ -92,6 +94,23 @@ impl PauseState {
         self.phase.fetch_add(Phase::ONE_NOTIFICATION, SeqCst);
     }
 
+    pub(super) fn is_final(&self) -> bool {
+        self.is_final.load(SeqCst)
+    }
+
+    /// Makes each thread end its ranges at its next call. No range, pause or resume follows.
+    /// Returns false if that was done before.
+    pub(super) fn stop_for_good(&self) -> bool {
+        // The lock waits for a pause or resume that is under way.
+        let _requests = self.requests.lock();
+        self.phase.fetch_or(Phase::STOPPED | Phase::ENDED, SeqCst);
+        !self.is_final.swap(true, SeqCst)
+    }
+
+    pub(super) fn wait_for_calls(&self) {
+        self.threads.wait(CALL_WAIT, ThreadState::is_in_call);
+    }
+
     /// Changes the requests, and pauses or resumes to match. A thread that may no longer call the
     /// library gives no `switch`, and can only stop new ranges.
     pub(super) fn update(
@@ -101,6 +120,9 @@ impl PauseState {
     ) {
         let mut requests = self.requests.lock();
         change(&mut requests);
+        if self.is_final() {
+            return;
+        }
         let starts_paused = requests.starts_paused > 0;
         let is_wanted = REGIONS.load(SeqCst) > 0
             || requests.open_windows > 0
@@ -135,7 +157,7 @@ impl PauseState {
         let is_due = || self.phase().has_ended() && !self.phase().is_paused();
         self.threads.wait(RANGE_WAIT, |thread| is_due() && thread.may_soon_end_ranges());
         let _requests = self.requests.lock();
-        if is_due() {
+        if is_due() && !self.is_final() {
             self.pause(switch);
         }
     }
@@ -151,7 +173,7 @@ impl PauseState {
         if Phase(self.phase.fetch_or(Phase::STOPPED | Phase::PAUSED, SeqCst)).is_paused() {
             return;
         }
-        self.threads.wait(CALL_WAIT, ThreadState::is_in_call);
+        self.wait_for_calls();
         switch.set_paused(true);
     }
 }

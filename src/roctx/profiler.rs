@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::backend::{Backend, Request};
+use super::backend::{Backend, Request, count_dropped};
 use super::fast_path::{self, Naming};
 use super::pause::{PauseRequests, Switch};
-use super::stack::{self, Stack, Started};
+use super::stack::{Stack, Started};
 use super::teardown;
 use crate::base::sync::ForkSafeMutex;
 use crate::spans::thread_number;
@@ -86,8 +86,11 @@ impl Profiler {
     }
 
     pub(crate) fn stop(&self, range: Started) {
-        if self.with_stack(|stack| stack.stop(range)).is_none() {
-            stack::count_dropped(1);
+        if self.backend.tool.aborts_on_open_ranges {
+            // A pair of marks needs nothing of this thread's stack, and pauses see to its end.
+            self.backend.send(Request::Stop(range.id));
+        } else if self.with_stack(|stack| stack.stop(range)).is_none() {
+            count_dropped(1);
         }
     }
 

@@ -4,31 +4,47 @@ use std::sync::Arc;
 
 use once_cell::sync::Lazy;
 
-use super::backend::{Backend, Library};
+use super::backend::Backend;
+use super::exit;
+use super::library::Library;
 use super::pause::PauseState;
 use super::profiler::Profiler;
 use super::stack::Stack;
 use super::teardown;
 use crate::base::{ENABLED, Error, env, status};
-use crate::sys::roctx::{Api, LEGACY, SDK};
+use crate::sys::roctx::{Api, LEGACY, SDK, Sdk, has_main_returned, when_main_returns};
 use crate::sys::tool::{self, Behavior, Signs, Tool};
 use crate::sys::{self, Visibility, find};
 
 const COMMAND: &str = "rocprofv3 --marker-trace --kernel-trace -- PROGRAM";
 
-static SESSION: Lazy<Result<Arc<Profiler>, Error>> = Lazy::new(|| {
-    let api = open()?;
+static SESSION: Lazy<Result<Arc<Profiler>, Error>> =
+    Lazy::new(|| sys::environment::restoring(|| Ok(Arc::new(start(open()?)))));
+
+fn start(api: Api) -> Profiler {
     status::update(|status| status.library = Some(api.path().to_owned()));
-    let tool = Behavior::of(tool::signs(), &api);
-    let (library, pause) =
-        (Some(Library { api, on_thread_end }), PauseState::new(tool.starts_paused));
-    let profiler = Profiler::for_library(Backend { library, pause, tool, ..Backend::default() });
-    // The SDK's first call sets environment variables, which races with other threads' `getenv`,
-    // so it is made early. Naming the thread is the one call that leaves no row in a trace.
-    profiler.with_stack(Stack::send_thread_name);
+    let signs = tool::signs();
+    let has_sdk_tool = api.is_sdk() && signs.expects_sdk_tool();
+    let sdk = Sdk::loaded().filter(|_| has_sdk_tool && signs.tool == Some(Tool::Rocprofv3));
+    let library = Library { api, on_thread_end, has_sdk_tool, sdk, is_closed: false.into() };
+    // The first call starts the SDK. That sets environment variables, which races with other
+    // threads' `getenv`, so it is made early. Naming the thread leaves no row in a trace.
+    library.name_thread(&sys::thread_name());
+    let tool = if library.api.is_sdk() { Behavior::of(signs) } else { Behavior::default() };
+    library.sdk.iter().filter(|_| tool.accepts_late_client).for_each(Sdk::add_idle_client);
+    if has_sdk_tool {
+        teardown::at_exit(before_tool_finalizes);
+    }
+    if library.sdk.is_some() {
+        when_main_returns(before_tool_finalizes);
+    }
     sys::in_forked_child(after_fork);
-    Ok(Arc::new(profiler))
-});
+
+    let (library, pause) = (Some(library), PauseState::new(tool.starts_paused));
+    let profiler = Profiler::for_library(Backend { library, pause, tool, ..Backend::default() });
+    profiler.with_stack(|stack| stack.has_sent_name = true);
+    profiler
+}
 
 /// The process's profiler, if ranges go anywhere.
 #[inline]
@@ -46,10 +62,41 @@ fn opened() -> Option<&'static Arc<Profiler>> {
     Lazy::get(&SESSION)?.as_ref().ok()
 }
 
+fn library() -> Option<&'static Library> {
+    opened()?.backend.library.as_ref()
+}
+
 extern "C" fn on_thread_end(_: usize) {
     if let Some(profiler) = opened().filter(|_| teardown::begin_thread_end()) {
+        close_if_main_returned();
         profiler.with_stack(Stack::finish);
     }
+}
+
+/// Once `main` has returned to rocprofv3, it has finalised. With two clients the SDK does not say so.
+fn close_if_main_returned() {
+    if let Some(library) = library().filter(|it| it.sdk.is_some() && has_main_returned()) {
+        library.close();
+    }
+}
+
+/// What [`ExitGuard`](crate::ExitGuard) does as it drops.
+pub(super) fn end_all_ranges(may_interrupt: bool) {
+    let Some(profiler) = opened() else { return };
+    // A profiler that was to attach may never have come.
+    let may_interrupt = may_interrupt && Sdk::loaded().is_some();
+    let in_signal_handler = || library().into_iter().for_each(exit::pop_all_on_this_thread);
+    exit::end_all_ranges(profiler, may_interrupt, in_signal_handler);
+}
+
+/// Runs as `main` returns to rocprofv3, and at exit.
+fn before_tool_finalizes() {
+    close_if_main_returned();
+    // Other signs of a tool, such as libtorch's export of `rocprofiler_configure`, are too weak to
+    // signal the program's threads unasked.
+    end_all_ranges(tool::signs().tool == Some(Tool::Rocprofv3));
+    library().inspect(|library| library.close());
+    opened().inspect(|profiler| profiler.backend.pause.wait_for_calls());
 }
 
 extern "C" fn after_fork() {

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use super::backend::{Backend, Call, Request};
+use super::backend::{Backend, Call, Request, count_dropped};
 use super::fast_path::{self, Naming};
 use super::label::{Label, StaticLabel};
 use super::pause::Phase;
-use super::teardown::{self, CallKind};
+use super::teardown;
 use super::threads::ThreadState;
 use crate::spans::thread_number;
 use crate::sys::{self, roctx::Terminated};
@@ -32,7 +32,7 @@ struct Frame {
 /// A started range, and the window that it began in.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Started {
-    id: u64,
+    pub(super) id: u64,
     window: u64,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Stack {
     is_finished: bool,
     /// `On` once the mark with the thread's name is made.
     naming: Naming,
-    has_sent_name: bool,
+    pub(super) has_sent_name: bool,
     last_direct_key: u64,
     exits_seen: u64,
     thread: &'static ThreadState,
@@ -58,6 +58,10 @@ pub(crate) struct Stack {
 impl Stack {
     #[cold]
     pub(super) fn new(backend: &Arc<Backend>) -> Self {
+        let thread = backend.pause.threads.add();
+        if backend.library.is_some() {
+            thread.make_current();
+        }
         Self {
             frames: Vec::new(),
             texts: Vec::new(),
@@ -69,7 +73,7 @@ impl Stack {
             has_sent_name: false,
             last_direct_key: 0,
             exits_seen: 0,
-            thread: backend.pause.threads.add(),
+            thread,
             backend: backend.clone(),
         }
     }
@@ -112,7 +116,7 @@ impl Stack {
         self.is_recording = phase.is_recording() && !self.is_finished;
         self.thread.clear_stuck();
         // A pop now would draw the range across the gap between the windows.
-        if is_later_window && !self.backend.tool.needs_every_pop {
+        if is_later_window && !self.backend.tool.needs_every_pop() {
             self.abandon_all();
         } else if is_later_window || phase.has_ended() {
             self.end_all();
@@ -228,14 +232,8 @@ impl Stack {
 
     #[inline]
     pub(super) fn mark(&mut self, label: Terminated<'_>, naming: Naming) {
-        if !self.is_recording {
-            return;
-        }
-        self.name_thread_once(naming);
-        if self.backend.tool.stacks_marks {
-            self.backend.send(Request::Push(label));
-            self.backend.send(Request::Pop);
-        } else {
+        if self.is_recording {
+            self.name_thread_once(naming);
             self.backend.send(Request::Mark(label));
         }
     }
@@ -257,7 +255,7 @@ impl Stack {
 
     #[inline(always)]
     fn name_thread_once(&mut self, naming: Naming) {
-        if naming as u8 > self.naming as u8 {
+        if naming as u16 > self.naming as u16 {
             self.name_thread();
         }
     }
@@ -270,7 +268,7 @@ impl Stack {
         self.mark(Label::of(&["thread: ", &sys::thread_name()]).finish(), Naming::Off);
     }
 
-    pub(super) fn send_thread_name(&mut self) {
+    fn send_thread_name(&mut self) {
         if std::mem::replace(&mut self.has_sent_name, true) {
             return;
         }
@@ -278,9 +276,7 @@ impl Stack {
         let Some(library) = &self.backend.library else {
             return self.backend.log.lock().calls.push((thread_number(), Call::NameThread(name)));
         };
-        // It fails on `libroctx64`, which cannot name threads.
-        let _ =
-            library.call(CallKind::Other, |api| api.name_os_thread(Label::of(&[&name]).finish()));
+        library.name_thread(&name);
     }
 
     /// Pushes a range that has no span, and returns the key that ends it.
@@ -300,7 +296,7 @@ impl Stack {
     pub(super) fn after_fork(&mut self) {
         (self.naming, self.has_sent_name) = (Naming::Off, false);
         fast_path::close_for(self.thread);
-        self.backend.pause.threads.keep_only(self.thread);
+        self.backend.pause.threads.after_fork(self.thread);
     }
 }
 
@@ -308,11 +304,5 @@ impl Drop for Stack {
     fn drop(&mut self) {
         fast_path::close_for(self.thread);
         self.thread.release();
-    }
-}
-
-pub(super) fn count_dropped(ranges: usize) {
-    if ranges > 0 {
-        crate::base::status::update(|status| status.dropped_ranges += ranges as u64);
     }
 }

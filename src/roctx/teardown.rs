@@ -11,24 +11,25 @@ use crate::sys;
 
 /// A kind of roctx call, as a bit.
 #[derive(Clone, Copy)]
-#[repr(u8)]
+#[repr(u16)]
 pub(super) enum CallKind {
     Push = 1,
     Pop = 2,
     Mark = 4,
     Start = 8,
     Stop = 16,
-    Other = 32,
+    PauseOrResume = 32,
+    Other = 64,
 }
 
-const ENDING: u8 = 64;
+const ENDING: u16 = 256;
 
 thread_local! {
     /// Bit set of the kinds of call that this thread has made, and `ENDING`.
-    static CALLS_MADE: Cell<u8> = const { Cell::new(0) };
+    static CALLS_MADE: Cell<u16> = const { Cell::new(0) };
 }
 
-pub(super) fn calls_made() -> u8 {
+pub(super) fn calls_made() -> u16 {
     CALLS_MADE.get()
 }
 
@@ -39,13 +40,13 @@ pub(super) fn is_thread_ending() -> bool {
 
 /// For the handler. Returns false if an earlier one has run on this thread.
 pub(super) fn begin_thread_end() -> bool {
-    CALLS_MADE.replace(u8::MAX) & ENDING == 0
+    CALLS_MADE.replace(u16::MAX) & ENDING == 0
 }
 
 /// Returns whether this is the thread's first call of its kind, which must register the handler.
 #[inline(always)]
 pub(super) fn note_call(kind: CallKind) -> bool {
-    CALLS_MADE.replace(CALLS_MADE.get() | kind as u8) & kind as u8 == 0
+    CALLS_MADE.replace(CALLS_MADE.get() | kind as u16) & kind as u16 == 0
 }
 
 /// Runs `handler` once at exit, before the C library's handlers that are registered already.

@@ -1,9 +1,23 @@
 //! What each thread is doing in the roctx library, for another thread that has to wait for it.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
 
 use crate::base::sync::ForkSafeMutex;
+use crate::sys::{self, roctx::Terminated};
+
+thread_local! {
+    /// This thread's state in the library's profiler. A signal handler may read it.
+    static CURRENT: Cell<Option<&'static ThreadState>> = const { Cell::new(None) };
+}
+
+pub(super) fn current() -> Option<&'static ThreadState> {
+    CURRENT.get()
+}
+
+/// In a forked child, the id of a thread that only the parent has.
+const LOST_TO_FORK: u64 = u64::MAX;
 
 /// It is leaked, so that the fast path needs no reference count, and reused by a later thread.
 #[derive(Default)]
@@ -14,6 +28,12 @@ pub(super) struct ThreadState {
     /// A pause timed out on this thread, which has made no call since.
     is_stuck: AtomicBool,
     is_free: AtomicBool,
+    /// A signal handler has ended its ranges, which its `Stack` does not know.
+    was_interrupted: AtomicBool,
+    /// The kernel's id for it, or [`LOST_TO_FORK`].
+    id: AtomicU64,
+    /// The labels of its open ranges, each ending in NUL, to name any that cannot be ended.
+    labels: ForkSafeMutex<String>,
 }
 
 impl ThreadState {
@@ -34,7 +54,13 @@ impl ThreadState {
         self.is_stuck.store(false, Relaxed);
     }
 
+    pub(super) fn make_current(&'static self) {
+        self.id.store(sys::thread_id(), Relaxed);
+        CURRENT.set(Some(self));
+    }
+
     pub(super) fn release(&self) {
+        CURRENT.set(current().filter(|&current| !std::ptr::eq(current, self)));
         self.end_call(0);
         self.is_free.store(true, Release);
     }
@@ -44,7 +70,55 @@ impl ThreadState {
     }
 
     pub(super) fn may_soon_end_ranges(&self) -> bool {
-        self.open_ranges.load(SeqCst) > 0 && !self.is_stuck.load(Relaxed)
+        self.can_end_ranges() && !self.is_stuck.load(Relaxed)
+    }
+
+    /// Whether it is alive, and has open ranges or is in a call.
+    pub(super) fn can_end_ranges(&self) -> bool {
+        self.open_ranges.load(SeqCst) > 0 && !self.is_lost_to_fork()
+    }
+
+    pub(super) fn is_lost_to_fork(&self) -> bool {
+        self.id() == LOST_TO_FORK
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.id.load(Relaxed)
+    }
+
+    /// For a signal handler on this thread. It does nothing in the middle of a call.
+    pub(super) fn end_ranges_with(&self, pop: impl Fn()) {
+        if !self.is_in_call() && !self.was_interrupted.swap(true, Relaxed) {
+            (0..self.open_ranges.swap(Self::IN_CALL, SeqCst)).for_each(|_| pop());
+            self.end_call(0);
+        }
+    }
+
+    pub(super) fn note_push(&self, label: Terminated<'_>) {
+        self.labels.lock().push_str(label.with_nul());
+    }
+
+    /// Returns false if a signal handler has made the pop already.
+    pub(super) fn note_pop(&self) -> bool {
+        let mut labels = self.labels.lock();
+        labels.pop();
+        let rest = labels.bytes().rposition(|byte| byte == 0).map_or(0, |end| end + 1);
+        labels.truncate(rest);
+        !self.was_interrupted.load(Relaxed)
+    }
+
+    /// Outermost first. `None` if the profiler has no open range of this thread's.
+    pub(super) fn open_labels(&self) -> Option<Vec<String>> {
+        let labels: Vec<_> = self.labels.lock().split_terminator('\0').map(Into::into).collect();
+        (!labels.is_empty() && !self.was_interrupted.load(Relaxed)).then_some(labels)
+    }
+
+    pub(super) fn describe(&self) -> String {
+        if self.is_lost_to_fork() {
+            return "a thread of the parent process".into();
+        }
+        let name = std::fs::read_to_string(format!("/proc/self/task/{}/comm", self.id()));
+        format!("thread `{}` ({})", name.unwrap_or_default().trim_end(), self.id())
     }
 }
 
@@ -56,19 +130,22 @@ impl Threads {
     pub(super) fn add(&self) -> &'static ThreadState {
         let mut threads = self.0.lock();
         let free = threads.iter().copied().find(|thread| thread.is_free.swap(false, Acquire));
-        free.unwrap_or_else(|| {
-            let thread = Box::leak(Box::default());
-            threads.push(thread);
-            thread
-        })
+        let thread = free.unwrap_or_else(|| Box::leak(Box::default()));
+        threads.extend(free.is_none().then_some(thread));
+        thread.labels.lock().clear();
+        thread.was_interrupted.store(false, Relaxed);
+        thread
+    }
+
+    pub(super) fn all(&self) -> Vec<&'static ThreadState> {
+        self.0.lock().clone()
     }
 
     /// Waits until no thread is busy, or `limit` has passed.
     pub(super) fn wait(&self, limit: Duration, is_busy: impl Fn(&ThreadState) -> bool) {
-        let threads = self.0.lock().clone();
         let deadline = Instant::now() + limit;
-        for thread in threads {
-            while is_busy(thread) {
+        for thread in self.all() {
+            while is_busy(thread) && !thread.is_lost_to_fork() {
                 if Instant::now() >= deadline {
                     thread.is_stuck.store(true, Relaxed);
                     break;
@@ -79,7 +156,11 @@ impl Threads {
     }
 
     /// In a forked child, the other threads are gone and must not be waited for.
-    pub(super) fn keep_only(&self, survivor: &'static ThreadState) {
-        *self.0.lock() = vec![survivor];
+    pub(super) fn after_fork(&self, survivor: &'static ThreadState) {
+        let mut threads = self.0.lock();
+        threads.retain(|&thread| !std::ptr::eq(thread, survivor));
+        threads.iter().for_each(|thread| thread.id.store(LOST_TO_FORK, Relaxed));
+        threads.push(survivor);
+        survivor.make_current();
     }
 }

@@ -124,9 +124,8 @@ impl RoctxLayer {
     /// Adds one range from each span's creation to its close, which shows an async span's waiting
     /// too. Off by default.
     ///
-    /// rocprofv3 of ROCm 7.0 prints an error line for each such range that changes thread or ends
-    /// out of order. [`ActivityLayer`](crate::ActivityLayer) delays a close until the span's GPU
-    /// work is in.
+    /// From ROCm 7.0 it shows as two marks, as with [`roctx::start`](crate::roctx::start).
+    /// [`ActivityLayer`](crate::ActivityLayer) delays a close until the span's GPU work is in.
     #[must_use]
     pub fn with_lifetime_ranges(self, shown: bool) -> Self {
         self.with(|layer| layer.options.lifetime_ranges = shown)

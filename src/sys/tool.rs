@@ -2,7 +2,6 @@
 
 use once_cell::sync::Lazy;
 
-use super::roctx::Api;
 use super::{find, has_global_symbol};
 use crate::base::{env, status};
 
@@ -43,24 +42,46 @@ pub(crate) struct Behavior {
     pub(crate) misses_ends_while_paused: bool,
     /// A mark would name every later kernel of its thread, like a push that nobody pops.
     pub(crate) stacks_marks: bool,
-    /// A range that is left open does harm, so it is ended late rather than never.
-    pub(crate) needs_every_pop: bool,
+    /// From SDK 1.0, each open range holds a correlation id on its thread's stack. A strict build,
+    /// as from ROCm 7.13, aborts if one is left over or ends out of order. No call tells a strict
+    /// build from one that only warns.
+    pub(crate) aborts_on_open_ranges: bool,
+    /// A client can be added to the running SDK.
+    pub(crate) accepts_late_client: bool,
 }
 
 impl Behavior {
-    pub(crate) fn of(signs: &Signs, api: &Api) -> Self {
-        let [major, minor] = find::version_of(api.path());
-        let is_before_1_3 = major == Some(0) || major == Some(1) && matches!(minor, Some(..3));
-        let hears_pauses = signs.traces_markers || signs.selected_regions && !is_before_1_3;
+    /// For rocprofiler-sdk's roctx library, after its first call has loaded any tool's SDK.
+    pub(crate) fn of(signs: &Signs) -> Self {
+        // Without an SDK in the process, only a profiler that attaches can come, and that is recent.
+        let version = find::sdk_version();
+        let is_from = |oldest: [u32; 3]| version.is_none_or(|version| version >= oldest);
+        let is_rocprofv3 = signs.tool == Some(Tool::Rocprofv3);
+        let hears_pauses = signs.traces_markers || signs.selected_regions && is_from([1, 3, 0]);
+        let tracks_ranges = signs.traces_markers || signs.kernel_rename || is_from([1, 1, 0]);
+        // From 1.1, rocprofv3 always stores names for its database's `kernels.region`.
+        let names_regions = (is_rocprofv3 || signs.awaits_attach) && is_from([1, 1, 0]);
         Self {
             // Where nobody can resume, --kernel-rename still wants ranges.
-            starts_paused: signs.selected_regions && hears_pauses && api.is_sdk(),
-            ignores_pauses: !hears_pauses && signs.tool == Some(Tool::Rocprofv3),
+            starts_paused: signs.selected_regions && hears_pauses,
+            ignores_pauses: !hears_pauses && is_rocprofv3,
             counts_resumes: signs.counts_resumes,
-            misses_ends_while_paused: major.is_none_or(|major| major == 0),
-            stacks_marks: signs.kernel_rename,
-            needs_every_pop: signs.kernel_rename,
+            misses_ends_while_paused: !is_from([1, 0, 0]),
+            stacks_marks: signs.kernel_rename || names_regions,
+            aborts_on_open_ranges: signs.expects_sdk_tool() && is_from([1, 0, 0]) && tracks_ranges,
+            accepts_late_client: is_from([1, 3, 2]),
         }
+    }
+
+    /// Whether a range that is left open does harm, and so is ended late rather than never.
+    pub(crate) fn needs_every_pop(&self) -> bool {
+        self.stacks_marks || self.aborts_on_open_ranges
+    }
+}
+
+impl Signs {
+    pub(crate) fn expects_sdk_tool(&self) -> bool {
+        matches!(self.tool, Some(Tool::Rocprofv3 | Tool::Sdk)) || self.awaits_attach
     }
 }
 

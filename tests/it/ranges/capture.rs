@@ -166,7 +166,9 @@ fn a_window_records_exactly_its_steps(tool: Tool) {
     }
 }
 
-fn a_range_on_a_blocked_thread_never_stretches_into_the_next_window(tool: Tool) {
+/// Before ROCm 7 it is left out. Later tools may abort over a range that stays open.
+fn a_range_on_a_thread_that_is_blocked_past_its_window_ends_late(tool: Tool) {
+    let is_kept = tool != Tool::OldStandIn;
     for wakes_in_gap in [true, false] {
         let Some(trace) = Profile::case(tool, wakes_in_gap).run(|| {
             regions();
@@ -189,12 +191,10 @@ fn a_range_on_a_blocked_thread_never_stretches_into_the_next_window(tool: Tool) 
             let _second = early.unwrap_or_else(capture::region);
             wake.send(()).unwrap();
             worker.join().unwrap();
-            let is_kept = wakes_in_gap && tool != Tool::OldStandIn;
             assert_eq!(status().dropped_ranges(), u64::from(!is_kept));
         }) else {
             continue;
         };
-        let is_kept = wakes_in_gap && tool != Tool::OldStandIn;
         assert_eq!(trace.outlines(), [if is_kept { "blocked s{n=1}" } else { "s{n=1}" }]);
     }
 }
@@ -276,7 +276,7 @@ under_each_tool!(
     a_span_entered_during_a_pause_closes_nobody_elses_range,
     pausing_twice_by_hand_is_harmless,
     a_window_records_exactly_its_steps,
-    a_range_on_a_blocked_thread_never_stretches_into_the_next_window,
+    a_range_on_a_thread_that_is_blocked_past_its_window_ends_late,
     an_async_span_is_one_occurrence_and_is_recorded_whole,
     a_windows_lifetime_range_is_recorded_whole,
     a_started_range_may_end_during_a_pause,

@@ -157,13 +157,14 @@ fn a_capture_that_cannot_work_warns_once() {
 
 #[test]
 fn selected_regions_alone_are_resumed_where_rocprofv3_hears_that() {
-    for (version, resumes) in [("1.1.0", 0), ("1.3.2", 1), ("1", 1)] {
-        let library = stand_in(&format!("librocprofiler-sdk-roctx.so.{version}"), &[]);
+    for (version, resumes) in [(Some(10100), 0), (Some(10302), 1), (None, 1)] {
+        let library =
+            version.map_or_else(|| stand_in(SDK_NAME, &[]).display().to_string(), stand_ins);
         let profile = Profile::case(Tool::StandIn, version).env("LD_PRELOAD", library);
         let profile = profile.env("ROCPROF_MARKER_API_TRACE", "").option("--selected-regions");
         let Some(trace) = profile.run(|| drop(capture::region())) else { continue };
-        assert_eq!(trace.log.matches(" resume").count(), resumes, "{version}");
-        assert_eq!(trace.run.stderr.contains("capture cannot work"), resumes == 0, "{version}");
+        assert_eq!(trace.log.matches(" resume").count(), resumes, "{version:?}");
+        assert_eq!(trace.run.stderr.contains("capture cannot work"), resumes == 0, "{version:?}");
     }
 }
 

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use tracing_roctx::roctx::Call;
 use tracing_roctx::{Recorder, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
+use crate::support::gpu::simulator;
 use crate::support::{Child, Run, c_library, required_path};
 
 pub const SDK_NAME: &str = "librocprofiler-sdk-roctx.so.1";
@@ -15,42 +18,67 @@ pub const LEGACY_NAME: &str = "libroctx64.so.4";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
-    /// Our stand-in for rocprofv3 of ROCm 7.
+    /// Our stand-in for rocprofv3 of ROCm 7.0, built to abort where that warns.
     StandIn,
+    /// The same for ROCm 7.14, which stacks marks and accepts a second client.
+    NewStandIn,
     /// The same, with the faults of ROCm 6.
     OldStandIn,
-    /// AMD's `libroctx64`, heard through `roctxRegisterTracerCallback`.
+    /// `libroctx64`: AMD's if `TEST_LEGACY_ROCTX` names it, and otherwise a stand-in.
     Legacy,
+    /// AMD's, from `TEST_ROCM_DIR`.
     Rocprofv3,
 }
 
-/// Makes a test of each function for every tool that can pause; with `and_legacy`, for all.
+impl Tool {
+    /// AMD's rocprofv3 if `TEST_ROCM_DIR` names one, and otherwise its stand-in.
+    pub fn most_real() -> Self {
+        if std::env::var_os("TEST_ROCM_DIR").is_some() { Self::Rocprofv3 } else { Self::StandIn }
+    }
+}
+
+/// Makes a test of each function for every tool that can pause; with `and_legacy`, for all; with
+/// `from_rocm_7`, for those that may abort over an open range.
 macro_rules! under_each_tool {
     (and_legacy $($test:ident),* $(,)?) => {
         under_each_tool!($($test),*);
-        mod real_legacy {
-            $(#[test]
-            #[ignore = "needs AMD's libroctx64 in TEST_LEGACY_ROCTX"]
-            fn $test() { super::$test(crate::ranges::harness::Tool::Legacy) })*
-        }
+        under_each_tool!(@ libroctx64 { Tool::Legacy } $($test)*);
+    };
+    (from_rocm_7 $($test:ident),* $(,)?) => {
+        under_each_tool!(@ rocprofv3 { Tool::most_real() } $($test)*);
+        under_each_tool!(@ new_stand_in { Tool::NewStandIn } $($test)*);
     };
     ($($test:ident),* $(,)?) => {
-        mod stand_in {
-            $(#[test] fn $test() { super::$test(crate::ranges::harness::Tool::StandIn) })*
-        }
-        mod old_stand_in {
-            $(#[test] fn $test() { super::$test(crate::ranges::harness::Tool::OldStandIn) })*
-        }
-        mod amd_build {
-            $(#[test]
-            #[ignore = "needs AMD's rocprofv3 in TEST_ROCM_DIR"]
-            fn $test() { super::$test(crate::ranges::harness::Tool::Rocprofv3) })*
+        under_each_tool!(@ rocprofv3 { Tool::most_real() } $($test)*);
+        under_each_tool!(@ old_stand_in { Tool::OldStandIn } $($test)*);
+    };
+    (@ $module:ident $tool:block $($test:ident)*) => {
+        mod $module {
+            use crate::ranges::harness::Tool;
+            $(#[test] fn $test() { super::$test($tool) })*
         }
     };
 }
 
 pub fn stand_in(name: &str, flags: &[&str]) -> PathBuf {
     c_library("tests/standins/roctx/roctx.c", name, flags)
+}
+
+/// For `LD_PRELOAD`: roctx and the SDK. `version` is major × 10000 + minor × 100 + patch.
+pub fn stand_ins(version: u32) -> String {
+    let flag = format!("-DVERSION={version}");
+    let sdk = c_library("tests/standins/roctx/sdk.c", "librocprofiler-sdk.so.1", &[&flag]);
+    let name = if version < 10000 { "librocprofiler-sdk-roctx.so.0" } else { SDK_NAME };
+    format!("{}:{}", sdk.display(), stand_in(name, &[]).display())
+}
+
+/// A function of a library that is loaded already.
+///
+/// # Safety
+/// `F` must be its type.
+pub unsafe fn loaded_function<F: Copy>(name: &str) -> F {
+    // SAFETY: the caller vouches for `F`.
+    unsafe { *libloading::os::unix::Library::this().get(name).unwrap() }
 }
 
 pub struct Profile {
@@ -68,13 +96,16 @@ impl Profile {
     pub fn case(tool: Tool, name: impl Debug) -> Self {
         let output = tempfile::tempdir().unwrap();
         let child = Child::case(name).env("ROCTX_TEST_LOG", output.path().join("log"));
-        let under_stand_in = |child: Child, library: PathBuf| {
-            child.env("LD_PRELOAD", library).env("ROCPROF_MARKER_API_TRACE", "1")
+        let under_stand_in = |child: Child, version| {
+            child.env("LD_PRELOAD", stand_ins(version)).env("ROCPROF_MARKER_API_TRACE", "1")
         };
         let child = match tool {
-            Tool::StandIn => under_stand_in(child, stand_in(SDK_NAME, &[])),
-            Tool::OldStandIn => {
-                under_stand_in(child, stand_in("librocprofiler-sdk-roctx.so.0", &["-DMISSES_ENDS"]))
+            Tool::StandIn => under_stand_in(child, 10000),
+            Tool::NewStandIn => under_stand_in(child, 10302),
+            Tool::OldStandIn => under_stand_in(child, 500),
+            Tool::Legacy if std::env::var_os("TEST_LEGACY_ROCTX").is_none() => {
+                let library = stand_in(LEGACY_NAME, &["-DLEGACY"]);
+                child.env("LD_PRELOAD", library).env("ROCTRACER_DOMAIN", "roctx")
             }
             Tool::Legacy => {
                 let real = required_path("TEST_LEGACY_ROCTX");
@@ -103,20 +134,30 @@ impl Profile {
         if self.tool == Tool::Rocprofv3 { self } else { self.env(&variable, "1") }
     }
 
+    /// Runs `body` in a child process, which must succeed.
     pub fn run(self, body: impl FnOnce()) -> Option<Trace> {
+        let trace = self.run_unchecked(body)?;
+        let Run { status, stdout, stderr } = &trace.run;
+        assert!(status.success(), "{status}\n{stdout}\n{stderr}");
+        Some(trace)
+    }
+
+    pub fn run_unchecked(self, body: impl FnOnce()) -> Option<Trace> {
         let Self { tool, mut child, options, output } = self;
         if tool == Tool::Rocprofv3 {
+            // A strict build cannot start without a GPU.
             child = child
+                .under(simulator())
                 .under([required_path("TEST_ROCM_DIR").join("bin/rocprofv3")])
                 .under(options)
                 .under(["--marker-trace", "--output-format", "csv", "json", "rocpd"])
                 .under(["-o", "%pid%", "-d", output.path().to_str().unwrap(), "--"]);
         }
-        let run = child.run(body)?;
+        let run = child.run_unchecked(body)?;
         let log = std::fs::read_to_string(output.path().join("log")).unwrap_or_default();
         let rows =
             if tool == Tool::Rocprofv3 { rows_of_csv(output.path()) } else { rows_of_log(&log) };
-        Some(Trace { run, rows, log, output })
+        Some(Trace { run, rows: join_mark_pairs(rows), log, output })
     }
 }
 
@@ -201,6 +242,23 @@ fn rows_of_log(log: &str) -> Vec<Row> {
     rows
 }
 
+/// Makes one row of the marks `start #7: label` and `end #7: label`. A start alone gives none.
+fn join_mark_pairs(marks_and_ranges: Vec<Row>) -> Vec<Row> {
+    let (mut rows, mut started) = (Vec::new(), HashMap::new());
+    for row in marks_and_ranges {
+        if let Some(name) = row.label.strip_prefix("start #") {
+            assert!(started.insert(name.to_owned(), row.clone()).is_none(), "a second start");
+        } else if let Some(name) = row.label.strip_prefix("end #") {
+            let label = name.split_once(": ").unwrap().1.into();
+            rows.push(Row { end: row.end, label, ..started.remove(name).expect("a start") });
+        } else {
+            rows.push(row);
+        }
+    }
+    rows.sort();
+    rows
+}
+
 pub fn files_ending(folder: &Path, end: &str) -> Vec<PathBuf> {
     let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     files.filter(|file| file.to_str().unwrap().ends_with(end)).collect()
@@ -266,6 +324,37 @@ pub fn assert_balanced(calls: &[Call]) -> usize {
     }
     assert_eq!(depth, 0, "ranges left open");
     deepest
+}
+
+/// Runs `body` inside `main`, as a program's set-up does. Tests run on threads of their own while
+/// the main thread sleeps, so a signal takes `body` there.
+pub fn on_main_thread(body: fn()) {
+    static BODY: Mutex<Option<fn()>> = Mutex::new(None);
+    extern "C" fn run_body(_: libc::c_int) {
+        BODY.lock().unwrap().take().unwrap()();
+    }
+    let main = std::process::id();
+    // SAFETY: the call takes no arguments.
+    if unsafe { libc::gettid() } as u32 == main {
+        return body();
+    }
+    wait_until_asleep(main);
+    *BODY.lock().unwrap() = Some(body);
+    // SAFETY: the main thread is waiting for this one, and holds no lock that `body` needs.
+    unsafe {
+        libc::signal(libc::SIGUSR2, run_body as *const () as usize);
+        libc::syscall(libc::SYS_tgkill, main, main, libc::SIGUSR2);
+    }
+    while BODY.lock().unwrap().is_some() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+pub fn wait_until_asleep(thread_id: u32) {
+    let path = format!("/proc/self/task/{thread_id}/stat");
+    while !std::fs::read_to_string(&path).unwrap().contains(") S ") {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 pub fn on_thread<R: Send>(name: &str, body: impl FnOnce() -> R + Send) -> R {

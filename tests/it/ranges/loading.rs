@@ -166,12 +166,13 @@ fn the_first_call_is_made_as_the_layer_is_built() {
         assert!(std::env::var_os("STAND_IN_WAS_CALLED").is_none());
         let _layer = tracing_roctx::RoctxLayer::new();
         assert!(std::env::var_os("STAND_IN_WAS_CALLED").is_some());
+        assert_eq!(std::env::var_os("GLOG_minloglevel"), None, "children would inherit it");
     });
 }
 
 #[test]
 #[ignore = "needs AMD's librocprofiler-sdk-roctx in TEST_ROCM_DIR"]
-fn amd_build_changes_the_environment_only_as_the_layer_is_built() {
+fn amd_build_leaves_the_environment_as_it_was() {
     let rocm = required_path("TEST_ROCM_DIR");
     Child::new().env("TRACING_ROCTX", "on").env("ROCM_PATH", rocm).run(|| {
         let variables = || std::env::vars_os().count();
@@ -179,6 +180,6 @@ fn amd_build_changes_the_environment_only_as_the_layer_is_built() {
         install(|layer| layer.with_thread_names(true));
         let built = variables();
         on_thread("worker", || info_span!("work").in_scope(|| tracing::info!("m")));
-        assert!(before < built && built == variables());
+        assert!(status().is_active() && before == built && built == variables());
     });
 }

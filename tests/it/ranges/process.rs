@@ -118,7 +118,7 @@ fn main_may_return_while_threads_make_spans(tool: Tool) {
     let runs = std::env::var("TEST_REPEATS").map_or(usual, |runs| runs.parse().unwrap());
     for _ in 0..if in_child() { 1 } else { runs } {
         Profile::new(tool).env("ROCTX_TEST_LOG", "/dev/null").run(|| {
-            install(|layer| layer.with_fields(true).with_thread_names(true));
+            on_main_thread(|| install(|layer| layer.with_fields(true).with_thread_names(true)));
             let (started, all_started) = std::sync::mpsc::channel();
             for started in vec![started; 8] {
                 std::thread::spawn(move || {
@@ -179,6 +179,31 @@ under_each_tool!(and_legacy
 mod renaming {
     use super::under_kernel_rename_a_mark_is_an_empty_range;
     under_each_tool!(under_kernel_rename_a_mark_is_an_empty_range);
+}
+
+#[test]
+fn an_event_never_becomes_the_region_of_a_kernel() {
+    for (version, marks) in [(10000, 3), (10100, 0), (10302, 0)] {
+        let profile = Profile::case(Tool::StandIn, version).env("LD_PRELOAD", stand_ins(version));
+        let Some(trace) = profile.run(|| {
+            install(|layer| layer.with_thread_names(true));
+            // SAFETY: this is the function's type.
+            let launch = unsafe { loaded_function::<extern "C" fn()>("stand_in_launch") };
+            info_span!("matmul").in_scope(|| {
+                info!("cache miss");
+                launch();
+                roctx::mark("direct");
+            });
+            launch();
+        }) else {
+            continue;
+        };
+        let regions = trace.log.lines().filter_map(|line| Some(line.split_once(" kernel ")?.1));
+        let region = if version < 10100 { "" } else { "matmul" };
+        assert_eq!(regions.collect::<Vec<_>>(), [region, ""]);
+        assert_eq!(trace.labels("cache miss"), ["cache miss"]);
+        assert_eq!(trace.log.matches(" mark ").count(), marks);
+    }
 }
 
 #[test]

@@ -1,0 +1,86 @@
+//! The calling thread's stack frames, and which loaded file an address belongs to.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+unsafe extern "C" {
+    // The unwinder, which the standard library links.
+    fn _Unwind_Backtrace(visit: OnFrame, data: *mut c_void) -> c_int;
+    fn _Unwind_GetIPInfo(context: *mut c_void, was_interrupted: &mut c_int) -> usize;
+    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+}
+
+type OnFrame = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+
+pub(super) struct Frame {
+    /// Where the function will go on.
+    pub(super) address: usize,
+    /// The function's stack pointer, just above the return address of the call that it is in.
+    pub(super) stack_pointer: usize,
+    /// It is in a signal handler, rather than in a call.
+    pub(super) was_interrupted: bool,
+}
+
+/// Innermost first. It allocates nothing, and stops early at code that has no unwind tables.
+pub(super) fn for_each_frame(mut visit: &mut dyn FnMut(Frame)) {
+    unsafe extern "C" fn on_frame(context: *mut c_void, visit: *mut c_void) -> c_int {
+        let mut interrupted = 0;
+        // SAFETY: the unwinder passes a valid context, and `visit` is the argument below.
+        unsafe {
+            let address = _Unwind_GetIPInfo(context, &mut interrupted);
+            let (stack_pointer, was_interrupted) = (_Unwind_GetCFA(context), interrupted != 0);
+            let visit = &mut *visit.cast::<&mut dyn FnMut(Frame)>();
+            visit(Frame { address, stack_pointer, was_interrupted });
+        }
+        0
+    }
+    // SAFETY: `on_frame` uses the pointer only during this call.
+    unsafe { _Unwind_Backtrace(on_frame, (&raw mut visit).cast()) };
+}
+
+/// The executable or a shared library.
+pub(super) struct LoadedFile {
+    pub(super) path: String,
+    pub(super) addresses: Range<usize>,
+}
+
+pub(super) fn loaded_files() -> Vec<LoadedFile> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid entry with a terminated name, and `list` is the vector below.
+        let (info, headers, path, list) = unsafe {
+            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (&*info, headers, CStr::from_ptr((*info).dlpi_name), &mut *list.cast::<Vec<_>>())
+        };
+        let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let start = segments.clone().next().map_or(0, |first| first.p_vaddr);
+        let end = segments.next_back().map_or(0, |last| last.p_vaddr + last.p_memsz);
+        let [start, end] = [start, end].map(|offset| info.dlpi_addr.wrapping_add(offset) as usize);
+        list.push(LoadedFile { path: path.to_string_lossy().into(), addresses: start..end });
+        0
+    }
+    let mut files: Vec<LoadedFile> = Vec::new();
+    // SAFETY: `add` uses the pointer only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut files).cast()) };
+    files
+}
+
+/// The addresses of the file that holds this crate.
+pub(super) fn own_file() -> Range<usize> {
+    file_at((own_file as *const ()).addr())
+}
+
+/// The addresses of the C library.
+pub(super) fn libc_file() -> Range<usize> {
+    file_defining(c"gnu_get_libc_version")
+}
+
+/// The addresses of the file whose definition of `symbol` the process uses.
+pub(super) fn file_defining(symbol: &CStr) -> Range<usize> {
+    // SAFETY: `symbol` is terminated, and the address is only compared.
+    file_at(unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.addr())
+}
+
+fn file_at(address: usize) -> Range<usize> {
+    let mut files = loaded_files().into_iter().map(|file| file.addresses);
+    files.find(|file| file.contains(&address)).unwrap_or_default()
+}
