@@ -1,4 +1,4 @@
-//! An instrumented program, unchanged but for one line of set-up.
+//! An instrumented program, unchanged but for its set-up.
 //!
 //! `cargo run --example quickstart` prints its ranges. To record them instead:
 //! `rocprofv3 --marker-trace --output-format csv -- target/debug/examples/quickstart`
@@ -10,6 +10,7 @@ use tracing_roctx::{Recorder, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
 fn main() {
+    let _guard = tracing_roctx::exit_guard();
     let recorder = (!tracing_roctx::status().is_active()).then(Recorder::new);
     let mut layer = RoctxLayer::new().with_fields(true);
     if let Some(recorder) = &recorder {

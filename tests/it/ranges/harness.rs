@@ -264,7 +264,7 @@ pub fn files_ending(folder: &Path, end: &str) -> Vec<PathBuf> {
     files.filter(|file| file.to_str().unwrap().ends_with(end)).collect()
 }
 
-fn rows_of_csv(folder: &Path) -> Vec<Row> {
+pub fn rows_of_csv(folder: &Path) -> Vec<Row> {
     let mut rows = Vec::new();
     for file in files_ending(folder, "marker_api_trace.csv") {
         for record in csv::Reader::from_path(file).unwrap().records().map(Result::unwrap) {

@@ -23,6 +23,7 @@ const REQUESTS_EACH: u64 = 25;
 
 #[tokio::main(worker_threads = 4)]
 async fn main() -> io::Result<()> {
+    let _guard = tracing_roctx::exit_guard();
     tracing_subscriber::registry().with(RoctxLayer::new()).init();
 
     let app = Router::new().route("/square/{n}", get(answer)).layer(TraceLayer::new_for_http());

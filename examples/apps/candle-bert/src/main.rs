@@ -12,6 +12,7 @@ use tracing_subscriber::prelude::*;
 const PASSES: usize = 3;
 
 fn main() -> Result<()> {
+    let _guard = tracing_roctx::exit_guard();
     // candle's spans are at TRACE, so `RUST_LOG=info` hides them here. A real program should put
     // such a filter on its log layer alone.
     let global_filter = EnvFilter::try_from_default_env().ok();
