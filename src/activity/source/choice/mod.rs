@@ -68,12 +68,15 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
     let Candidates { files, is_named } = install::candidates();
     let is_python = sys::has_global_symbol(c"Py_IsInitialized");
     let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-    let why = match (files.as_slice(), names.join(" or ")) {
-        _ if is_python => "a Python package may bring its own".into(),
+    let (why, remedy) = match (files.as_slice(), names.join(" or ")) {
+        _ if is_python => ("a Python package may bring its own".into(), ""),
         ([only], _) if is_named => return Some(only.clone()),
-        ([], _) => "none is installed where it is usually found".into(),
-        ([_], name) => format!("the program may not want {name}"),
-        (_, names) => format!("the program could get {names}"),
+        ([], _) => ("none is installed where it is usually found".into(), ", or set ROCM_PATH"),
+        ([_], name) => (format!("the program may not want {name}"), ", or set ROCM_PATH"),
+        (_, names) => (
+            format!("the program could get {names}"),
+            ", or point both ROCM_PATH and LD_LIBRARY_PATH at the one it uses",
+        ),
     };
     let may_be_6 = |file: &PathBuf| install::version_of(file).is_none_or(|[major, _]| major == 6);
     if is_python || files.is_empty() || files.iter().any(may_be_6) {
@@ -81,7 +84,7 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
     }
     let detail = format!(
         "waiting for HIP, as {why}; launches right after it is loaded may be missed. \
-         Load HIP before building the layer, or name one install in ROCM_PATH"
+         Load HIP before building the layer{remedy}"
     );
     if env::is_forced_on() {
         status::warn(&detail);

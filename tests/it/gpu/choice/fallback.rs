@@ -263,6 +263,8 @@ fn amd_build_rocprofv3_keeps_its_kernels_and_gets_the_ranges() {
     let run = sim.under([out.path()]).under(["--"]).run(|| {
         let (layer, guard) = ActivityLayer::new();
         tracing_subscriber::registry().with(RoctxLayer::new()).with(layer).init();
+        // rocprofv3 would abort if this shut HSA down.
+        drop(tracing_roctx::hsa::Runtime::start().unwrap());
         let gpu = Gpu::open();
         info_span!("matmul").in_scope(|| gpu.work(3));
         gpu.wait_for_device();

@@ -1,12 +1,14 @@
 //! Which HIP is loaded ahead of the program, where a wheel or libtorch brings its own.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use tracing_roctx::{ActivityLayer, status};
 
 use super::rig::*;
 use crate::gpu::{Traced, mapped, wait_until};
-use crate::support::gpu::{Sim, Source, scratch};
+use crate::support::gpu::{Sim, Source, scratch, simulator};
+use crate::support::repo_path;
 
 const PACKETS: &str = "DEBUG_CLR_GRAPH_PACKET_CAPTURE";
 
@@ -93,6 +95,23 @@ fn hip_is_not_loaded_ahead_if_the_program_may_want_another() {
             assert!(hips.len() == 1 && Path::new(&hips[0]).starts_with(&wheel), "{hips:?}");
         });
         run.inspect(|run| assert_eq!(run.warnings(), [""; 0]));
+    }
+}
+
+#[test]
+fn the_executables_run_path_names_a_hip() {
+    let folder = tempfile::tempdir().unwrap();
+    let (host, lib) = (folder.path().join("host"), source().install().join("lib"));
+    let mut compiler = Command::new("cc");
+    compiler.arg(repo_path("tests/standins/installs/host.c")).arg("-o").arg(&host).arg("-ldl");
+    assert!(compiler.arg(format!("-Wl,-rpath,{}", lib.display())).status().unwrap().success());
+    for (rocm_path, expected) in [(PathBuf::new(), "from roctracer"), (wheel(&[]), "could get")] {
+        let mut run = Command::new("env");
+        run.args(simulator()).args([&host, &plugin()]).env("ROCM_PATH", rocm_path);
+        run.env("TRACING_ROCTX_LOG", "1").env("TRACING_ROCTX_BACKEND", "roctracer");
+        let output = run.output().unwrap();
+        let status = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && status.contains(expected), "{output:?}");
     }
 }
 

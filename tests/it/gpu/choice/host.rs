@@ -125,9 +125,6 @@ fn the_second_copy_of_the_crate_says_why_it_gets_nothing(source: Source) {
         info_span!("a").in_scope(|| gpu.work(3));
         gpu.wait_for_device();
     }
-    let tests = std::env::current_exe().unwrap();
-    let file = tests.ancestors().nth(2).unwrap().join("examples/libplugin.so");
-    assert!(file.exists(), "run `cargo build --example plugin` first");
     // With no backend named, it would go on to the other tracer.
     let sim = if source.is_sdk() { as_packaged(source, "only") } else { Sim::new(source) };
     let run = sim.run(|| {
@@ -135,7 +132,7 @@ fn the_second_copy_of_the_crate_says_why_it_gets_nothing(source: Source) {
         GPU.get_or_init(|| traced.gpu);
         // SAFETY: the type is that of the example's function.
         let measure =
-            unsafe { open(file).get::<extern "C" fn(extern "C" fn()) -> u64>("gpu_ns_of") };
+            unsafe { open(plugin()).get::<extern "C" fn(extern "C" fn()) -> u64>("gpu_ns_of") };
         assert_eq!(measure.unwrap()(work), 0);
         traced.finish();
         traced.assert_all(&[("a", &[3])]);

@@ -97,3 +97,11 @@ pub fn set_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) {
     // SAFETY: HIP has not started, and the crate's threads read variables only through `std`.
     unsafe { std::env::set_var(name, value) };
 }
+
+/// The example that is a shared library with a copy of the crate.
+pub fn plugin() -> PathBuf {
+    let tests = std::env::current_exe().unwrap();
+    let file = tests.ancestors().nth(2).unwrap().join("examples/libplugin.so");
+    assert!(file.exists(), "run `cargo build --example plugin` first");
+    file
+}
