@@ -50,14 +50,16 @@ pub(crate) fn candidates() -> Candidates {
         first_hips(elf::run_path(&library).into_iter().chain(library.parent().map(Path::to_owned)))
     });
 
+    let bundled = bundled.filter(|file| !is_cached(file));
+    let mut found: Vec<PathBuf> = named.iter().chain(installed).cloned().chain(bundled).collect();
+    if found.is_empty() {
+        found = first_hips(["/opt/rocm/lib".into()]);
+    }
     let mut files: Vec<PathBuf> = Vec::new();
-    for file in named.iter().chain(installed).cloned().chain(bundled.filter(|it| !is_cached(it))) {
+    for file in found {
         if file.is_file() && !files.iter().any(|known| sys::is_same_file(known, &file)) {
             files.push(file);
         }
-    }
-    if files.is_empty() {
-        files = first_hips(["/opt/rocm/lib".into()]);
     }
     Candidates { files, is_named: !named.is_empty() }
 }
