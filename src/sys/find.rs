@@ -1,4 +1,4 @@
-//! Where AMD's libraries are looked for, and in which order. Every attempt goes into the status.
+//! Searches for AMD's libraries and loads them. The status lists every attempt.
 
 use std::path::{Path, PathBuf};
 
@@ -6,11 +6,11 @@ use super::{Library, Visibility, elf, loaded_files};
 use crate::base::status::{self, Attempt};
 use crate::base::{Error, env};
 
-/// Loaded libraries that tell which install the process uses.
-const ANCHORS: [&str; 4] =
+/// The folder of any of these that is loaded is the install that the process uses.
+const SIGNS_OF_INSTALL: [&str; 4] =
     ["libamdhip64.so", "librocprofiler-sdk.so", "libroctracer64.so", "libhsa-runtime64.so"];
 
-/// One of AMD's libraries.
+/// A library to search for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wanted {
     /// The unversioned file name, such as `libroctx64.so`.
@@ -32,24 +32,21 @@ pub(crate) fn loaded(stem: &str) -> Option<PathBuf> {
     loaded_files().into_iter().find(|path| is_named(path, stem))
 }
 
+/// The copy that is in the process already, which then stays loaded.
+pub(crate) fn open_loaded(stem: &str) -> Option<Library> {
+    Library::open(&loaded(stem)?, Visibility::Local).ok()
+}
+
 /// Whether the file's name is `stem`, with or without a version after it.
 pub(crate) fn is_named(file: &Path, stem: &str) -> bool {
     let rest = file.file_name().and_then(|name| name.to_str()?.strip_prefix(stem));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// A library's major and minor version, as far as the name of its file has them.
-pub(crate) fn version_of(library: &Path) -> [Option<u32>; 2] {
-    let file = library.canonicalize().unwrap_or_default();
-    let suffix = file.to_str().and_then(|file| file.rsplit_once(".so.")).unwrap_or_default().1;
-    let mut numbers = suffix.split('.').map(|number| number.parse().ok());
-    [(); 2].map(|()| numbers.next().flatten())
-}
-
 /// The version of the rocprofiler-sdk that is in the process, which asking does not start.
 pub(crate) fn sdk_version() -> Option<[u32; 3]> {
     type GetVersion = unsafe extern "C" fn(&mut u32, &mut u32, &mut u32) -> std::ffi::c_int;
-    let sdk = Library::open(&loaded("librocprofiler-sdk.so")?, Visibility::Local).ok()?;
+    let sdk = open_loaded("librocprofiler-sdk.so")?;
     let [mut major, mut minor, mut patch] = [0; 3];
     // SAFETY: the type is that of the SDK's header, and the arguments are references.
     let status = unsafe {
@@ -128,6 +125,7 @@ pub(crate) fn exactly<T>(
     outcome.map_err(|error| Error::unavailable(format!("{}: {error}", path.display())))
 }
 
+/// For a bare name, it checks the file that `LD_LIBRARY_PATH` leads to.
 fn is_truncated(path: &Path) -> bool {
     if path.components().count() > 1 {
         return elf::is_truncated(path);
@@ -139,7 +137,8 @@ fn is_truncated(path: &Path) -> bool {
 
 /// The folders to look in, best first. An empty path stands for the loader's own search.
 pub(crate) fn places() -> Vec<PathBuf> {
-    let in_use = ANCHORS.iter().filter_map(|stem| Some(loaded(stem)?.parent()?.to_owned()));
+    let in_use =
+        SIGNS_OF_INSTALL.iter().filter_map(|stem| Some(loaded(stem)?.parent()?.to_owned()));
     let named = ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(named_install);
     let all =
         in_use.chain(named.flat_map(|root| library_folders(&root))).chain([PathBuf::new()]).chain(
@@ -169,6 +168,7 @@ fn library_folders(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     [root.join("lib")].into_iter().chain(lib64)
 }
 
+/// `rocm`, then `rocm/core-X.Y` and `rocm-X.Y.Z`, each newest first.
 fn installs_under(opt: &Path) -> Vec<PathBuf> {
     let current = opt.join("rocm");
     let cores = newest_first(&current, "core-");

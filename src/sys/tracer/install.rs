@@ -165,7 +165,7 @@ impl Hip {
 
     /// Whether the HSA runtime below HIP links rocprofiler-register, which tells the SDK of it.
     pub(crate) fn has_register(&self) -> bool {
-        let hsa = find::loaded(HSA_STEM).and_then(|it| Library::open(&it, Visibility::Local).ok());
+        let hsa = find::open_loaded(HSA_STEM);
         let runtime = hsa.as_ref().unwrap_or(&self.library);
         // SAFETY: the address is not used. A library's handle also finds what it links.
         unsafe { runtime.symbol::<fn()>(c"rocprofiler_register_library_api_table") }.is_some()

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use crate::base::Error;
-use crate::sys::{self, Library, Visibility, environment, find};
+use crate::sys::{self, environment, find};
 
 const HSA_TABLE: c_int = 1;
 /// The SDK sets it as HSA starts, to the value that HSA assumes anyway.
@@ -55,16 +55,11 @@ pub(crate) fn watch_for_hsa(sdk: find::Wanted, folders: &[PathBuf]) -> Result<()
 
 /// Whether rocprofiler-sdk is loaded and has been started.
 pub(crate) fn is_sdk_started() -> bool {
-    let ask = || {
-        let sdk = Library::open(&find::loaded("librocprofiler-sdk.so")?, Visibility::Local).ok()?;
-        let mut state = 0;
-        // SAFETY: the type is that of the SDK's header.
-        let get = unsafe {
-            sdk.symbol::<extern "C" fn(&mut c_int) -> c_int>(c"rocprofiler_is_initialized")
-        };
-        Some(get?(&mut state) == 0 && state != 0)
-    };
-    ask().unwrap_or(false)
+    type Ask = extern "C" fn(&mut c_int) -> c_int;
+    let (sdk, mut state) = (find::open_loaded("librocprofiler-sdk.so"), 0);
+    // SAFETY: the type is that of the SDK's header.
+    let ask = sdk.and_then(|sdk| unsafe { sdk.symbol::<Ask>(c"rocprofiler_is_initialized") });
+    ask.is_some_and(|ask| ask(&mut state) == 0) && state != 0
 }
 
 /// Whether HSA has handed its table to the SDK, without which the SDK sees no work.

@@ -11,7 +11,7 @@ use crate::support::driver::{self, Buffer, Driver};
 use crate::support::gpu::{Sim, scratch};
 use crate::support::required_path;
 
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 const KERNELS: &str = r#"
 __device__ int not_a_kernel;
@@ -123,7 +123,7 @@ pub fn finish(watch: Watch) -> Signal {
 }
 
 pub fn wait(watch: &Watch) {
-    assert_eq!(watch.signal().wait(PATIENCE), Some(0));
+    assert_eq!(watch.signal().wait(TIMEOUT), Some(0));
 }
 
 /// Compiling takes a second, so the children share the result.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tracing_roctx::hsa::{Runtime, Signal};
 
-use crate::hsa::rig::{PATIENCE, Rig, sim};
+use crate::hsa::rig::{Rig, TIMEOUT, sim};
 use crate::support::driver::Driver;
 
 #[test]
@@ -59,7 +59,7 @@ fn a_handler_that_drops_the_last_user_leaves_the_runtime_working() {
         // The same thread runs this handler, so the first is over by then.
         let signal = Signal::new(&Runtime::start().unwrap(), 0).unwrap();
         signal.on_completion(move |value| sender.send(value).unwrap()).unwrap();
-        assert_eq!(calls.recv_timeout(PATIENCE), Ok(0));
+        assert_eq!(calls.recv_timeout(TIMEOUT), Ok(0));
         drop(signal);
         assert!(driver.is_started());
     });

@@ -9,11 +9,11 @@ use tracing_roctx::activity::{self, Context, Stats};
 use tracing_roctx::hsa::Signal;
 use tracing_subscriber::prelude::*;
 
-use crate::hsa::rig::{PATIENCE, Rig, finish, is_mapped, sim, wait};
+use crate::hsa::rig::{Rig, TIMEOUT, finish, is_mapped, sim, wait};
 use crate::support::gpu::{Events, Sim, Source, assert_equal_to_truth, repeats, truth};
 
 /// Long enough for a record to come, if one were going to.
-const A_MOMENT: Duration = Duration::from_millis(50);
+const SHORT_WAIT: Duration = Duration::from_millis(50);
 
 fn collect() -> (Events, activity::Guard) {
     install(ActivityLayer::new())
@@ -74,16 +74,16 @@ fn work_that_outlives_its_span_and_watch_comes_by_itself() {
     sim("late").run(|| {
         let (events, _guard) = collect();
         let rig = Rig::new();
-        let gate = rig.signal();
+        let blocker = rig.signal();
         // This would never return if watching waited for the work.
-        info_span!("early").in_scope(|| rig.copy(&rig.cpu, &rig.gpu, 30_000, &[gate.raw()]));
+        info_span!("early").in_scope(|| rig.copy(&rig.cpu, &rig.gpu, 30_000, &[blocker.raw()]));
         let _spans: Vec<_> = (0..1_000).map(|_| info_span!("later")).collect();
         assert!(events.ops().is_empty());
 
-        gate.store(0);
+        blocker.store(0);
         let start = Instant::now();
         while events.totals().is_empty() {
-            assert!(start.elapsed() < PATIENCE);
+            assert!(start.elapsed() < TIMEOUT);
             std::thread::sleep(Duration::from_millis(1));
         }
         assert_eq!(events.micros(), micros([("early", &[3])]));
@@ -199,12 +199,12 @@ fn only_the_chosen_kinds_are_collected_and_only_while_enabled() {
 fn with_no_layer_a_dropped_watch_still_keeps_its_signal_for_the_gpu() {
     sim("no layer").run(|| {
         let rig = Rig::new();
-        let gate = rig.signal();
-        let in_flight = rig.copy(&rig.cpu, &rig.gpu, 10_000, &[gate.raw()]).signal().raw();
+        let blocker = rig.signal();
+        let in_flight = rig.copy(&rig.cpu, &rig.gpu, 10_000, &[blocker.raw()]).signal().raw();
         // Had the signal been destroyed, this would get its slot.
         let next = rig.signal();
         assert_ne!(next.raw(), in_flight);
-        gate.store(0);
+        blocker.store(0);
         finish(rig.work(1_000));
         assert_eq!(next.load(), 1);
     });
@@ -222,7 +222,7 @@ fn a_signal_with_the_times_of_other_work_gives_no_number() {
         finish(plain.upload(10_000));
         profiled.work_with(9, Signal::new(&profiled.runtime, 3).unwrap());
 
-        let stats = guard.flush_timeout(A_MOMENT);
+        let stats = guard.flush_timeout(SHORT_WAIT);
         assert_eq!((stats.launches, stats.unanswered), (4, 3), "{stats:?}");
         assert_eq!(events.micros(), micros([("", &[7])]));
     });
@@ -238,7 +238,7 @@ fn signals_are_not_trusted_under_another_profiler() {
     let run = sim("other tool").env("ROCP_TOOL_LIBRARIES", "libother.so").run(|| {
         let (events, guard) = collect();
         finish(Rig::new().work(7));
-        assert_eq!(guard.flush_timeout(A_MOMENT).unanswered, 1);
+        assert_eq!(guard.flush_timeout(SHORT_WAIT).unanswered, 1);
         assert!(events.ops().is_empty());
     });
     run.inspect(|run| run.assert_one_warning(&["not timed", "a rocprofiler-sdk tool"]));
@@ -269,9 +269,9 @@ fn work_that_failed_or_never_ran_adds_nothing() {
         watch(rig.signal()).signal().store(0);
         let taken_back = watch(rig.signal()).into_signal();
         rig.dispatch(8, &taken_back);
-        assert!(taken_back.wait(PATIENCE).is_some());
+        assert!(taken_back.wait(TIMEOUT).is_some());
 
-        let stats = guard.flush_timeout(A_MOMENT);
+        let stats = guard.flush_timeout(SHORT_WAIT);
         assert_eq!((stats.delivered, stats.bad_times, stats.unanswered), (1, 2, 1), "{stats:?}");
         assert_eq!(events.micros(), micros([("", &[7])]));
     });
@@ -288,10 +288,10 @@ fn unfinished_work_beyond_the_limit_is_counted_as_lost() {
             .collect();
         assert_eq!(guard.flush_timeout(Duration::ZERO).lost, 10);
         watches.into_iter().for_each(|watch| drop(watch.into_signal()));
-        guard.flush_timeout(A_MOMENT);
+        guard.flush_timeout(SHORT_WAIT);
 
         finish(rig.work(5));
-        let stats = guard.flush_timeout(A_MOMENT);
+        let stats = guard.flush_timeout(SHORT_WAIT);
         assert_eq!((stats.delivered, stats.lost), (1, 10), "{stats:?}");
     });
 }
@@ -324,20 +324,20 @@ fn a_forked_child_repeats_nothing_and_can_drop_everything() {
     sim("fork").run(|| {
         let (events, guard) = collect();
         let rig = Rig::new();
-        let gate = rig.signal();
-        let watch = rig.copy(&rig.cpu, &rig.gpu, 10_000, &[gate.raw()]);
+        let blocker = rig.signal();
+        let watch = rig.copy(&rig.cpu, &rig.gpu, 10_000, &[blocker.raw()]);
         // SAFETY: the child ends in `_exit`, and the parent waits for it.
         unsafe {
             let child = libc::fork();
             if child == 0 {
-                guard.flush_timeout(A_MOMENT);
-                drop((watch.into_signal(), gate, rig));
+                guard.flush_timeout(SHORT_WAIT);
+                drop((watch.into_signal(), blocker, rig));
                 libc::_exit(events.ops().len() as i32);
             }
             let mut status = -1;
             assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
         }
-        gate.store(0);
+        blocker.store(0);
         wait(&watch);
         assert_all_delivered(guard.flush(), 1);
     });
