@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use super::sdk_records::{Agent, CallbackRecord, Header, KERNEL_DISPATCH, MEMORY_COPY, Traced};
 use super::{bytes_of, check_layout, slice_of};
-use crate::base::Error;
 use crate::base::sync::{fork_generation, lock};
+use crate::base::{Error, os, status};
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 
@@ -21,6 +22,8 @@ pub(crate) const LIBRARY: Wanted =
 const KNOWN_VERSIONS: std::ops::Range<u32> = 400..20000;
 /// From this version, a start or stop in the middle of another thread's launch can hang its queue.
 const UNSAFE_TO_SWITCH: u32 = 10300;
+/// How long the SDK may wait for GPU work at exit. From ROCm 7.13 it aborts after 30 s.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 512 * 1024;
 /// The other policy, discard, loses every record after the first flush.
 const LOSSLESS: u32 = 2;
@@ -168,7 +171,7 @@ impl Session {
         session.api.check(status, "be configured")?;
         if let Some(exiting) = &session.api.exiting {
             // SAFETY: the handler ignores its data. It will run before those of the SDK.
-            unsafe { (exiting.on_exit)(leave_forked_child, 0) };
+            unsafe { (exiting.on_exit)(before_sdk_exits, 0) };
         }
         lock(&session.state).as_ref().map(|_| session).map_err(Error::clone)
     }
@@ -227,6 +230,11 @@ impl Session {
         })
     }
 
+    /// Whether the SDK goes on tracing after a stop.
+    pub(crate) fn stays_started(&self) -> bool {
+        lock(&self.state).as_ref().is_ok_and(|state| state.stays_started)
+    }
+
     pub(crate) fn flush(&self) -> Result<(), Error> {
         self.while_live(|state| {
             // SAFETY: the buffer exists.
@@ -270,19 +278,35 @@ extern "C" fn on_finalize(_: Data) {
     });
 }
 
-/// In a forked child, the SDK's exit handler would wait for ever for the parent's work.
-extern "C" fn leave_forked_child(status: c_int, _: Data) {
-    if let Some(session) = SESSION.get()
-        && session.fork_generation != fork_generation()
-        && session.in_flight.load(Relaxed) != 0
-        && let Some(exiting) = &session.api.exiting
-    {
+/// The SDK's exit handler, which runs next, waits for all GPU work. From ROCm 7.13 it then aborts if
+/// more has been launched meanwhile.
+extern "C" fn before_sdk_exits(exit_code: c_int, _: Data) {
+    let Some(session) = SESSION.get() else { return };
+    let Some(exiting) = &session.api.exiting else { return };
+    let exit_now = move || {
         // SAFETY: a null stream means all of them, and the process is ending already.
         unsafe {
             (exiting.flush_stream)(0);
-            (exiting.exit_now)(status);
+            (exiting.exit_now)(exit_code);
         }
+    };
+    let is_parent = with_session(|session| session.set_started(false)).is_some();
+    if session.in_flight.load(Relaxed) == 0 {
+        return;
+    } else if !is_parent {
+        // A forked child would wait for ever for its parent's work.
+        exit_now();
     }
+    let _ = os::spawn("gpu-exit", move || {
+        std::thread::sleep(EXIT_TIMEOUT);
+        if lock(&session.state).is_ok() {
+            status::warn(format!(
+                "GPU work was still unfinished {EXIT_TIMEOUT:?} into exit, and rocprofiler-sdk \
+                 would wait for it: skipping the remaining exit handlers"
+            ));
+            exit_now();
+        }
+    });
 }
 
 unsafe extern "C" fn on_agents(_: u32, agents: *const &Agent, count: usize, _: Data) -> c_int {

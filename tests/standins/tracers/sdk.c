@@ -20,7 +20,7 @@ _Static_assert(sizeof(struct agent) == 312, "an agent");
 struct client { size_t size; int (*initialize)(void *, void *); void (*finalize)(void *); void *data; };
 
 static struct client client;
-static atomic_int state;  // 0 before, -1 during and 1 after configuration; 2 once finalised
+static atomic_int state;  // 0 before, -1 during and 1 after configuration; 2 during and 3 after finalisation
 static atomic_bool is_started[MAX_CONTEXTS];
 static uint64_t contexts, context_of[DISPATCH + 1], names_context;
 static void (*on_symbol)(struct event, void *, void *), *on_symbol_data;
@@ -36,6 +36,7 @@ static size_t count;
 static uint64_t dropped;
 static struct symbol symbols[MAX_SYMBOLS];
 static atomic_size_t symbol_count, in_flight;
+static _Atomic uint64_t last_id;
 
 static void fatal(const char *why) { fprintf(stderr, "stand-in: %s\n", why), abort(); }
 
@@ -82,10 +83,10 @@ static void *deliver(void *unused) {
     return unused;
 }
 
-bool sdk_is_traced(int kind) { return state == 1 && is_started[context_of[kind]]; }
+// Before 1.3 the real one goes on tracing while it finalises.
+bool sdk_is_traced(int kind) { return (state == 1 || (state == 2 && VERSION < 10300)) && is_started[context_of[kind]]; }
 
 void sdk_begin(struct record *record) {
-    static _Atomic uint64_t last_id;
     record->id = ++last_id, record->thread = gettid();
     on_request(record->thread, 0, record->kind, record->operation, record->id, &record->external_id, on_request_data);
     in_flight++;
@@ -148,7 +149,11 @@ int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t insta
 
 static void finalize(void) {
     state = 2;
-    for (int waits = 0; in_flight && waits < 10000; waits++) usleep(1000);
+    while (in_flight) usleep(1000);
+    uint64_t last_finished = last_id;
+    usleep(2000);
+    if (VERSION < 10300 && last_id != last_finished) fatal("a correlation id is open at exit");
+    state = 3;
     if (client.finalize) client.finalize(client.data);
     on_records = NULL;
 }

@@ -11,7 +11,7 @@ use self::doubts::Doubts;
 use super::plain_names::PlainNames;
 use super::tracer::{Expect, Sink, Tracer};
 use crate::base::sync::ForkSafeMutex;
-use crate::base::{Error, status};
+use crate::base::{Error, env, status};
 use crate::record::{DeviceId, Direction, Kinds, Name, OperationKind, RawOp, Shape};
 use crate::sys::tracer::sdk::{Api, Client, Session};
 use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
@@ -55,6 +55,13 @@ struct Kernel {
 
 impl Sdk {
     pub(super) fn start(api: Api, sink: &'static dyn Sink) -> Result<Self, Error> {
+        if let Some(value) = env::text("AMD_DIRECT_DISPATCH").filter(|value| !is_true_to_hip(value))
+        {
+            return Err(Error::unsupported(format!(
+                "rocprofiler-sdk cannot tell which span launched a kernel while \
+                 AMD_DIRECT_DISPATCH={value} has HIP launch from threads of its own: unset it"
+            )));
+        }
         let listener = Box::leak(Box::new(Listener {
             sink,
             wants_any: AtomicBool::new(false),
@@ -63,6 +70,21 @@ impl Sdk {
         }));
         Ok(Self { session: Session::open(api, listener)?, listener })
     }
+
+    /// For the status: the SDK never frees its correlation ids.
+    pub(super) fn detail(&self) -> &'static str {
+        if self.session.stays_started() {
+            "it keeps about 55 bytes per launch until exit, also while collection is off"
+        } else {
+            "it keeps about 55 bytes per collected launch until exit"
+        }
+    }
+}
+
+/// HIP reads a switch as on only if it is `true` or starts with a number other than 0.
+fn is_true_to_hip(value: &str) -> bool {
+    let mut digits = value.trim_start_matches(['+', '-']).chars().take_while(char::is_ascii_digit);
+    value == "true" || digits.any(|digit| digit != '0')
 }
 
 impl Tracer for Sdk {
