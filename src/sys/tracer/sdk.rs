@@ -14,7 +14,7 @@ use crate::base::{Error, os, status};
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 
-/// Global, or the next runtime to register aborts on not finding it.
+/// Its symbols must be global: HIP and HSA look for them as they start, and abort otherwise.
 pub(crate) const LIBRARY: Wanted =
     Wanted { stem: "librocprofiler-sdk.so", versions: &["1", "0"], visibility: Visibility::Global };
 
@@ -34,7 +34,7 @@ const LOAD: u32 = 1;
 const AGENT_INFO_V0: u32 = 1;
 const GPU: u32 = 2;
 
-/// Hears from the SDK.
+/// Receives what the SDK reports.
 pub(crate) trait Client: Sync {
     fn found_gpu(&self, agent: u64, node: u32);
 
@@ -79,11 +79,7 @@ pub(crate) struct Api {
     stop_context: unsafe extern "C" fn(Handle) -> c_int,
     flush_buffer: unsafe extern "C" fn(Handle) -> c_int,
     status_string: unsafe extern "C" fn(c_int) -> *const c_char,
-    exiting: Option<Exiting>,
-}
-
-/// From the C library that the SDK links. Only glibc has `on_exit`.
-struct Exiting {
+    // These three are from glibc, which the SDK links.
     on_exit: unsafe extern "C" fn(extern "C" fn(c_int, Data), usize) -> c_int,
     flush_stream: unsafe extern "C" fn(usize) -> c_int,
     exit_now: unsafe extern "C" fn(c_int) -> !,
@@ -114,15 +110,14 @@ impl Api {
                 stop_context: library.required(c"rocprofiler_stop_context")?,
                 flush_buffer: library.required(c"rocprofiler_flush_buffer")?,
                 status_string: library.required(c"rocprofiler_get_status_string")?,
-                exiting: library.symbol(c"on_exit").and_then(|on_exit| {
-                    let flush_stream = library.symbol(c"fflush")?;
-                    Some(Exiting { on_exit, flush_stream, exit_now: library.symbol(c"_exit")? })
-                }),
+                on_exit: library.required(c"on_exit")?,
+                flush_stream: library.required(c"fflush")?,
+                exit_now: library.required(c"_exit")?,
             })
         }
     }
 
-    /// The numbers differ between versions, so only the text is of use.
+    /// Status numbers differ between versions, so the error quotes the SDK's text for one.
     fn check(&self, status: c_int, doing: &str) -> Result<(), Error> {
         if status == 0 {
             return Ok(());
@@ -134,7 +129,7 @@ impl Api {
     }
 }
 
-/// The SDK's first callback carries no pointer of ours.
+/// A static, because the SDK's first callback carries no pointer of ours.
 static SESSION: OnceLock<Session> = OnceLock::new();
 
 pub(crate) struct Session {
@@ -152,7 +147,6 @@ struct Configured {
     context: Handle,
     buffer: Handle,
     is_started: bool,
-    stays_started: bool,
 }
 
 impl Session {
@@ -169,10 +163,8 @@ impl Session {
         // SAFETY: `on_configure` has the type that the SDK expects.
         let status = unsafe { (session.api.force_configure)(on_configure) };
         session.api.check(status, "be configured")?;
-        if let Some(exiting) = &session.api.exiting {
-            // SAFETY: the handler ignores its data. It will run before those of the SDK.
-            unsafe { (exiting.on_exit)(before_sdk_exits, 0) };
-        }
+        // SAFETY: the handler ignores its data. It will run before those of the SDK.
+        unsafe { (session.api.on_exit)(before_sdk_exits, 0) };
         lock(&session.state).as_ref().map(|_| session).map_err(Error::clone)
     }
 
@@ -186,7 +178,7 @@ impl Session {
         }
         let on_symbol =
             if version < 10000 { on_symbol::<2> as *const () } else { on_symbol::<3> as *const () };
-        let (api, stays_started) = (&self.api, version >= UNSAFE_TO_SWITCH);
+        let (api, stays_started) = (&self.api, self.stays_started());
         let kinds = [KERNEL_DISPATCH, MEMORY_COPY];
         let (mut names, mut context, mut buffer) = (0, 0, 0);
         // SAFETY: each callback has the type that this version expects, and ignores its data.
@@ -214,39 +206,30 @@ impl Session {
                 api.check((api.start_context)(context), "start")?;
             }
         }
-        Ok(Configured { context, buffer, is_started: stays_started, stays_started })
+        Ok(Configured { context, buffer, is_started: stays_started })
     }
 
-    /// Work that is in flight at a stop is still reported, and by later SDKs all work is.
+    /// Work that is in flight at a stop is still reported.
     pub(crate) fn set_started(&self, start: bool) -> Result<(), Error> {
-        self.while_live(|state| {
-            if state.is_started != start && !state.stays_started {
-                let switch = if start { self.api.start_context } else { self.api.stop_context };
-                // SAFETY: the context exists.
-                self.api.check(unsafe { switch(state.context) }, "start or stop")?;
-                state.is_started = start;
-            }
-            Ok(())
-        })
+        let Ok(state) = &mut *lock(&self.state) else { return Ok(()) };
+        if state.is_started != start && !self.stays_started() {
+            let switch = if start { self.api.start_context } else { self.api.stop_context };
+            // SAFETY: the context exists.
+            self.api.check(unsafe { switch(state.context) }, "start or stop")?;
+            state.is_started = start;
+        }
+        Ok(())
     }
 
     /// Whether the SDK goes on tracing after a stop.
     pub(crate) fn stays_started(&self) -> bool {
-        lock(&self.state).as_ref().is_ok_and(|state| state.stays_started)
+        self.version.get().is_some_and(|&version| version >= UNSAFE_TO_SWITCH)
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {
-        self.while_live(|state| {
-            // SAFETY: the buffer exists.
-            self.api.check(unsafe { (self.api.flush_buffer)(state.buffer) }, "flush")
-        })
-    }
-
-    fn while_live(
-        &self,
-        call: impl FnOnce(&mut Configured) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        lock(&self.state).as_mut().map_or(Ok(()), call)
+        let Ok(state) = &*lock(&self.state) else { return Ok(()) };
+        // SAFETY: the buffer exists.
+        self.api.check(unsafe { (self.api.flush_buffer)(state.buffer) }, "flush")
     }
 }
 
@@ -282,12 +265,11 @@ extern "C" fn on_finalize(_: Data) {
 /// more has been launched meanwhile.
 extern "C" fn before_sdk_exits(exit_code: c_int, _: Data) {
     let Some(session) = SESSION.get() else { return };
-    let Some(exiting) = &session.api.exiting else { return };
     let exit_now = move || {
         // SAFETY: a null stream means all of them, and the process is ending already.
         unsafe {
-            (exiting.flush_stream)(0);
-            (exiting.exit_now)(exit_code);
+            (session.api.flush_stream)(0);
+            (session.api.exit_now)(exit_code);
         }
     };
     let is_parent = with_session(|session| session.set_started(false)).is_some();

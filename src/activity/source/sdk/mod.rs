@@ -16,26 +16,26 @@ use crate::record::{DeviceId, Direction, Kinds, Name, OperationKind, RawOp, Shap
 use crate::sys::tracer::sdk::{Api, Client, Session};
 use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
 
-/// The id of work that nobody asked for.
+/// The id of work that is launched while collection is off.
 const UNWANTED: u64 = u64::MAX;
 /// A kernel's records can come after it is unloaded, so its name outlasts this many more.
 const MAX_UNLOADED: usize = 4096;
 
 pub(super) struct Sdk {
     session: &'static Session,
-    listener: &'static Listener,
+    client: &'static SinkClient,
 }
 
-struct Listener {
+struct SinkClient {
     sink: &'static dyn Sink,
-    wants_any: AtomicBool,
+    is_tracing: AtomicBool,
     /// The SDK's own ids are shared by all dispatches of one HIP call or roctx range.
     last_id: AtomicU64,
-    reader: ForkSafeMutex<Reader>,
+    reader: ForkSafeMutex<RecordReader>,
 }
 
 #[derive(Default)]
-struct Reader {
+struct RecordReader {
     nodes_by_agent: FxHashMap<u64, u32>,
     kernels: FxHashMap<u64, Kernel>,
     unloaded: VecDeque<u64>,
@@ -62,13 +62,13 @@ impl Sdk {
                  AMD_DIRECT_DISPATCH={value} has HIP launch from threads of its own: unset it"
             )));
         }
-        let listener = Box::leak(Box::new(Listener {
+        let client = Box::leak(Box::new(SinkClient {
             sink,
-            wants_any: AtomicBool::new(false),
+            is_tracing: AtomicBool::new(false),
             last_id: AtomicU64::new(0),
             reader: ForkSafeMutex::default(),
         }));
-        Ok(Self { session: Session::open(api, listener)?, listener })
+        Ok(Self { session: Session::open(api, client)?, client })
     }
 
     /// For the status: the SDK never frees its correlation ids.
@@ -89,13 +89,13 @@ fn is_true_to_hip(value: &str) -> bool {
 
 impl Tracer for Sdk {
     fn set_tracing(&self, is_on: bool) -> Result<(), Error> {
-        self.listener.wants_any.store(is_on, Relaxed);
+        self.client.is_tracing.store(is_on, Relaxed);
         self.session.set_started(is_on)
     }
 
     fn flush(&self) -> Result<(), Error> {
         let outcome = self.session.flush();
-        let warnings = self.listener.reader.lock().doubts.warnings();
+        let warnings = self.client.reader.lock().doubts.warnings();
         warnings.into_iter().flatten().for_each(status::warn);
         outcome
     }
@@ -105,7 +105,7 @@ impl Tracer for Sdk {
     }
 }
 
-impl Client for Listener {
+impl Client for SinkClient {
     fn found_gpu(&self, agent: u64, node: u32) {
         self.reader.lock().nodes_by_agent.insert(agent, node);
     }
@@ -125,7 +125,7 @@ impl Client for Listener {
     }
 
     fn launching(&self, is_copy: bool) -> u64 {
-        if !self.wants_any.load(Relaxed) {
+        if !self.is_tracing.load(Relaxed) {
             return UNWANTED;
         }
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
@@ -147,25 +147,20 @@ impl Client for Listener {
     }
 }
 
-impl Reader {
+impl RecordReader {
     /// Returns how many records were lost since the last call.
     fn add_all(&mut self, records: impl Iterator<Item = Traced>, dropped: u64) -> u64 {
         let mut lost = dropped.saturating_sub(std::mem::replace(&mut self.dropped, dropped));
         for traced in records {
-            let record = match traced {
-                Traced::Dispatch(Dispatch { work, .. }) | Traced::Copy(MemoryCopy { work, .. })
-                    if work.external_id == UNWANTED =>
-                {
-                    None
-                }
-                Traced::Dispatch(dispatch) => Some(self.dispatch(&dispatch)),
-                Traced::Copy(copy) => Some(self.copy(&copy)),
+            let op = match traced {
+                Traced::Dispatch(dispatch) => self.dispatch(&dispatch),
+                Traced::Copy(copy) => self.copy(&copy),
                 Traced::Unreadable => {
                     lost = lost.saturating_add(1);
-                    None
+                    continue;
                 }
             };
-            self.batch.extend(record);
+            self.batch.extend(Some(op).filter(|op| op.launch != UNWANTED));
         }
         lost
     }
@@ -183,7 +178,7 @@ impl Reader {
         RawOp {
             queue,
             shape: (kind == OperationKind::Kernel).then_some(shape),
-            ..record(&dispatch.work, kind, name, self.gpu(dispatch.agent))
+            ..raw_op(&dispatch.work, kind, name, self.gpu(dispatch.agent))
         }
     }
 
@@ -206,7 +201,7 @@ impl Reader {
         RawOp {
             bytes: Some(copy.bytes).filter(|&bytes| bytes != 0),
             direction,
-            ..record(&work, OperationKind::Copy, self.plain.copy(direction), gpu)
+            ..raw_op(&work, OperationKind::Copy, self.plain.copy(direction), gpu)
         }
     }
 
@@ -221,21 +216,12 @@ fn identify(symbol: &[u8], plain: &PlainNames) -> (OperationKind, Name) {
         .unwrap_or_else(|| (OperationKind::Kernel, Name::of_symbol(symbol)))
 }
 
-fn record(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -> RawOp {
+fn raw_op(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -> RawOp {
     RawOp {
         launch: work.external_id,
         correlation_id: work.internal_id,
-        kind,
-        name,
         device: gpu.unwrap_or(DeviceId::UNKNOWN),
-        queue: 0,
-        start_ns: work.start_ns,
-        end_ns: work.end_ns,
-        bytes: None,
-        direction: None,
-        shape: None,
-        stream: None,
-        is_estimate: false,
+        ..RawOp::new(kind, name, work.start_ns, work.end_ns)
     }
 }
 
@@ -244,7 +230,7 @@ fn record(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -
 #[cfg_attr(not(fuzzing), allow(unreachable_pub, reason = "exported only for fuzzing"))]
 pub fn fuzz_sdk_records(data: &[u8]) {
     use crate::sys::tracer::sdk_records::{KERNEL_DISPATCH, MEMORY_COPY};
-    let mut reader = Reader::default();
+    let mut reader = RecordReader::default();
     reader.kernels.insert(0, Kernel { symbol: data.into(), name: None });
     identify(data, &reader.plain);
     let records = [KERNEL_DISPATCH, MEMORY_COPY, 0].map(|kind| Traced::parse(kind, data));
@@ -279,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_batch_of_copies_has_its_time_once_and_all_its_bytes() {
-        let mut reader = Reader::default();
+        let mut reader = RecordReader::default();
         for ids in [[1, 1], [1, 2]] {
             reader.add_all(ids.map(|id| copy_between_gpus(id, 7, 8)).into_iter(), 0);
         }
@@ -290,7 +276,7 @@ mod tests {
     #[test]
     fn a_copy_within_one_agent_has_no_direction() {
         let direction = |to: u64, from: u64| {
-            let mut reader = Reader::default();
+            let mut reader = RecordReader::default();
             reader.add_all([copy_between_gpus(1, to, from)].into_iter(), 0);
             reader.batch[0].direction
         };
