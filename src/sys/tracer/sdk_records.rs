@@ -15,7 +15,7 @@ pub(crate) struct Work {
     pub(crate) operation: u32,
     pub(crate) internal_id: u64,
     pub(crate) external_id: u64,
-    pub(crate) thread: u64,
+    thread: u64,
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
 }
@@ -91,16 +91,28 @@ pub(super) struct CallbackRecord<const ID_WORDS: usize> {
     pub(super) kind: u32,
     pub(super) operation: u32,
     pub(super) phase: u32,
-    pub(super) payload: *const KernelSymbol,
+    pub(super) payload: *const (),
 }
 check_layout!(CallbackRecord<2>, 56, kind: 32, operation: 36, phase: 40, payload: 48);
 check_layout!(CallbackRecord<3>, 64, kind: 40, operation: 44, phase: 48, payload: 56);
 
 #[repr(C)]
+pub(super) struct CodeObject {
+    size: u64,
+    pub(super) id: u64,
+    agents_and_addresses: [u64; 6],
+    /// Whether it was loaded from a file or from memory. The rest is only for memory.
+    pub(super) storage: u32,
+    pub(super) start: *const u8,
+    pub(super) bytes: u64,
+}
+check_layout!(CodeObject, 88, size: 0, id: 8, storage: 64, start: 72, bytes: 80);
+
+#[repr(C)]
 pub(super) struct KernelSymbol {
     size: u64,
     pub(super) id: u64,
-    code_object: u64,
+    pub(super) code_object: u64,
     pub(super) name: *const std::ffi::c_char,
 }
 check_layout!(KernelSymbol, 32, size: 0, id: 8, code_object: 16, name: 24);

@@ -19,7 +19,7 @@ on_every_source!(
     captured_launches_are_not_unanswered,
     a_failed_launch_takes_nobodys_record,
     flush_delivers_every_one_of_many_launches,
-    a_deep_queue_is_right_or_warned_of,
+    a_deep_queue_is_right,
     flush_delivers_work_that_nobody_waited_for,
     flush_delivers_work_that_was_waited_for_by_an_event,
     flushing_from_another_thread_never_blocks_the_stream,
@@ -70,32 +70,27 @@ fn a_late_record_never_goes_to_a_span_that_reuses_the_id(source: Source) {
 
 fn threads_keep_their_own_spans(source: Source) {
     for queues in [4, 16] {
-        let is_in_doubt = source.is_sdk() && queues < 8;
-        let run =
-            Sim::case(source, queues).env("GPU_MAX_HW_QUEUES", queues.to_string()).run(|| {
-                let traced = Traced::start();
-                let (gpu, in_step) = (traced.gpu, &std::sync::Barrier::new(8));
-                let _open = info_span!("main").entered();
-                let launch = move |tag: u32| {
-                    let (stream, _span) = (gpu.stream(), info_span!("thread", tag).entered());
-                    for _ in 0..250 {
-                        in_step.wait();
-                        (0..2).for_each(|_| gpu.work_on(stream, tag));
-                    }
-                };
-                std::thread::scope(|scope| {
-                    (1..=8).for_each(|tag| _ = scope.spawn(move || launch(tag)))
-                });
-                traced.finish();
-                gpu::assert_equal_to_truth(&traced.events.ops());
-                for (parent, micros) in traced.events.micros().iter().filter(|_| !is_in_doubt) {
-                    let strays =
-                        micros.iter().filter(|tag| *parent != format!("thread{tag}")).count();
-                    assert_eq!((micros.len(), strays), (500, 0), "{parent}");
+        Sim::case(source, queues).env("GPU_MAX_HW_QUEUES", queues.to_string()).run(|| {
+            let traced = Traced::start();
+            let (gpu, in_step) = (traced.gpu, &std::sync::Barrier::new(8));
+            let _open = info_span!("main").entered();
+            let launch = move |tag: u32| {
+                let (stream, _span) = (gpu.stream(), info_span!("thread", tag).entered());
+                for _ in 0..250 {
+                    in_step.wait();
+                    (0..2).for_each(|_| gpu.work_on(stream, tag));
                 }
+            };
+            std::thread::scope(|scope| {
+                (1..=8).for_each(|tag| _ = scope.spawn(move || launch(tag)))
             });
-        let Some(run) = run else { continue };
-        assert_eq!(run.stderr.contains("another thread's span"), is_in_doubt, "{}", run.stderr);
+            traced.finish();
+            gpu::assert_equal_to_truth(&traced.events.ops());
+            for (parent, micros) in traced.events.micros().iter() {
+                let strays = micros.iter().filter(|tag| *parent != format!("thread{tag}")).count();
+                assert_eq!((micros.len(), strays), (500, 0), "{parent}");
+            }
+        });
     }
 }
 
@@ -253,8 +248,7 @@ fn flush_delivers_every_one_of_many_launches(source: Source) {
         let stats = traced.finish();
         let ops = traced.events.ops();
         assert_eq!((ops.len(), stats.launches, stats.delivered), (100_000, 100_000, 100_000));
-        let is_in_doubt = tracing_roctx::status().to_string().contains("a later span or to none");
-        assert!(ops.iter().all(|op| op.is_under("many")) || source.is_sdk() && is_in_doubt);
+        assert!(ops.iter().all(|op| op.is_under("many")));
         gpu::assert_equal_to_truth(&ops);
 
         // AMD's own flush misses the last record about one time in ten.
@@ -265,20 +259,16 @@ fn flush_delivers_every_one_of_many_launches(source: Source) {
     });
 }
 
-fn a_deep_queue_is_right_or_warned_of(source: Source) {
-    let run = Sim::new(source).run(|| {
+fn a_deep_queue_is_right(source: Source) {
+    Sim::new(source).run(|| {
         let traced = Traced::start();
         let stream = traced.gpu.stream();
         let held = traced.gpu.hold(stream);
         info_span!("deep").in_scope(|| (0..9000).for_each(|_| traced.gpu.work_on(stream, 1)));
         drop(held);
         assert_eq!(traced.finish().delivered, 9000);
-        if !source.is_sdk() {
-            traced.assert_all(&[("deep", &[1; 9000])]);
-        }
+        traced.assert_all(&[("deep", &[1; 9000])]);
     });
-    let Some(run) = run else { return };
-    assert_eq!(run.stderr.contains("a later span or to none"), source.is_sdk(), "{}", run.stderr);
 }
 
 fn flush_delivers_work_that_nobody_waited_for(source: Source) {

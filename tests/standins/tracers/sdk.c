@@ -14,6 +14,7 @@ enum { NODES = 16, MAX_TABLE_CALLBACKS = 8 };
 
 struct header { uint32_t category, kind; struct record *payload; };
 struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, rest[6]; };
+struct code_object { uint64_t size, id, unread[6]; uint32_t storage; const void *start; uint64_t bytes; };
 struct event { uint64_t context, thread, id[VERSION >= 10000 ? 3 : 2]; uint32_t kind, operation, phase; void *payload; };
 struct agent { uint64_t size, id; uint32_t type; char middle[260]; uint32_t sysfs_node, node; char rest[24]; };
 _Static_assert(sizeof(struct agent) == 312, "an agent");
@@ -101,6 +102,12 @@ void sdk_finish(struct record *record) {
     if (count == CAPACITY) on_another_thread(deliver, NULL);
     pthread_mutex_unlock(&lock);
     in_flight--;
+}
+
+void sdk_add_code_object(uint64_t id, const void *start, uint64_t bytes) {
+    struct code_object code_object = {sizeof code_object, id, {0}, 2, start, bytes};
+    struct event event = {.kind = CODE_OBJECT, .operation = 1, .phase = 1, .payload = &code_object};
+    if (is_started[names_context]) on_symbol(event, &(uint64_t){0}, on_symbol_data);
 }
 
 void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object) {

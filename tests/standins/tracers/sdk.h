@@ -34,6 +34,8 @@ int sdk_attach(void *table);
 
 // Shows a runtime's table to the client, which may replace entries.
 void sdk_offer_table(int kind, void *table);
+// Tells the client of an ELF file in memory, just before its symbols.
+void sdk_add_code_object(uint64_t id, const void *start, uint64_t bytes);
 // `object` is the address by which a dispatch names the kernel.
 void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object);
 // 0 for an unknown kernel.

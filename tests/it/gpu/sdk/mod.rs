@@ -10,4 +10,5 @@ macro_rules! on_sdk {
     };
 }
 
+mod attribution;
 mod start_and_exit;

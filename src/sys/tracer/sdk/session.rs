@@ -1,22 +1,21 @@
-//! `librocprofiler-sdk`, configured from inside the process. It allows that once.
+//! Configures the SDK, starts and stops it, and runs its callbacks.
 
-use std::ffi::{c_char, c_int, c_void};
-use std::path::PathBuf;
+use std::ffi::{c_char, c_int};
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use super::sdk_records::{Agent, CallbackRecord, Header, KERNEL_DISPATCH, MEMORY_COPY, Traced};
-use super::{bytes_of, check_layout, slice_of};
+use super::api::{Api, Callbacks, Data, Handle};
+use super::client::Client;
+use super::{hip_hooks, hsa_hooks};
 use crate::base::sync::{fork_generation, lock};
 use crate::base::{Error, os, status};
-use crate::sys::find::{self, Wanted};
-use crate::sys::{Library, Visibility, contain};
-
-/// Its symbols must be global: HIP and HSA look for them as they start, and abort otherwise.
-pub(crate) const LIBRARY: Wanted =
-    Wanted { stem: "librocprofiler-sdk.so", versions: &["1", "0"], visibility: Visibility::Global };
+use crate::sys::contain;
+use crate::sys::tracer::sdk_records::{
+    Agent, CallbackRecord, CodeObject, Header, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
+};
+use crate::sys::tracer::{bytes_of, slice_of, warn_of_fork};
 
 /// Major × 10000 + minor × 100 + patch.
 const KNOWN_VERSIONS: std::ops::Range<u32> = 400..20000;
@@ -29,105 +28,14 @@ const BUFFER_BYTES: usize = 512 * 1024;
 const LOSSLESS: u32 = 2;
 const TRACING: u32 = 1;
 const CODE_OBJECT: u32 = 10;
+const WHOLE_OBJECT: u32 = 1;
 const KERNEL_SYMBOL: u32 = 2;
 const LOAD: u32 = 1;
+const IN_MEMORY: u32 = 2;
+const HSA_TABLE: u32 = 1;
+const HIP_TABLE: u32 = 2;
 const AGENT_INFO_V0: u32 = 1;
 const GPU: u32 = 2;
-
-/// Receives what the SDK reports.
-pub(crate) trait Client: Sync {
-    fn found_gpu(&self, agent: u64, node: u32);
-
-    fn loaded_kernel(&self, id: u64, symbol: &[u8]);
-
-    fn unloaded_kernel(&self, id: u64);
-
-    /// On the launching thread. The result comes back as the record's external id.
-    fn launching(&self, is_copy: bool) -> u64;
-
-    /// On the SDK's thread. `dropped` counts from the start.
-    fn finished(&self, records: &mut dyn Iterator<Item = Traced>, dropped: u64);
-}
-
-type Handle = u64;
-type Data = *mut c_void;
-type Configure = extern "C" fn(u32, *const c_char, u32, Data) -> &'static Callbacks;
-type OnRecords = unsafe extern "C" fn(Handle, Handle, *const &Header, usize, Data, u64);
-type OnRequest = extern "C" fn(u64, Handle, u32, u32, u64, &mut u64, Data) -> c_int;
-type OnAgents = unsafe extern "C" fn(u32, *const &Agent, usize, Data) -> c_int;
-
-#[repr(C)]
-struct Callbacks {
-    size: usize,
-    initialize: extern "C" fn(Data, Data) -> c_int,
-    finalize: extern "C" fn(Data),
-    data: usize,
-}
-check_layout!(Callbacks, 32, size: 0, initialize: 8, finalize: 16, data: 24);
-
-pub(crate) struct Api {
-    pub(crate) path: PathBuf,
-    force_configure: unsafe extern "C" fn(Configure) -> c_int,
-    create_context: unsafe extern "C" fn(&mut Handle) -> c_int,
-    create_buffer:
-        unsafe extern "C" fn(Handle, usize, usize, u32, OnRecords, usize, &mut Handle) -> c_int,
-    trace_to_buffer: unsafe extern "C" fn(Handle, u32, *const u32, usize, Handle) -> c_int,
-    trace_to_callback: unsafe extern "C" fn(Handle, u32, &u32, usize, *const (), usize) -> c_int,
-    request_ids: unsafe extern "C" fn(Handle, &[u32; 2], usize, OnRequest, usize) -> c_int,
-    query_agents: unsafe extern "C" fn(u32, OnAgents, usize, usize) -> c_int,
-    start_context: unsafe extern "C" fn(Handle) -> c_int,
-    stop_context: unsafe extern "C" fn(Handle) -> c_int,
-    flush_buffer: unsafe extern "C" fn(Handle) -> c_int,
-    status_string: unsafe extern "C" fn(c_int) -> *const c_char,
-    // These three are from glibc, which the SDK links.
-    on_exit: unsafe extern "C" fn(extern "C" fn(c_int, Data), usize) -> c_int,
-    flush_stream: unsafe extern "C" fn(usize) -> c_int,
-    exit_now: unsafe extern "C" fn(c_int) -> !,
-}
-
-impl Api {
-    pub(crate) fn load(folders: &[PathBuf]) -> Result<Self, Error> {
-        find::in_places(&[LIBRARY], folders, Self::bind)
-    }
-
-    fn bind(library: Library) -> Result<Self, Error> {
-        // SAFETY: the fields have the types of the SDK's headers, where a handle is a struct of
-        // one 64-bit integer, which is passed as that integer is.
-        unsafe {
-            Ok(Self {
-                path: library.path().into(),
-                force_configure: library.required(c"rocprofiler_force_configure")?,
-                create_context: library.required(c"rocprofiler_create_context")?,
-                create_buffer: library.required(c"rocprofiler_create_buffer")?,
-                trace_to_buffer: library
-                    .required(c"rocprofiler_configure_buffer_tracing_service")?,
-                trace_to_callback: library
-                    .required(c"rocprofiler_configure_callback_tracing_service")?,
-                request_ids: library
-                    .required(c"rocprofiler_configure_external_correlation_id_request_service")?,
-                query_agents: library.required(c"rocprofiler_query_available_agents")?,
-                start_context: library.required(c"rocprofiler_start_context")?,
-                stop_context: library.required(c"rocprofiler_stop_context")?,
-                flush_buffer: library.required(c"rocprofiler_flush_buffer")?,
-                status_string: library.required(c"rocprofiler_get_status_string")?,
-                on_exit: library.required(c"on_exit")?,
-                flush_stream: library.required(c"fflush")?,
-                exit_now: library.required(c"_exit")?,
-            })
-        }
-    }
-
-    /// Status numbers differ between versions, so the error quotes the SDK's text for one.
-    fn check(&self, status: c_int, doing: &str) -> Result<(), Error> {
-        if status == 0 {
-            return Ok(());
-        }
-        // SAFETY: the result is null or a static string.
-        let text = unsafe { bytes_of((self.status_string)(status)) }.unwrap_or(b"no reason given");
-        let text = String::from_utf8_lossy(text);
-        Err(Error::failed(format!("rocprofiler-sdk could not {doing}: {text}")))
-    }
-}
 
 /// A static, because the SDK's first callback carries no pointer of ours.
 static SESSION: OnceLock<Session> = OnceLock::new();
@@ -176,8 +84,8 @@ impl Session {
                 "rocprofiler-sdk is version {major}.{minor}, and only 0.4 to 1.x are known"
             )));
         }
-        let on_symbol =
-            if version < 10000 { on_symbol::<2> as *const () } else { on_symbol::<3> as *const () };
+        let on_code =
+            if version < 10000 { on_code::<2> as *const () } else { on_code::<3> as *const () };
         let (api, stays_started) = (&self.api, self.stays_started());
         let kinds = [KERNEL_DISPATCH, MEMORY_COPY];
         let (mut names, mut context, mut buffer) = (0, 0, 0);
@@ -187,8 +95,8 @@ impl Session {
             api.check(status, "list the GPUs")?;
             // Kernels are loaded while collection is off too, so names have a context of their own.
             api.check((api.create_context)(&mut names), "create a context")?;
-            let status =
-                (api.trace_to_callback)(names, CODE_OBJECT, &KERNEL_SYMBOL, 1, on_symbol, 0);
+            let parts = [WHOLE_OBJECT, KERNEL_SYMBOL];
+            let status = (api.trace_to_callback)(names, CODE_OBJECT, &parts, 2, on_code, 0);
             api.check(status, "report kernel names")?;
             api.check((api.create_context)(&mut context), "create a context")?;
             let (size, mark) = (BUFFER_BYTES, BUFFER_BYTES / 2);
@@ -201,6 +109,8 @@ impl Session {
             }
             let status = (api.request_ids)(context, &kinds, kinds.len(), on_request, 0);
             api.check(status, "ask for correlation ids")?;
+            let status = (api.request_tables)(on_table, HSA_TABLE | HIP_TABLE, 0);
+            api.check(status, "hand over the runtimes' tables")?;
             api.check((api.start_context)(names), "start")?;
             if stays_started {
                 api.check((api.start_context)(context), "start")?;
@@ -273,6 +183,7 @@ extern "C" fn before_sdk_exits(exit_code: c_int, _: Data) {
         }
     };
     let is_parent = with_session(|session| session.set_started(false)).is_some();
+    hsa_hooks::wait_for_sdk_handlers();
     if session.in_flight.load(Relaxed) == 0 {
         return;
     } else if !is_parent {
@@ -299,22 +210,43 @@ unsafe extern "C" fn on_agents(_: u32, agents: *const &Agent, count: usize, _: D
     0
 }
 
-unsafe extern "C" fn on_symbol<const ID_WORDS: usize>(
+unsafe extern "C" fn on_table(kind: u32, _: u64, _: u64, tables: *const Data, count: u64, _: Data) {
+    // SAFETY: the SDK passes `count` tables of the runtime that `kind` names.
+    with_session(|session| unsafe {
+        match (kind, slice_of(tables, count as usize)) {
+            (_, &[table, ..]) if table.is_null() => {}
+            (HSA_TABLE, &[table, ..]) => hsa_hooks::install(table, session.client),
+            (HIP_TABLE, &[table, ..]) => hip_hooks::install(table),
+            _ => {}
+        }
+    });
+}
+
+unsafe extern "C" fn on_code<const ID_WORDS: usize>(
     record: CallbackRecord<ID_WORDS>,
     _: Data,
     _: Data,
 ) {
-    if (record.kind, record.operation) != (CODE_OBJECT, KERNEL_SYMBOL) {
+    if record.kind != CODE_OBJECT || record.payload.is_null() {
         return;
     }
-    // SAFETY: this kind and operation carry a kernel symbol.
-    let Some(symbol) = (unsafe { record.payload.as_ref() }) else { return };
-    with_session(|session| {
-        if record.phase != LOAD {
-            session.client.unloaded_kernel(symbol.id);
-        // SAFETY: while the kernel is loaded, its name is null or a string.
-        } else if let Some(name) = unsafe { bytes_of(symbol.name) } {
-            session.client.loaded_kernel(symbol.id, name);
+    let is_loaded = record.phase == LOAD;
+    // SAFETY: each operation carries its own struct, whose pointers are valid during the load.
+    with_session(|&Session { client, .. }| unsafe {
+        if record.operation == WHOLE_OBJECT {
+            let code = &*record.payload.cast::<CodeObject>();
+            if !is_loaded {
+                client.unloaded_code(code.id);
+            } else if code.storage == IN_MEMORY {
+                client.loaded_code(code.id, slice_of(code.start, code.bytes as usize));
+            }
+        } else if record.operation == KERNEL_SYMBOL {
+            let symbol = &*record.payload.cast::<KernelSymbol>();
+            if !is_loaded {
+                client.unloaded_kernel(symbol.id);
+            } else if let Some(name) = bytes_of(symbol.name) {
+                client.loaded_kernel(symbol.id, symbol.code_object, name);
+            }
         }
     });
 }
@@ -328,13 +260,13 @@ extern "C" fn on_request(
     id: &mut u64,
     _: Data,
 ) -> c_int {
-    let launching = |session: &Session| {
+    let answer = |session: &Session| {
         session.in_flight.fetch_add(1, Relaxed);
-        session.client.launching(kind == MEMORY_COPY)
+        hsa_hooks::requested_id(session.client, kind == MEMORY_COPY)
     };
-    *id = with_session(launching).unwrap_or(0);
+    *id = with_session(answer).unwrap_or(0);
     if SESSION.get().is_some_and(|session| session.fork_generation != fork_generation()) {
-        contain(super::warn_of_fork);
+        contain(warn_of_fork);
     }
     // On any other result the SDK falls back to ids that leak between threads.
     0

@@ -1,0 +1,18 @@
+//! `librocprofiler-sdk`, configured from inside the process, which it allows once.
+//!
+//! `session` runs the SDK's callbacks and passes what they say to a [`Client`]. The SDK cannot tell
+//! which thread or stream launched a kernel, so `hsa_hooks` and `hip_hooks` find that out.
+//! It uses the rest of `sys`, and `base`.
+
+mod api;
+mod client;
+pub(crate) mod code_ids;
+mod hip_hooks;
+mod hsa_hooks;
+mod session;
+mod slots;
+mod table;
+
+pub(crate) use api::{Api, LIBRARY};
+pub(crate) use client::Client;
+pub(crate) use session::Session;
