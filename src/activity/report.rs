@@ -15,8 +15,10 @@
 //! # explain(&Report::default());
 //! ```
 
+#[cfg(feature = "json")]
+pub use crate::export::load::Limits;
 #[cfg(all(fuzzing, feature = "json"))]
-pub use crate::export::json::fuzz_saved_report;
+pub use crate::export::load::fuzz_saved_report;
 #[cfg(fuzzing)]
 pub use crate::export::names::fuzz_kernel_name;
 pub use crate::record::OperationKind;

@@ -2,10 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::file::{create_folder_of, hidden_sibling, is_stream};
 use super::output::TIMELINE_ENDING;
 use crate::base::os;
 use crate::base::status;
@@ -53,7 +52,7 @@ impl Destination {
     fn lock(path: &Path) -> Option<Self> {
         let lock_path = hidden_sibling(path, "lock");
         let open = || File::options().append(true).create(true).open(&lock_path);
-        let lock = match make_folder(path).and_then(|()| open()) {
+        let lock = match create_folder_of(path).and_then(|()| open()) {
             Ok(file) if os::is_locked_elsewhere(&file) => return None,
             opened => opened.ok().map(|file| (lock_path, file)),
         };
@@ -103,53 +102,4 @@ fn with_tag(path: &Path, tag: &str) -> PathBuf {
     }
     let parts = [stem.as_os_str(), ".".as_ref(), tag.as_ref(), &tail];
     parts.into_iter().collect::<OsString>().into()
-}
-
-fn hidden_sibling(path: &Path, ending: &str) -> PathBuf {
-    let parts = [".".as_ref(), path.file_name().unwrap_or_default(), ".".as_ref(), ending.as_ref()];
-    path.with_file_name(parts.into_iter().collect::<OsString>())
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-/// Whether the path is a pipe, a device or an open descriptor, which must never be replaced.
-/// `/dev/stdout` is one even where it leads to a plain file.
-pub(super) fn is_stream(path: &Path) -> bool {
-    path.parent() == Some(Path::new("/dev"))
-        || path.starts_with("/dev/fd")
-        || path.starts_with("/proc")
-        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
-}
-
-/// Opens a file that is written piece by piece.
-pub(super) fn create(path: &Path) -> io::Result<File> {
-    if is_stream(path) { File::options().append(true).open(path) } else { File::create(path) }
-}
-
-/// Writes the file so that a reader, or a kill, finds either the old content or the new.
-pub(super) fn replace(path: &Path, content: &str) -> io::Result<()> {
-    static SERIAL: AtomicU32 = AtomicU32::new(0);
-    if is_stream(path) {
-        return File::options().append(true).open(path)?.write_all(content.as_bytes());
-    }
-    // A link stays a link.
-    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    make_folder(path)?;
-    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-    let draft = hidden_sibling(path, &format!("{}-{serial}.tmp", std::process::id()));
-    // One can be left by a killed process with the same id, as containers give.
-    let _ = fs::remove_file(&draft);
-    let written = File::create_new(&draft).and_then(|mut file| {
-        if let Ok(old) = fs::metadata(path) {
-            let _ = file.set_permissions(old.permissions());
-        }
-        file.write_all(content.as_bytes())?;
-        // A network file system may report a full disk only now.
-        file.sync_data()?;
-        drop(file);
-        fs::rename(&draft, path)
-    });
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

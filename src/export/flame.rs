@@ -11,6 +11,10 @@ use crate::report::model::UNATTRIBUTED;
 /// About what a frame as wide as the graph can show.
 const MAX_NAME_COLUMNS: usize = 160;
 
+/// inferno is given a line for each kernel, which repeats its span's path. Once those lines have
+/// this many bytes of paths, the remaining kernels of each span share one frame.
+const MAX_PATH_BYTES: usize = 64 << 20;
+
 const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60"><text x="20" y="35" font-family="monospace">No GPU time was recorded.</text></svg>
 "#;
 
@@ -19,17 +23,22 @@ impl Report {
     pub fn to_flame_graph(&self) -> String {
         // inferno's sums are unchecked, and a loaded file can hold any number.
         let mut room = u64::MAX / 2;
-        let mut lines = Vec::new();
+        let (mut lines, mut spare_bytes) = (Vec::new(), MAX_PATH_BYTES);
         for span in self.rows() {
-            let mut stack: String = span.path.iter().map(|name| frame(name) + ";").collect();
+            let frame_of = |name: &str| frame(&names::shorten(name, MAX_NAME_COLUMNS));
+            let mut stack: String = span.path.iter().map(|name| frame_of(name) + ";").collect();
             if stack.is_empty() {
                 stack = format!("{UNATTRIBUTED};");
             }
-            for operation in &span.operations {
-                let ns = operation.gpu_ns.min(room);
+            let shown = span.operations.len().min(spare_bytes / stack.len());
+            let (shown, rest) = span.operations.split_at(shown);
+            spare_bytes -= shown.len() * stack.len();
+            let rest_ns = rest.iter().map(|it| it.gpu_ns).fold(0, u64::saturating_add);
+            let frames = shown.iter().map(|it| (frame_of(&it.name), it.gpu_ns));
+            for (name, ns) in frames.chain([(format!("({} more)", rest.len()), rest_ns)]) {
+                let ns = ns.min(room);
                 room -= ns;
                 if ns > 0 {
-                    let name = frame(&names::shorten(&operation.name, MAX_NAME_COLUMNS));
                     lines.push(format!("{stack}{name} {ns}"));
                 }
             }

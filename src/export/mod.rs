@@ -3,16 +3,20 @@
 //! It uses `report`, `record` and `base`.
 
 mod destination;
+mod file;
 #[cfg(feature = "flamegraph")]
 mod flame;
 #[cfg(feature = "json")]
-pub(crate) mod json;
+mod json;
+#[cfg(feature = "json")]
+pub(crate) mod load;
 pub(crate) mod names;
 mod output;
 mod table;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod writer;
 
 pub(crate) use output::Output;
 pub(crate) use timeline::Timeline;

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::destination::{self, Destination};
-use super::timeline::{Stream, Timeline};
+use super::destination::Destination;
+use super::file::{self, cannot_write};
+use super::timeline::{self, Timeline};
+use super::writer::Writer;
 use crate::base::{Error, status, sync};
 use crate::report::{Process, Report};
 
@@ -41,7 +43,7 @@ impl Form {
             _ => return Ok(()),
         };
         let cause = format!("this form needs the `{feature}` feature of tracing-roctx");
-        Err(Error::unsupported(unwritten(path, cause)))
+        Err(Error::unsupported(cannot_write(path, cause)))
     }
 
     fn save(self, report: &Report, path: &Path) -> Result<(), Error> {
@@ -54,10 +56,13 @@ impl Form {
             Self::Table => format!("{report:#}\n"),
             _ => {
                 let cause = "a timeline is written during the run: name it in TRACING_ROCTX_REPORT";
-                return Err(Error::invalid(unwritten(path, cause)));
+                return Err(Error::invalid(cannot_write(path, cause)));
             }
         };
-        destination::replace(path, &content).map_err(|error| Error::failed(unwritten(path, error)))
+        if file::is_stream(path) {
+            return Writer::start(path, |_| {})?.close(content.as_bytes());
+        }
+        file::replace(path, &content).map_err(|error| Error::failed(cannot_write(path, error)))
     }
 }
 
@@ -71,13 +76,14 @@ const ENDINGS: &str = "use .txt for a table, .json for a saved report, .svg for 
 impl Report {
     /// Writes the report in the form that the extension picks: `.txt` for the table, `.json` for
     /// `Report::load`, or `.svg` for a flame graph. The file is replaced whole or not at all.
+    /// A pipe or device is appended to, unless it takes nothing for 2 s.
     ///
     /// # Errors
     /// The extension is unknown, its form needs a feature that is off, or the file cannot be
     /// written. The error names the file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        Form::of(path).ok_or_else(|| Error::invalid(unwritten(path, ENDINGS)))?.save(self, path)
+        Form::of(path).ok_or_else(|| Error::invalid(cannot_write(path, ENDINGS)))?.save(self, path)
     }
 }
 
@@ -91,7 +97,7 @@ pub(crate) struct Output {
 enum Target {
     Stderr,
     File(Destination, Form),
-    Timeline(Destination, Stream),
+    Timeline(Destination, Writer),
 }
 
 impl Output {
@@ -106,14 +112,14 @@ impl Output {
 
     pub(crate) fn timeline(&self, process: &Process) -> Option<Timeline> {
         match &self.target {
-            Target::Timeline(_, stream) => Some(Timeline::new(stream.clone(), process)),
+            Target::Timeline(_, writer) => Some(Timeline::new(writer.clone(), process)),
             _ => None,
         }
     }
 
     /// Whether [`Self::write`] has any use for a report before the last.
     pub(crate) fn is_rewritten(&self) -> bool {
-        matches!(&self.target, Target::File(file, _) if !destination::is_stream(&file.path))
+        matches!(&self.target, Target::File(file, _) if !file::is_stream(&file.path))
     }
 
     /// May block. With `last`, it finishes the output, and later calls do nothing.
@@ -125,10 +131,10 @@ impl Output {
         *is_finished = last;
         let (destination, written) = match &self.target {
             Target::Stderr if last => return print_once(report),
-            Target::File(file, form) if last || !destination::is_stream(&file.path) => {
+            Target::File(file, form) if last || !file::is_stream(&file.path) => {
                 (file, form.save(report, &file.path))
             }
-            Target::Timeline(file, stream) if last => (file, stream.finish()),
+            Target::Timeline(file, writer) if last => (file, timeline::finish(writer)),
             _ => return,
         };
         if let Err(error) = &written {
@@ -157,16 +163,13 @@ impl Target {
         if form != Form::Timeline {
             return Ok(Self::File(destination, form));
         }
-        let stream = Stream::start(&destination.path).inspect_err(|_| destination.release())?;
-        Ok(Self::Timeline(destination, stream))
+        let writer = Writer::start(&destination.path, warn_of_fallback)
+            .inspect_err(|_| destination.release())?;
+        Ok(Self::Timeline(destination, writer))
     }
 }
 
-pub(super) fn unwritten(path: &Path, cause: impl std::fmt::Display) -> String {
-    format!("cannot write {}: {cause}", path.display())
-}
-
-pub(super) fn warn_of_fallback(error: &Error) {
+fn warn_of_fallback(error: &Error) {
     status::warn(format!("{error}; the table goes to stderr at the end"));
 }
 

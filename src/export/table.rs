@@ -1,12 +1,12 @@
 //! The report as text.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::names;
 use crate::base::columns::{Columns, WIDTH, bytes, count, cut_middle, duration, percent};
 use crate::record::OperationKind;
-use crate::report::model::{UNATTRIBUTED, share};
+use crate::report::model::share;
 use crate::report::{Device, Operation, Report, Span, Totals};
 
 /// How many operations `{}` lists.
@@ -46,10 +46,6 @@ pub(super) fn scope(report: &Report) -> String {
         [only] => format!("in {elapsed}, {only}"),
         several => format!("in {elapsed}, summed over {} processes", several.len()),
     }
-}
-
-pub(super) fn full_name(span: &Span) -> String {
-    if span.path.is_empty() { UNATTRIBUTED.into() } else { span.path.join("/") }
 }
 
 fn indent(span: &Span) -> usize {
@@ -113,10 +109,15 @@ fn operations(report: &Report, most: usize) -> Columns<6> {
     let all = report.operations();
     let (top, rest) = all.split_at(most.min(all.len()));
     // Each span once, in the order of its heaviest operation.
-    let mut seen = BTreeSet::new();
-    for (span, _) in top.iter().filter(|(span, _)| seen.insert(&span.path)) {
-        table.line(&full_name(span));
-        for (_, operation) in top.iter().filter(|(owner, _)| std::ptr::eq(*owner, *span)) {
+    let mut first_places = HashMap::new();
+    for (place, &(span, _)) in top.iter().enumerate() {
+        first_places.entry(std::ptr::from_ref(span)).or_insert(place);
+    }
+    let mut top = top.to_vec();
+    top.sort_by_key(|&(span, _)| first_places[&std::ptr::from_ref(span)]);
+    for of_span in top.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
+        table.line(&of_span[0].0.full_name());
+        for (_, operation) in of_span {
             let &&Operation { gpu_ns, p50_ns, p99_ns, max_ns, .. } = operation;
             let [gpu, mean, p50, p99, max] =
                 [gpu_ns, operation.mean_ns(), p50_ns, p99_ns, max_ns].map(duration);

@@ -1,7 +1,7 @@
 //! Histograms of durations, small enough to keep one for each kernel of each span.
 //!
 //! An HDR histogram takes 14 to 58 KiB, and a kernel's durations fall in few of its buckets. So
-//! only the buckets in use are kept, and they are poured into a whole histogram to be read.
+//! only the buckets in use are kept.
 
 use hdrhistogram::Histogram;
 
@@ -14,6 +14,11 @@ impl Durations {
     /// Adds another's counts.
     pub(super) fn merge(&mut self, other: &Self) {
         self.0.extend(&other.0);
+        self.sort();
+    }
+
+    /// Puts the buckets in order, and joins equal ones.
+    pub(super) fn sort(&mut self) {
         self.0.sort();
         self.0.dedup_by(|later, kept| {
             let same = later.0 == kept.0;
@@ -24,9 +29,18 @@ impl Durations {
         });
     }
 
-    #[cfg(feature = "json")]
     pub(crate) fn count(&self) -> u128 {
         self.0.iter().map(|&(_, count)| u128::from(count)).sum()
+    }
+
+    /// The first bucket by which `percent` of the durations have been counted.
+    pub(super) fn percentile(&self, percent: u128) -> u64 {
+        let (wanted, mut counted) = ((self.count() * percent).div_ceil(100), 0);
+        let bucket = self.0.iter().find(|&&(_, count)| {
+            counted += u128::from(count);
+            counted >= wanted
+        });
+        bucket.map_or(0, |&(ns, _)| ns)
     }
 }
 
@@ -41,7 +55,8 @@ pub(super) struct HistogramPool {
 
 impl HistogramPool {
     pub(super) fn new(most_buckets: usize) -> Self {
-        Self { scale: histogram(), spare_buckets: most_buckets, rounded: 0 }
+        // Buckets are at most 1/128 of their value wide. Only a bad precision would give `None`.
+        Self { scale: Histogram::new(2).ok(), spare_buckets: most_buckets, rounded: 0 }
     }
 
     #[inline]
@@ -62,30 +77,4 @@ impl HistogramPool {
             }
         }
     }
-}
-
-/// Reads percentiles from any number of [`Durations`].
-pub(super) struct Percentiles(Option<Histogram<u64>>);
-
-impl Percentiles {
-    pub(super) fn new() -> Self {
-        Self(histogram())
-    }
-
-    pub(super) fn of(&mut self, durations: &Durations, quantiles: [f64; 2]) -> [u64; 2] {
-        // The histogram's own sums are unchecked, and a loaded file can hold any number.
-        const LIMIT: u64 = 1 << 62;
-        let Some(histogram) = &mut self.0 else { return [0; 2] };
-        histogram.reset();
-        for &(ns, count) in &durations.0 {
-            // It grows to fit, so this cannot fail.
-            let _ = histogram.record_n(ns.min(LIMIT), count.min(LIMIT - histogram.len()));
-        }
-        quantiles.map(|quantile| histogram.median_equivalent(histogram.value_at_quantile(quantile)))
-    }
-}
-
-/// Buckets are at most 1/128 of their value wide. Only a bad precision would give `None`.
-fn histogram() -> Option<Histogram<u64>> {
-    Histogram::new(2).ok()
 }

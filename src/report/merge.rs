@@ -1,6 +1,6 @@
 //! Joins the reports of several processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::model::{Device, Operation, Report, Slowest, Span, add};
 use super::process::Process;
@@ -26,8 +26,8 @@ impl Report {
     /// Both cover the same process from the same start, so its work would count twice.
     /// `self` is then unchanged.
     pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
-        let is_here = |new: &&Process| self.processes.iter().any(|old| is_same_run(old, new));
-        if let Some(twice) = other.processes.iter().find(is_here) {
+        let added: BTreeSet<_> = other.processes.iter().map(run_of).collect();
+        if let Some(twice) = self.processes.iter().find(|ours| added.contains(&run_of(ours))) {
             return Err(Error::invalid(format!(
                 "{twice} is in both reports, so its work would count twice"
             )));
@@ -58,12 +58,11 @@ impl Report {
         self.spans.extend(spans.into_values());
         merge_span(&mut self.unattributed, &other.unattributed);
 
-        for theirs in &other.devices {
-            match self.devices.iter_mut().find(|ours| ours.identity() == theirs.identity()) {
-                Some(ours) => ours.add(theirs),
-                None => self.devices.push(theirs.clone()),
-            }
-        }
+        self.devices.extend_from_slice(&other.devices);
+        self.devices.sort_by(|a, b| a.identity().cmp(&b.identity()));
+        self.devices.dedup_by(|later, kept| {
+            (later.identity() == kept.identity()).then(|| kept.add(later)).is_some()
+        });
         self.total.add(&other.total);
         add_stats(&mut self.stats, &other.stats);
         add(&mut self.late_operations, other.late_operations);
@@ -74,8 +73,9 @@ impl Report {
     }
 }
 
-fn is_same_run(a: &Process, b: &Process) -> bool {
-    (a.pid, a.started_unix_ns, &a.host) == (b.pid, b.started_unix_ns, &b.host)
+/// What two reports of the same process from the same start have in common.
+fn run_of(process: &Process) -> (u32, u64, &str) {
+    (process.pid, process.started_unix_ns, &process.host)
 }
 
 /// In the report of one process, that process is the slowest.
@@ -91,18 +91,21 @@ impl Span {
         add(&mut self.own_gpu_ns, other.own_gpu_ns);
         self.total.add(&other.total);
 
-        let mut operations: BTreeMap<_, _> =
-            self.operations.drain(..).map(|ours| ((ours.kind, ours.name.clone()), ours)).collect();
-        for theirs in &other.operations {
-            let new = || Operation::new(theirs.kind, &theirs.name);
-            let ours = operations.entry((theirs.kind, theirs.name.clone())).or_insert_with(new);
-            add(&mut ours.count, theirs.count);
-            add(&mut ours.gpu_ns, theirs.gpu_ns);
-            ours.min_ns = ours.min_ns.min(theirs.min_ns);
-            ours.max_ns = ours.max_ns.max(theirs.max_ns);
-            ours.histogram.merge(&theirs.histogram);
-        }
-        self.operations.extend(operations.into_values());
+        self.operations.extend_from_slice(&other.operations);
+        self.operations.sort_by(|a, b| a.identity().cmp(&b.identity()));
+        self.operations.dedup_by(|later, kept| {
+            (later.identity() == kept.identity()).then(|| kept.add(later)).is_some()
+        });
+    }
+}
+
+impl Operation {
+    fn add(&mut self, other: &Self) {
+        add(&mut self.count, other.count);
+        add(&mut self.gpu_ns, other.gpu_ns);
+        self.min_ns = self.min_ns.min(other.min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.histogram.merge(&other.histogram);
     }
 }
 

@@ -1,10 +1,9 @@
 //! The report as a typed value.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
-use rustc_hash::FxHashMap;
-
-use super::durations::{Durations, Percentiles};
+use super::durations::Durations;
 use super::process::Process;
 use super::stats::Stats;
 use crate::record::{GpuOp, OperationKind};
@@ -204,33 +203,34 @@ impl Report {
 
     /// Works out the percentiles, and puts every list in its documented order.
     pub(crate) fn arrange(&mut self) {
-        let mut percentiles = Percentiles::new();
         for span in self.spans.iter_mut().chain([&mut self.unattributed]) {
             for operation in &mut span.operations {
-                [operation.p50_ns, operation.p99_ns] = percentiles
-                    .of(&operation.histogram, [0.5, 0.99])
+                operation.histogram.sort();
+                [operation.p50_ns, operation.p99_ns] = [50, 99]
+                    .map(|percent| operation.histogram.percentile(percent))
                     .map(|ns| ns.max(operation.min_ns).min(operation.max_ns));
             }
-            span.operations.sort_by(|a, b| {
-                (b.gpu_ns.cmp(&a.gpu_ns)).then_with(|| (a.kind, &a.name).cmp(&(b.kind, &b.name)))
-            });
+            span.operations.sort_by(|a, b| (b.gpu_ns, a.identity()).cmp(&(a.gpu_ns, b.identity())));
         }
         self.devices.sort_by(|a, b| a.identity().cmp(&b.identity()));
         self.sort_spans();
     }
 
+    /// Puts each span before those inside it, and the heavier of two siblings first.
     fn sort_spans(&mut self) {
-        // Among siblings, an earlier place now means heavier. A span's key is its ancestors' places.
-        self.spans.sort_by(|a, b| b.total.gpu_ns.cmp(&a.total.gpu_ns).then(a.path.cmp(&b.path)));
-        let places: FxHashMap<&[String], usize> =
-            self.spans.iter().enumerate().map(|(place, span)| (&span.path[..], place)).collect();
-        let key = |span: &Span| -> Vec<_> {
-            (1..=span.path.len()).map(|depth| places.get(&span.path[..depth]).copied()).collect()
-        };
-        let keys: Vec<_> = self.spans.iter().map(key).collect();
-        let mut keyed: Vec<_> = keys.into_iter().zip(self.spans.drain(..)).collect();
-        keyed.sort_by(|a, b| a.0.cmp(&b.0));
-        self.spans.extend(keyed.into_iter().map(|(_, span)| span));
+        let mut spans = std::mem::take(&mut self.spans);
+        spans.sort_by(|a, b| (b.total.gpu_ns, a.name()).cmp(&(a.total.gpu_ns, b.name())));
+        let places: HashMap<_, _> = spans.iter().map(|span| &span.path[..]).zip(0..).collect();
+        // Both lists are taken from their ends, so the lightest spans go in first.
+        let (mut children, mut to_visit) = (vec![Vec::new(); spans.len()], Vec::new());
+        for (place, span) in spans.iter().enumerate().rev() {
+            let parent: Option<&usize> = span.path.split_last().and_then(|it| places.get(it.1));
+            parent.map_or(&mut to_visit, |&parent| &mut children[parent]).push(place);
+        }
+        while let Some(place) = to_visit.pop() {
+            self.spans.push(std::mem::take(&mut spans[place]));
+            to_visit.append(&mut children[place]);
+        }
     }
 }
 
@@ -295,12 +295,22 @@ impl Span {
     pub fn name(&self) -> &str {
         self.path.last().map_or(UNATTRIBUTED, String::as_str)
     }
+
+    /// The names of the path joined by `/`, or `(unattributed)`.
+    pub(crate) fn full_name(&self) -> String {
+        if self.path.is_empty() { UNATTRIBUTED.into() } else { self.path.join("/") }
+    }
 }
 
 impl Operation {
     /// The mean duration.
     pub fn mean_ns(&self) -> u64 {
         self.gpu_ns.checked_div(self.count).unwrap_or(0)
+    }
+
+    /// What tells it from the other operations of its span.
+    pub(crate) fn identity(&self) -> (OperationKind, &str) {
+        (self.kind, &self.name)
     }
 
     pub(crate) fn new(kind: OperationKind, name: &str) -> Self {

@@ -1,6 +1,7 @@
 //! The functions of `linux.rs` for the build that does nothing.
 
 use std::ffi::CStr;
+use std::thread::Thread;
 
 pub(crate) fn now_ns() -> u64 {
     0
@@ -14,8 +15,8 @@ pub(crate) fn with_signals_blocked<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
-pub(crate) fn spawn(_: &str, _: impl FnOnce() + Send) -> std::io::Result<std::thread::Thread> {
-    Err(std::io::ErrorKind::Unsupported.into())
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<Thread> {
+    Ok(std::thread::Builder::new().name(name.into()).spawn(body)?.thread().clone())
 }
 
 pub(crate) fn thread_name() -> String {

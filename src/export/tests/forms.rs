@@ -139,7 +139,7 @@ fn mutated_json_never_panics() {
         }
         let data = tokens.concat();
         loaded += usize::from(Report::from_json(&data).is_ok());
-        super::super::json::fuzz_saved_report(data.as_bytes());
+        super::super::load::fuzz_saved_report(data.as_bytes());
     }
     assert!(loaded > 30, "{loaded}");
 }

@@ -4,13 +4,13 @@
 
 mod event;
 mod lanes;
-mod stream;
 
 use rustc_hash::FxHashMap;
 
 use self::event::{Event, Track};
 use self::lanes::Lanes;
-pub(super) use self::stream::Stream;
+use super::writer::Writer;
+use crate::base::{Error, os, status};
 use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record, SpanEntry, Thread};
 use crate::report::Process;
 
@@ -22,7 +22,7 @@ const MAX_TRACKS: usize = 1024;
 
 /// Turns span entries and operations into events.
 pub(crate) struct Timeline {
-    stream: Stream,
+    writer: Writer,
     pid: u64,
     threads: FxHashMap<u64, Box<str>>,
     /// The made-up process of each device, by node.
@@ -39,13 +39,14 @@ struct Queue {
 }
 
 impl Timeline {
-    pub(super) fn new(stream: Stream, process: &Process) -> Self {
+    pub(super) fn new(writer: Writer, process: &Process) -> Self {
         let pid = process.pid.into();
-        if let Some(mut out) = stream.room() {
-            event::name_process(&mut out, pid, &process.to_string());
+        if let Some(mut state) = writer.lock() {
+            state.buffer.extend_from_slice(b"[\n");
+            event::name_process(&mut state.buffer, pid, &process.to_string());
         }
         Self {
-            stream,
+            writer,
             pid,
             threads: FxHashMap::default(),
             devices: FxHashMap::default(),
@@ -56,13 +57,15 @@ impl Timeline {
     }
 
     fn entry(&mut self, SpanEntry { name, thread, time, .. }: &SpanEntry<'_>) {
-        let Some(mut out) = self.stream.room() else { return };
-        let track = thread_track(&mut out, &mut self.threads, self.pid, thread);
-        Event::slice(&mut out, track, "span", name, time.start, time.end).end();
+        let Some(mut state) = self.writer.lock() else { return };
+        let out = &mut state.buffer;
+        let track = thread_track(out, &mut self.threads, self.pid, thread);
+        Event::slice(out, track, "span", name, time.start, time.end).end();
     }
 
     fn op(&mut self, &GpuOp { raw: record, origin: launch }: &GpuOp<'_>) {
-        let Some(mut out) = self.stream.room() else { return };
+        let Some(mut state) = self.writer.lock() else { return };
+        let out = &mut state.buffer;
         let mut new_id = || {
             self.next_id += 1;
             self.next_id
@@ -70,7 +73,7 @@ impl Timeline {
         let pid = *self.devices.entry(record.device).or_insert_with(|| {
             let pid = new_id();
             event::name_process(
-                &mut out,
+                out,
                 pid,
                 self.device_names.get(&record.device).map_or("GPU", String::as_str),
             );
@@ -85,23 +88,20 @@ impl Timeline {
         if lane == queue.tracks.len() {
             let track = Track { pid, tid: new_id() };
             let suffix = if lane == 0 { String::new() } else { format!(" ({})", lane + 1) };
-            event::name_thread(&mut out, track, &format!("queue {}{suffix}", record.queue));
+            event::name_thread(out, track, &format!("queue {}{suffix}", record.queue));
             queue.tracks.push(track);
         }
 
         let arrow = launch.map(|Origin { thread, launch_ns: at_ns, .. }| {
-            let (id, track) =
-                (new_id(), thread_track(&mut out, &mut self.threads, self.pid, thread));
+            let (id, track) = (new_id(), thread_track(out, &mut self.threads, self.pid, thread));
             // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
             let at_ns = at_ns.min(record.start_ns.saturating_sub(1));
-            Event::slice(&mut out, track, "launch", "launch", at_ns, at_ns)
-                .arrow("flow_out", id)
-                .end();
+            Event::slice(out, track, "launch", "launch", at_ns, at_ns).arrow("flow_out", id).end();
             id
         });
         let (kind, name) = (record.kind.as_str(), record.name.as_str());
         let mut event =
-            Event::slice(&mut out, queue.tracks[lane], kind, name, record.start_ns, record.end_ns);
+            Event::slice(out, queue.tracks[lane], kind, name, record.start_ns, record.end_ns);
         if let Some(id) = arrow {
             event = event.arrow("flow_in", id);
         }
@@ -109,8 +109,8 @@ impl Timeline {
     }
 
     pub(crate) fn mark(&mut self, name: &str, at_ns: u64) {
-        if let Some(mut out) = self.stream.room() {
-            event::mark(&mut out, name, at_ns);
+        if let Some(mut state) = self.writer.lock() {
+            event::mark(&mut state.buffer, name, at_ns);
         }
     }
 }
@@ -124,10 +124,30 @@ impl Consumer for Timeline {
         match record {
             Record::Gpu(op) => self.op(op),
             Record::Entry(entry) => self.entry(entry),
-            Record::MissedEntries { all, .. } => self.stream.count_dropped(*all),
+            Record::MissedEntries { all, .. } => _ = self.writer.add_dropped(*all),
             Record::Gap(_) | Record::Missing(..) | Record::Partial(_) => {}
         }
     }
+}
+
+/// Ends the file, and waits until it is written.
+pub(super) fn finish(writer: &Writer) -> Result<(), Error> {
+    let name = match writer.add_dropped(0) {
+        0 => "end".into(),
+        dropped => {
+            status::warn(format!(
+                "{} lacks {dropped} spans and operations, which came faster than they could be \
+                 written; the report's GPU times have them all",
+                writer.path().display()
+            ));
+            format!("end: {dropped} spans and operations were dropped")
+        }
+    };
+    let mut last = Vec::new();
+    event::mark(&mut last, &name, os::now_ns());
+    last.truncate(last.len() - ",\n".len());
+    last.extend_from_slice(b"\n]\n");
+    writer.close(&last)
 }
 
 fn thread_track(

@@ -15,14 +15,13 @@ use crate::report::{names_in, start};
 use crate::support::Run;
 use crate::support::gpu::{Gpu, Sim, Source};
 
-const VARIABLE: &str = "TRACING_ROCTX_REPORT";
+pub const VARIABLE: &str = "TRACING_ROCTX_REPORT";
 
-fn tables(run: &Run) -> usize {
+pub fn tables(run: &Run) -> usize {
     run.stderr.lines().filter(|line| line.starts_with("GPU time:")).count()
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_dash_is_stderr() {
     let Some(run) = Sim::new(Source::Roctracer).env(VARIABLE, "-").run(|| drop(start())) else {
         return;
@@ -31,7 +30,6 @@ fn a_dash_is_stderr() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_path_that_cannot_be_written_is_named_and_the_table_is_printed_once() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("file"), "").unwrap();
@@ -61,7 +59,6 @@ fn a_path_that_cannot_be_written_is_named_and_the_table_is_printed_once() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn an_unknown_extension_gets_the_table_and_a_warning() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("gpu.csv");
@@ -73,7 +70,6 @@ fn an_unknown_extension_gets_the_table_and_a_warning() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_flame_graph_is_written_or_its_feature_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("gpu.SVG");
@@ -106,7 +102,6 @@ fn links_and_pipes_are_not_replaced() {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_process_does_not_take_the_file_of_one_that_is_running() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("gpu.json");
@@ -172,7 +167,6 @@ fn serve_until_killed(folder: &Path, signal: i32) {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn a_server_that_dies_of_a_signal_leaves_its_files_and_frees_their_names() {
     let folder = tempfile::tempdir().unwrap();
     let list = format!("{0}/gpu.json:{0}/gpu.trace.json", folder.path().display());

@@ -1,7 +1,9 @@
 //! Reports, from saved files and from programs on the simulated GPU.
 
 mod files;
+mod limits;
 mod otel;
+mod pipes;
 mod ranks;
 mod saved;
 mod timeline;
@@ -12,8 +14,6 @@ use std::path::Path;
 use tracing_roctx::ActivityLayer;
 use tracing_roctx::activity::Guard;
 use tracing_subscriber::prelude::*;
-
-use on_every_source;
 
 fn start() -> Guard {
     let (layer, guard) = ActivityLayer::new();

@@ -6,7 +6,6 @@ mod example;
 
 use opentelemetry::KeyValue;
 
-use crate::report::on_every_source;
 use crate::support::gpu::{Sim, Source};
 
 fn value(attributes: &[KeyValue], key: &str) -> String {

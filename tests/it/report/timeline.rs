@@ -33,7 +33,6 @@ fn record(folder: &Path) -> Option<Report> {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn it_is_json_with_the_reports_sums() {
     let folder = tempfile::tempdir().unwrap();
     let Some(report) = record(folder.path()) else { return };
@@ -62,7 +61,7 @@ fn query(trace: &Path, sql: &[&str]) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR, node, and TEST_PERFETTO_DIR with Perfetto's engine_bundle.js"]
+#[ignore = "needs node, and TEST_PERFETTO_DIR with Perfetto's engine_bundle.js"]
 fn perfetto_reads_it_back_with_the_same_sums() {
     let folder = tempfile::tempdir().unwrap();
     let Some(report) = record(folder.path()) else { return };

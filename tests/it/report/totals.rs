@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::{Instrument, info_span};
 use tracing_roctx::activity::report::{OperationKind, Totals};
 
-use crate::report::{on_every_source, start};
+use crate::report::start;
 use crate::support::gpu::hip::{Route, Stream};
 use crate::support::gpu::{Gpu, Sim, Source, Truth, truth};
 

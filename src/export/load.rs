@@ -1,0 +1,272 @@
+//! Reads saved reports, and refuses those that are foreign, damaged or past the limits.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::json::{FORMAT, NEWEST_VERSION};
+use crate::base::{Error, text};
+use crate::report::model::add;
+use crate::report::{Report, Span};
+
+/// How large and how deep a saved report may be. Past these, loading it fails at once.
+///
+/// The defaults are 256 MiB and 128 nested spans. One process writes paths of at most 65 spans,
+/// and some tens of MiB if it fills all of its tables.
+///
+/// ```no_run
+/// use tracing_roctx::activity::report::{Limits, Report};
+///
+/// let limits = Limits::default().with_max_bytes(1 << 30);
+/// let report = Report::load_with_limits("all-ranks.json", limits)?;
+/// # Ok::<(), tracing_roctx::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    max_bytes: u64,
+    max_depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_bytes: 256 << 20, max_depth: 128 }
+    }
+}
+
+impl Limits {
+    /// Sets the largest size of the JSON.
+    #[must_use]
+    pub fn with_max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Sets the largest number of names in a span's path.
+    #[must_use]
+    pub fn with_max_depth(self, max_depth: usize) -> Self {
+        Self { max_depth, ..self }
+    }
+
+    fn check_size(self, bytes: u64) -> Result<(), Error> {
+        if bytes <= self.max_bytes {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the report is larger than the limit of {} bytes: raise it with Limits::with_max_bytes",
+            self.max_bytes
+        )))
+    }
+
+    fn check_depth(self, Outline { spans, unattributed, .. }: &Outline) -> Result<(), Error> {
+        match spans.iter().chain([unattributed]).map(|span| span.path.len()).max() {
+            Some(depth) if depth > self.max_depth => Err(Error::invalid(format!(
+                "the report has spans nested {depth} deep, past the limit of {}: raise it with \
+                 Limits::with_max_depth",
+                self.max_depth
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The fields that every version has.
+#[derive(Deserialize)]
+struct Header {
+    format: Option<String>,
+    version: Option<u64>,
+}
+
+/// What is read before the report itself. The names of its paths are counted, not kept.
+#[derive(Deserialize)]
+struct Outline {
+    spans: Vec<SpanOutline>,
+    unattributed: SpanOutline,
+}
+
+#[derive(Deserialize)]
+struct SpanOutline {
+    path: Vec<IgnoredAny>,
+}
+
+impl Report {
+    /// Reads what [`Report::to_json`] gave, in this release or an earlier one.
+    ///
+    /// ```
+    /// # use tracing_roctx::activity::report::Report;
+    /// # let report = Report::default();
+    /// assert_eq!(Report::from_json(report.to_json())?, report);
+    /// # Ok::<(), tracing_roctx::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The text is cut short, is not a report, is of a newer version, does not add up, or is past
+    /// the default [`Limits`].
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, Error> {
+        Self::from_json_with_limits(json, Limits::default())
+    }
+
+    /// [`Report::from_json`] with other limits.
+    ///
+    /// # Errors
+    /// As for [`Report::from_json`].
+    pub fn from_json_with_limits(json: impl AsRef<[u8]>, limits: Limits) -> Result<Self, Error> {
+        let json = json.as_ref();
+        limits.check_size(json.len() as u64)?;
+        check_start(json)?;
+        let json = text::decode(json);
+        check_header(&json)?;
+        let outline: Outline = serde_json::from_str(&json).map_err(damaged)?;
+        limits.check_depth(&outline)?;
+        let mut report: Self = serde_json::from_str(&json).map_err(damaged)?;
+        check_sums(&report).map_err(damaged)?;
+        report.arrange();
+        Ok(report)
+    }
+
+    /// Reads a report that was saved as JSON.
+    ///
+    /// # Errors
+    /// The file cannot be read, or [`Report::from_json`] refuses it. The error names the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::load_with_limits(path, Limits::default())
+    }
+
+    /// [`Report::load`] with other limits.
+    ///
+    /// # Errors
+    /// As for [`Report::load`].
+    pub fn load_with_limits(path: impl AsRef<Path>, limits: Limits) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let report = read(path, limits).and_then(|json| Self::from_json_with_limits(json, limits));
+        report.map_err(|error| error.about(path.display()))
+    }
+}
+
+/// A pipe or device has no size and may never end, so it is read to one byte past the limit.
+fn read(path: &Path, limits: Limits) -> Result<Vec<u8>, Error> {
+    let failed = |error: io::Error| Error::failed(error.to_string());
+    let file = File::open(path).map_err(failed)?;
+    limits.check_size(file.metadata().map_err(failed)?.len())?;
+    let mut json = Vec::new();
+    (&file).take(START_BYTES as u64).read_to_end(&mut json).map_err(failed)?;
+    check_start(&json)?;
+    let rest = limits.max_bytes.saturating_add(1).saturating_sub(json.len() as u64);
+    file.take(rest).read_to_end(&mut json).map_err(failed)?;
+    Ok(json)
+}
+
+/// How much of a file [`check_start`] looks at.
+const START_BYTES: usize = 4096;
+
+/// Refuses other kinds of file before they are read or decoded whole.
+fn check_start(json: &[u8]) -> Result<(), Error> {
+    match text::decode(&json[..json.len().min(START_BYTES)]).trim_start().chars().next() {
+        None | Some('{') => Ok(()),
+        Some(_) => Err(foreign(
+            "it is not a JSON object. Tables, flame graphs and timelines cannot be loaded: save \
+             the report under a name that ends in .json",
+        )),
+    }
+}
+
+fn check_header(json: &str) -> Result<(), Error> {
+    use serde_json::error::Category;
+
+    if json.trim_start().is_empty() {
+        return Err(Error::invalid("the report is empty"));
+    }
+    let header: Header = serde_json::from_str(json).map_err(|error| match error.classify() {
+        Category::Eof => Error::invalid("the report is truncated: its JSON ends early"),
+        Category::Data => foreign(format_args!(
+            "its \"format\" is not text, or its \"version\" is not a whole number: {error}"
+        )),
+        _ => Error::invalid(format!("the report is not valid JSON: {error}")),
+    })?;
+    if header.format.is_none_or(|format| format != FORMAT) {
+        return Err(foreign(format_args!("it has no \"format\": \"{FORMAT}\"")));
+    }
+    match header.version {
+        Some(1..=NEWEST_VERSION) => Ok(()),
+        Some(newer @ 1..) => Err(Error::invalid(format!(
+            "the report is of version {newer}, and this release of tracing-roctx reads up to \
+             version {NEWEST_VERSION}: use a newer release"
+        ))),
+        _ => Err(damaged("its \"version\" is not a whole number from 1")),
+    }
+}
+
+/// Refuses what no run could have written, before it becomes a plausible table.
+fn check_sums(report: &Report) -> Result<(), String> {
+    // The GPU time of each path's children. The empty path has the outermost spans.
+    let mut inner_ns = HashMap::from([(&[][..], 0)]);
+    for span in &report.spans {
+        if inner_ns.insert(&span.path[..], 0).is_some() {
+            return Err(format!("the span {:?} is there twice", span.full_name()));
+        }
+    }
+    for span in &report.spans {
+        let parent = span.path.split_last().and_then(|(_, parent)| inner_ns.get_mut(parent));
+        let orphan = || format!("the parent of the span {:?} is missing", span.full_name());
+        add(parent.ok_or_else(orphan)?, span.total.gpu_ns);
+    }
+    let inner_of = |path: &[String]| inner_ns.get(path).copied().unwrap_or(0);
+    report.spans.iter().try_for_each(|span| check_span(report, span, inner_of(&span.path)))?;
+    check_span(report, &report.unattributed, 0)?;
+    if inner_of(&[]).saturating_add(report.unattributed.total.gpu_ns) != report.total.gpu_ns {
+        return Err("its spans do not add up to its total".into());
+    }
+    Ok(())
+}
+
+fn check_span(report: &Report, span: &Span, inner_ns: u64) -> Result<(), String> {
+    let operations = &span.operations;
+    let own_ns = operations.iter().map(|each| each.gpu_ns).fold(0, u64::saturating_add);
+    let distinct: HashSet<_> = operations.iter().map(|each| each.identity()).collect();
+    let problem =
+        if own_ns != span.own_gpu_ns || own_ns.saturating_add(inner_ns) != span.total.gpu_ns {
+            "has GPU times that do not add up"
+        } else if operations.iter().any(|each| each.histogram.count() != each.count.into()) {
+            "has a histogram that does not match its count"
+        } else if distinct.len() != operations.len() {
+            "has an operation twice"
+        } else if span.slowest.is_some_and(|slowest| slowest.process >= report.processes.len()) {
+            "names a slowest process that is not there"
+        } else {
+            return Ok(());
+        };
+    Err(format!("the span {:?} {problem}", span.full_name()))
+}
+
+fn foreign(cause: impl Display) -> Error {
+    Error::invalid(format!("not a tracing-roctx report: {}", shortened(cause)))
+}
+
+fn damaged(cause: impl Display) -> Error {
+    Error::invalid(format!("the report is damaged: {}", shortened(cause)))
+}
+
+/// A cause can quote a value of any length.
+fn shortened(cause: impl Display) -> String {
+    crate::base::columns::cut_middle(&cause.to_string(), 400)
+}
+
+/// Whatever loads must print, merge and save without a panic.
+#[cfg(any(fuzzing, test))]
+#[cfg_attr(not(fuzzing), allow(unreachable_pub, reason = "public under cargo-fuzz"))]
+#[doc(hidden)]
+pub fn fuzz_saved_report(data: &[u8]) {
+    let Ok(mut report) = Report::from_json(data) else { return };
+    assert_eq!(Report::from_json(report.to_json()).ok().as_ref(), Some(&report));
+    let mut other = report.clone();
+    other.processes.iter_mut().for_each(|process| process.host.push('2'));
+    let _ = report.merge(&other);
+    for line in format!("{report:#}").lines() {
+        assert!(crate::base::columns::width(line) <= crate::base::columns::WIDTH, "{line}");
+    }
+    #[cfg(feature = "flamegraph")]
+    assert!(report.to_flame_graph().contains("</svg>"));
+}
