@@ -1,19 +1,18 @@
-//! Turns a path with placeholders into a file that no other process writes, and replaces it whole.
+//! Turns a path with placeholders into a file that no other process writes.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::file::{create_folder_of, hidden_sibling, is_stream};
-use super::output::TIMELINE_ENDING;
-use crate::base::os;
-use crate::base::status;
+use super::form::Form;
+use crate::base::{os, status};
 use crate::report::Process;
 
-/// A file that is this process's for as long as the value lives.
+/// An output's path, reserved for this process.
 pub(super) struct Destination {
     pub(super) path: PathBuf,
-    /// Held open and locked. The report itself cannot carry the lock, as it is replaced.
+    /// A hidden file that is kept locked. A lock on the report would be lost when it is replaced.
     lock: Option<(PathBuf, File)>,
 }
 
@@ -26,17 +25,14 @@ impl Destination {
             return Self { path, lock: None };
         }
         let text = template.to_string_lossy();
-        if let Some(rank) = process.rank
-            && process.ranks != Some(1)
-            && !text.contains("{rank}")
-        {
-            // Process ids repeat from host to host.
-            if !(text.contains("{pid}") && text.contains("{host}")) {
-                path = with_tag(&path, &format!("rank{rank}"));
-            }
+        // Process ids repeat from host to host.
+        let is_unique =
+            text.contains("{rank}") || text.contains("{pid}") && text.contains("{host}");
+        if let Some(rank) = process.rank.filter(|_| process.ranks != Some(1) && !is_unique) {
+            path = with_tag(&path, &format!("rank{rank}"));
         }
         Self::lock(&path).unwrap_or_else(|| {
-            let tag = format!("{}-{}", file_safe(&process.host), process.pid);
+            let tag = format!("{}-{}", as_file_name(&process.host), process.pid);
             let tags = std::iter::once(tag.clone()).chain((2..100).map(|n| format!("{tag}-{n}")));
             let ours = tags.filter_map(|tag| Self::lock(&with_tag(&path, &tag))).next();
             let ours = ours.unwrap_or_else(|| Self { path: with_tag(&path, &tag), lock: None });
@@ -48,7 +44,7 @@ impl Destination {
         })
     }
 
-    /// `None` if the path is taken. Any other trouble shows when the report is written.
+    /// `None` if a running process has the path. Other errors recur when the report is written.
     fn lock(path: &Path) -> Option<Self> {
         let lock_path = hidden_sibling(path, "lock");
         let open = || File::options().append(true).create(true).open(&lock_path);
@@ -73,7 +69,7 @@ fn expand(template: &Path, process: &Process) -> PathBuf {
         let text = text
             .replace("{rank}", &process.rank.unwrap_or(0).to_string())
             .replace("{pid}", &process.pid.to_string())
-            .replace("{host}", &file_safe(&process.host));
+            .replace("{host}", &as_file_name(&process.host));
         if text.contains('{') && text.contains('}') {
             status::warn(format!(
                 "{text} in the report's path is taken as it is: the placeholders are {{rank}}, \
@@ -85,16 +81,16 @@ fn expand(template: &Path, process: &Process) -> PathBuf {
     template.iter().map(expand_part).collect()
 }
 
-fn file_safe(name: &str) -> String {
+fn as_file_name(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '.'), "_")
 }
 
-/// Puts `tag` before the ending that picks the form.
+/// Turns `gpu.trace.json` into `gpu.TAG.trace.json`.
 fn with_tag(path: &Path, tag: &str) -> PathBuf {
-    let endings = if super::output::has_ending(path, TIMELINE_ENDING) { 2 } else { 1 };
+    let extensions = if Form::of(path) == Some(Form::Timeline) { 2 } else { 1 };
     let mut stem = path.to_owned();
     let mut tail = OsString::new();
-    for _ in 0..endings {
+    for _ in 0..extensions {
         if let Some(extension) = stem.extension() {
             tail = [".".as_ref(), extension, &tail].into_iter().collect();
             stem.set_extension("");

@@ -22,7 +22,7 @@ impl Report {
     /// A flame graph as SVG: spans, and on top of them their kernels, as wide as their GPU time.
     pub fn to_flame_graph(&self) -> String {
         // inferno's sums are unchecked, and a loaded file can hold any number.
-        let mut room = u64::MAX / 2;
+        let mut spare_ns = u64::MAX / 2;
         let (mut lines, mut spare_bytes) = (Vec::new(), MAX_PATH_BYTES);
         for span in self.rows() {
             let frame_of = |name: &str| frame(&names::shorten(name, MAX_NAME_COLUMNS));
@@ -36,8 +36,8 @@ impl Report {
             let rest_ns = rest.iter().map(|it| it.gpu_ns).fold(0, u64::saturating_add);
             let frames = shown.iter().map(|it| (frame_of(&it.name), it.gpu_ns));
             for (name, ns) in frames.chain([(format!("({} more)", rest.len()), rest_ns)]) {
-                let ns = ns.min(room);
-                room -= ns;
+                let ns = ns.min(spare_ns);
+                spare_ns -= ns;
                 if ns > 0 {
                     lines.push(format!("{stack}{name} {ns}"));
                 }
@@ -85,7 +85,7 @@ fn frame(name: &str) -> String {
     name
 }
 
-/// inferno escapes markup, but not the characters that XML has no place for.
+/// inferno escapes markup, but not the characters that XML forbids.
 fn xml_text(text: &str) -> String {
     printable(text).replace(['\u{fffe}', '\u{ffff}'], " ")
 }

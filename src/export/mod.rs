@@ -6,6 +6,7 @@ mod destination;
 mod file;
 #[cfg(feature = "flamegraph")]
 mod flame;
+mod form;
 #[cfg(feature = "json")]
 mod json;
 #[cfg(feature = "json")]

@@ -1,4 +1,4 @@
-//! Shortens names to a width, giving up what says least first.
+//! Shortens a name to a width, dropping its least informative parts first.
 
 use crate::base::columns::{cut_middle, width};
 use crate::base::text::printable;

@@ -23,8 +23,8 @@ impl fmt::Display for Report {
             )?;
             return missing_work(self).try_for_each(|line| write!(f, "\n{line}"));
         }
-        let most = if f.alternate() { usize::MAX } else { TOP_OPERATIONS };
-        write!(f, "\n{}\n{}\n{}", tree(self), operations(self, most), waits(self))?;
+        let listed = if f.alternate() { usize::MAX } else { TOP_OPERATIONS };
+        write!(f, "\n{}\n{}\n{}", tree(self), operations(self, listed), waits(self))?;
         if self.processes.len() > 1 {
             write!(f, "\n{}", slowest(self))?;
         }
@@ -104,10 +104,10 @@ fn missing_work(report: &Report) -> impl Iterator<Item = String> {
     .map(|(name, number, what)| format!("{name:<12}  {} {what}: in no total", count(number)))
 }
 
-fn operations(report: &Report, most: usize) -> Columns<6> {
+fn operations(report: &Report, listed: usize) -> Columns<6> {
     let mut table = Columns::new("Top kernels", ["count", "GPU", "mean", "p50", "p99", "max"]);
     let all = report.operations();
-    let (top, rest) = all.split_at(most.min(all.len()));
+    let (top, rest) = all.split_at(listed.min(all.len()));
     // Each span once, in the order of its heaviest operation.
     let mut first_places = HashMap::new();
     for (place, &(span, _)) in top.iter().enumerate() {
@@ -209,9 +209,12 @@ fn notes(report: &Report) -> Vec<String> {
         (report.late_operations, "Busy and idle times are approximate. Records that came too late"),
         (
             report.rounded_operations,
-            "Percentiles are approximate. Durations with no room of their own",
+            "Percentiles are approximate. Durations rounded by a full histogram",
         ),
-        (report.missed_entries, "Entries and CPU times are too low. Entries that found no room"),
+        (
+            report.missed_entries,
+            "Entries and CPU times are too low. Entries dropped by a full queue",
+        ),
         (report.total.unsized_copies, "More was copied than is shown. Copies of unknown size"),
         (shared, "Busy and idle times are each process's own, summed. Devices that were shared"),
     ]

@@ -47,16 +47,17 @@ impl Durations {
 /// Records into many [`Durations`], which share one limit.
 #[derive(Clone)]
 pub(super) struct HistogramPool {
+    /// Holds nothing, and only says which bucket a duration is in.
     scale: Option<Histogram<u64>>,
     spare_buckets: usize,
-    /// The durations that were put in a neighbouring bucket for want of room.
+    /// The durations that were put in a neighbouring bucket because the pool was full.
     pub(super) rounded: u64,
 }
 
 impl HistogramPool {
-    pub(super) fn new(most_buckets: usize) -> Self {
+    pub(super) fn new(max_buckets: usize) -> Self {
         // Buckets are at most 1/128 of their value wide. Only a bad precision would give `None`.
-        Self { scale: Histogram::new(2).ok(), spare_buckets: most_buckets, rounded: 0 }
+        Self { scale: Histogram::new(2).ok(), spare_buckets: max_buckets, rounded: 0 }
     }
 
     #[inline]

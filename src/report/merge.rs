@@ -41,7 +41,7 @@ impl Report {
                 process: slowest.process.saturating_add(earlier),
                 ..slowest
             });
-            // Of equals, `max_by_key` takes the last.
+            // `max_by_key` takes the last of equals, so a tie goes to the earlier process.
             let candidates = [their_slowest, slowest(ours)].into_iter().flatten();
             ours.slowest = candidates.max_by_key(|slowest| slowest.gpu_ns).filter(|_| is_merged);
             ours.add(theirs);
@@ -78,7 +78,7 @@ fn run_of(process: &Process) -> (u32, u64, &str) {
     (process.pid, process.started_unix_ns, &process.host)
 }
 
-/// In the report of one process, that process is the slowest.
+/// A report of one process names no slowest one, so this gives that process.
 fn slowest(span: &Span) -> Option<Slowest> {
     let only = Slowest { process: 0, gpu_ns: span.total.gpu_ns };
     span.slowest.or((span.total.operations() > 0).then_some(only))
@@ -121,23 +121,15 @@ impl Device {
 }
 
 fn add_stats(sum: &mut Stats, more: &Stats) {
-    // Without `..`, so that a new counter cannot be forgotten here.
-    let Stats {
-        launches,
-        delivered,
-        unattributed,
-        unanswered,
-        pending,
-        lost,
-        bad_times,
-        dropped_events,
-    } = *more;
-    add(&mut sum.launches, launches);
-    add(&mut sum.delivered, delivered);
-    add(&mut sum.unattributed, unattributed);
-    add(&mut sum.unanswered, unanswered);
-    add(&mut sum.pending, pending);
-    add(&mut sum.lost, lost);
-    add(&mut sum.bad_times, bad_times);
-    add(&mut sum.dropped_events, dropped_events);
+    // Built whole, so that a new counter cannot be forgotten here.
+    *sum = Stats {
+        launches: sum.launches.saturating_add(more.launches),
+        delivered: sum.delivered.saturating_add(more.delivered),
+        unattributed: sum.unattributed.saturating_add(more.unattributed),
+        unanswered: sum.unanswered.saturating_add(more.unanswered),
+        pending: sum.pending.saturating_add(more.pending),
+        lost: sum.lost.saturating_add(more.lost),
+        bad_times: sum.bad_times.saturating_add(more.bad_times),
+        dropped_events: sum.dropped_events.saturating_add(more.dropped_events),
+    };
 }

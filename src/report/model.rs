@@ -37,11 +37,11 @@ pub struct Report {
     /// Operations whose records came too late to be placed among the others. Unless this is 0,
     /// busy times may be too low and idle times too high.
     pub late_operations: u64,
-    /// Operations that found the histograms full, and count as the nearest duration seen before.
+    /// Operations that came when the histograms were full, and count as the nearest known duration.
     /// Unless this is 0, percentiles may be off by more than 1%.
     pub rounded_operations: u64,
-    /// Span entries that launched work and found a queue full. Unless this is 0, entries and CPU
-    /// times are too low.
+    /// Span entries that launched work and were dropped by a full queue. Unless this is 0, entries
+    /// and CPU times are too low.
     #[cfg_attr(feature = "json", serde(default))]
     pub missed_entries: u64,
     /// Why no GPU work could be collected, if none could. The figures are then 0, and mean nothing.
@@ -331,8 +331,8 @@ impl Operation {
 }
 
 impl Device {
-    /// What two processes agree on, whichever devices each of them can see. The partitions of one
-    /// GPU can share an address, and differ by node.
+    /// Identifies the device across processes, which number their GPUs differently. The partitions
+    /// of one GPU can share an address, and differ by node.
     pub(crate) fn identity(&self) -> (&str, Option<&str>, Option<u32>) {
         (&self.host, self.pci_address.as_deref(), self.node)
     }

@@ -15,7 +15,7 @@ use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record, SpanE
 use crate::report::Process;
 
 /// Above every id that Linux gives, so that a GPU's tracks are never taken for a thread's.
-const FIRST_MADE_UP_ID: u64 = 1 << 23;
+const FIRST_SYNTHETIC_ID: u64 = 1 << 23;
 
 /// At this many threads or queues they are forgotten, and named again when they next show.
 const MAX_TRACKS: usize = 1024;
@@ -25,7 +25,7 @@ pub(crate) struct Timeline {
     writer: Writer,
     pid: u64,
     threads: FxHashMap<u64, Box<str>>,
-    /// The made-up process of each device, by node.
+    /// The id of the process that stands for each device.
     devices: FxHashMap<DeviceId, u64>,
     device_names: FxHashMap<DeviceId, String>,
     queues: FxHashMap<(DeviceId, u64), Queue>,
@@ -52,7 +52,7 @@ impl Timeline {
             devices: FxHashMap::default(),
             device_names: FxHashMap::default(),
             queues: FxHashMap::default(),
-            next_id: FIRST_MADE_UP_ID,
+            next_id: FIRST_SYNTHETIC_ID,
         }
     }
 
