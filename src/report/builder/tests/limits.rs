@@ -4,7 +4,7 @@ use super::super::overlap::MAX_BACKLOG;
 use super::super::tree::MAX_PATHS;
 use super::super::{MAX_NAME_BYTES, MAX_OPERATIONS};
 use super::*;
-use crate::report::durations::{Durations, HistogramPool, Percentiles};
+use crate::report::durations::{Durations, HistogramPool};
 
 #[test]
 fn paths_beyond_the_limit_fold_under_their_ancestor() {
@@ -50,7 +50,7 @@ fn full_histograms_round_to_the_nearest_duration_and_count_it() {
         recorder.record(&mut durations, ns);
     }
     assert_eq!(recorder.rounded, 4);
-    assert_eq!(Percentiles::new().of(&durations, [0.57, 0.58]), [10, 100]);
+    assert_eq!([57, 58].map(|percent| durations.percentile(percent)), [10, 100]);
 }
 
 #[test]
