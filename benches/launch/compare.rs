@@ -1,4 +1,4 @@
-//! The contenders, and the process that gives them their turns.
+//! Runs each subject in a process of its own, a batch at a time, and prints their median costs.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -9,16 +9,16 @@ use tracing_subscriber::prelude::*;
 use crate::counter;
 use crate::hip::Hip;
 
-pub const CONTENDER: &str = "BENCH_CONTENDER";
-const CONTENDERS: [&str; 4] = ["untraced", "switched off", "counting client", "ActivityLayer"];
+pub const SUBJECT: &str = "BENCH_SUBJECT";
+const SUBJECTS: [&str; 4] = ["untraced", "switched off", "counting client", "ActivityLayer"];
 const WARM_UP_BATCHES: usize = 20;
 const BATCHES: usize = 300;
 const LAUNCHES: u64 = 500;
 
-pub fn judge() {
-    let mut children = CONTENDERS.map(|contender| {
+pub fn compare_all() {
+    let mut children = SUBJECTS.map(|subject| {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.env(CONTENDER, contender).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.env(SUBJECT, subject).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap()).lines();
         (child, answers, Vec::new())
@@ -26,8 +26,7 @@ pub fn judge() {
     for _ in 0..WARM_UP_BATCHES + BATCHES {
         for (child, answers, times) in &mut children {
             writeln!(child.stdin.as_ref().unwrap()).unwrap();
-            times
-                .push(answers.next().expect("a contender failed").unwrap().parse::<f64>().unwrap());
+            times.push(answers.next().expect("a subject failed").unwrap().parse::<f64>().unwrap());
         }
     }
     let medians = children.map(|(mut child, _, mut times)| {
@@ -43,13 +42,13 @@ pub fn judge() {
         "/ untraced",
         "/ counting"
     );
-    for (contender, ns) in CONTENDERS.iter().zip(medians) {
-        println!("{contender:<16} {ns:>10.0} {:>11.2} {:>11.2}", ns / medians[0], ns / medians[2]);
+    for (subject, ns) in SUBJECTS.iter().zip(medians) {
+        println!("{subject:<16} {ns:>10.0} {:>11.2} {:>11.2}", ns / medians[0], ns / medians[2]);
     }
 }
 
-pub fn contend(contender: &str) {
-    let records: Box<dyn Fn() -> u64> = match contender {
+pub fn run_subject(subject: &str) {
+    let records: Box<dyn Fn() -> u64> = match subject {
         "untraced" => Box::new(|| 0),
         "counting client" => counter::start(),
         _ => {
@@ -57,11 +56,11 @@ pub fn contend(contender: &str) {
             tracing_subscriber::registry().with(layer).init();
             let status = tracing_roctx::status();
             assert_eq!(status.gpu_source(), Some(&*counter::backend()), "{status}");
-            guard.set_enabled(contender == "ActivityLayer");
+            guard.set_enabled(subject == "ActivityLayer");
             Box::new(move || guard.flush().delivered)
         }
     };
-    let records_per_launch = u64::from(CONTENDERS[2..].contains(&contender));
+    let records_per_launch = u64::from(SUBJECTS[2..].contains(&subject));
     let hip = Hip::open();
     let module = hip.load(hip.compile(r#"extern "C" __global__ void work() {}"#));
     let (kernel, stream) = (hip.kernel(module, "work"), hip.stream());
@@ -78,7 +77,7 @@ pub fn contend(contender: &str) {
             std::thread::sleep(std::time::Duration::from_millis(1));
             records() == expected
         });
-        assert!(has_all, "{contender} has {} records of {expected}", records());
+        assert!(has_all, "{subject} has {} records of {expected}", records());
         println!("{}", ns as f64 / LAUNCHES as f64);
     }
 }
