@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::level_filters::LevelFilter;
+
 use super::attribution::{LayerState, Selection};
 use super::events::EventQueue;
 use super::handle::{Guard, Handle};
@@ -12,7 +14,7 @@ use super::pipeline::{Collector, Pipeline, threads};
 use super::process;
 use crate::base::{Error, env, status};
 use crate::capture::Capture;
-use crate::capture::plan::{self, Plan};
+use crate::capture::plan;
 use crate::export::Output;
 use crate::record::Kinds;
 use crate::roctx::session::log_status_if_asked;
@@ -45,6 +47,8 @@ impl ActivityLayer {
 #[must_use]
 pub struct Builder {
     kinds: Kinds,
+    max_level: LevelFilter,
+    has_op_events: bool,
     capture: Capture,
     hold_limit: Duration,
     reports: Vec<PathBuf>,
@@ -54,6 +58,8 @@ impl Builder {
     fn new() -> Self {
         Self {
             kinds: Kinds::ALL,
+            max_level: LevelFilter::TRACE,
+            has_op_events: true,
             capture: Capture::All,
             hold_limit: Duration::from_secs(10),
             reports: Vec::new(),
@@ -70,6 +76,18 @@ impl Builder {
     pub fn with_copies(mut self, collected: bool) -> Self {
         self.kinds.copies = collected;
         self
+    }
+
+    /// Leaves spans that are more verbose than `level` out of paths, and does not enable them. Their
+    /// work counts in the span around them. By default all spans count, as candle's are at TRACE.
+    pub fn with_max_level(self, level: impl Into<LevelFilter>) -> Self {
+        Self { max_level: level.into(), ..self }
+    }
+
+    /// Sends an event for each kernel, copy and fill, if a layer listens. On by default. Totals and
+    /// the report do not depend on it.
+    pub fn with_op_events(self, sent: bool) -> Self {
+        Self { has_op_events: sent, ..self }
     }
 
     /// Collects only in regions or in a window, with no need for a profiler.
@@ -122,8 +140,8 @@ impl Builder {
     }
 
     fn start_collector(self, pipeline: &'static Pipeline) -> Result<Arc<Collector>, Error> {
-        let events = EventQueue::start().map_err(threads::no_thread)?;
-        let selection = Selection::new(self.kinds, plan::resolve(self.capture).and_then(Plan::new));
+        let events = EventQueue::start(self.has_op_events).map_err(threads::no_thread)?;
+        let selection = Selection::new(self.kinds, self.max_level, plan::resolve(self.capture));
         let process = process::current();
         let outputs: Vec<_> = self.reports.iter().map(|path| Output::new(path, &process)).collect();
         let timelines: Vec<_> = outputs.iter().filter_map(|it| it.timeline(&process)).collect();

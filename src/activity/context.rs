@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::attribution::{Scope, entered};
+use super::pipeline::Pipeline;
+use crate::spans::LayerKey;
 
 /// The spans that a launch would belong to here, for use on another thread.
 ///
@@ -32,6 +34,7 @@ impl Context {
     /// are entered meanwhile follow them in the path.
     pub fn enter(&self) -> EnteredContext {
         EnteredContext {
+            layer: self.0.as_ref().map(|scope| scope.layer.key),
             key: self.0.clone().map(entered::enter_context),
             _thread_bound: PhantomData,
         }
@@ -55,11 +58,13 @@ impl fmt::Debug for Context {
 #[must_use = "the context is left when this is dropped"]
 pub struct EnteredContext {
     key: Option<u64>,
+    layer: Option<LayerKey>,
     _thread_bound: PhantomData<*const ()>,
 }
 
 impl Drop for EnteredContext {
     fn drop(&mut self) {
-        self.key.into_iter().for_each(entered::exit_context);
+        let ended = self.key.and_then(entered::exit_context);
+        Pipeline::mark_partial(self.layer.zip(ended.and_then(|ended| ended.partial)));
     }
 }

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::pipeline::flush::{self, Timeout};
-use super::pipeline::{Collector, Pipeline};
+use super::pipeline::{Collector, Pipeline, snapshot};
+use super::process;
 use super::source::Urgency;
-use crate::base::Error;
+use crate::base::{ENABLED, Error};
 use crate::report::{Report, Stats};
 
 /// Keeps an [`ActivityLayer`](super::ActivityLayer) collecting, and has the methods of a [`Handle`].
@@ -78,11 +79,15 @@ impl Handle {
     }
 
     /// Where the GPU time went, after waiting up to 200 ms for work in flight. What is still
-    /// pending then is shown as such.
+    /// pending then is marked as missing. If no GPU work could be collected, the report
+    /// [says why](Report::not_measured).
     #[must_use]
     pub fn report(&self) -> Report {
         let Some((pipeline, collector)) = self.parts() else {
-            return Report::default();
+            let forked = || "this is a forked child of the process that built the layer".into();
+            let not_measured = Some(self.0.as_ref().err().map_or_else(forked, Error::to_string));
+            let processes = Vec::from_iter(ENABLED.then(process::current));
+            return Report { processes, not_measured, ..Report::default() };
         };
         flush::work(
             pipeline,
@@ -90,7 +95,7 @@ impl Handle {
             Timeout::after(Duration::from_millis(200)),
             Some(Urgency::Flush),
         );
-        pipeline.report(collector)
+        snapshot::report(pipeline, collector)
     }
 
     /// Leaves all that was launched so far, finished or not, out of the report and the counters.

@@ -1,16 +1,21 @@
 //! `ActivityLayer`: notes which spans are entered, and gives a span's total as it closes.
 
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Metadata, Subscriber};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::Registry;
+use tracing_subscriber::filter::Filtered;
+use tracing_subscriber::layer::{Context, Identity, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::attribution::{LayerState, entered};
+use super::attribution::LayerState;
+use super::attribution::entered::{self, Ended};
 use super::pipeline::{Entry, Pipeline};
 use crate::base::{ENABLED, os, status};
 use crate::spans::idle::{Idle, free_when_idle};
@@ -21,7 +26,8 @@ use crate::spans::idle::{Idle, free_when_idle};
 /// Add it **before** the layers that should see totals: one that comes earlier has closed a span by
 /// the time of its total, and OpenTelemetry then drops the event.
 ///
-/// With no AMD GPU driver, and under rocprofv3, it is idle and free.
+/// It enables spans and no events, as a layer with a per-layer filter would. A subscriber can have
+/// one such layer. With no AMD GPU driver, and under rocprofv3, it is idle and free.
 pub struct ActivityLayer {
     /// `None` if it is idle.
     state: Option<Arc<LayerState>>,
@@ -45,14 +51,16 @@ impl ActivityLayer {
         self.state.as_ref().filter(|_| ENABLED)
     }
 
+    /// An active layer also passes for one with a per-layer filter: see `register_callsite`.
     #[inline]
     fn idle(&self) -> Option<&Idle> {
-        self.state.is_none().then_some(&self.idle)
+        Some(&self.idle)
     }
 
+    /// Returns whether the layer follows spans.
     #[inline(never)]
-    fn before_entry(&self, state: &LayerState, id: &Id, find: impl FindMetadata) {
-        let Some(metadata) = find() else { return };
+    fn before_entry(&self, state: &LayerState, id: &Id, find: impl FindMetadata) -> bool {
+        let Some(metadata) = find() else { return true };
         if !state.events.is_bound() {
             // A boxed subscriber, or `reload`, does not tell a layer whose it is.
             tracing::dispatcher::get_default(|default| {
@@ -64,10 +72,14 @@ impl ActivityLayer {
                 }
             });
         }
+        if state.refusal.get().is_some() {
+            return false;
+        }
         update_tracer_if(state.selection.entered(id, metadata));
         if state.events.is_bound() && state.selection.window().is_none() && !state.has_timeline {
             self.is_plain.store(true, Relaxed);
         }
+        true
     }
 }
 
@@ -82,21 +94,34 @@ fn update_tracer_if(has_window_changed: bool) {
 }
 
 #[inline(never)]
-fn end_entry(state: &Arc<LayerState>, id: &Id, find: impl FindMetadata) {
+fn end_entry<S>(state: &Arc<LayerState>, id: &Id, context: Context<'_, S>)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    if state.refusal.get().is_some() {
+        return;
+    }
     let end_ns = os::now_ns();
     let ended = entered::exit(state, id);
-    let Some(metadata) = find() else { return };
-    if let Some((ended, pipeline)) = ended.zip(Pipeline::running())
-        && (ended.launched_from.is_some() || state.has_timeline && state.selection.may_collect())
+    let Some(span) = context.span(id) else { return };
+    let selection = &state.selection;
+    if let Some((Ended { start_ns, launched_from, mut partial }, pipeline)) =
+        ended.zip(Pipeline::running())
     {
-        pipeline.add_entry(Entry {
-            layer: Arc::clone(state),
-            name: metadata.name(),
-            launched_from: ended.launched_from,
-            time: ended.start_ns..end_ns,
-        });
+        if !state.pauses.none_since(start_ns) {
+            // The span may have work from before the pause, or get some after it.
+            let total = state.totals.mark_partial(span.scope().map(|span| span.id()));
+            partial = partial.or(launched_from.clone()).or_else(|| total?.partial_path());
+        }
+        let is_drawn =
+            state.has_timeline && selection.may_collect() && selection.takes(span.metadata());
+        if launched_from.is_some() || is_drawn {
+            let (layer, name) = (Arc::clone(state), span.name());
+            pipeline.add_entry(Entry { layer, name, launched_from, time: start_ns..end_ns });
+        }
+        Pipeline::mark_partial(partial.map(|path| (state.key, path)));
     }
-    update_tracer_if(state.selection.exited(id, metadata));
+    update_tracer_if(selection.exited(id, span.metadata()));
 }
 
 #[inline(never)]
@@ -113,7 +138,11 @@ fn close(state: &LayerState, id: &Id, find: impl FindMetadata) {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
-    fn on_layer(&mut self, _: &mut S) {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        // The registry heeds per-layer interests only once it has a filter. Other types may panic here.
+        if self.state().is_some() && TypeId::of::<S>() == TypeId::of::<Registry>() {
+            subscriber.register_filter();
+        }
         if self.state().is_some_and(|state| state.selection.is_finished.load(Relaxed)) {
             status::warn(
                 "no GPU work is collected: ActivityLayer's guard was dropped. Keep it in a named variable",
@@ -128,11 +157,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
         }
     }
 
+    /// A plain layer can only enable a callsite or veto it for all. So this gives its interest the
+    /// way a per-layer filter does, without a real one's cost for each span.
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if let Some(state) = self.state().filter(|_| metadata.is_span()) {
+        let Some(state) = self.state() else { return Interest::always() };
+        let is_wanted = metadata.is_span() && state.selection.takes(metadata);
+        if is_wanted {
             state.register_span(metadata);
         }
-        Interest::always()
+        let filter = if is_wanted { LevelFilter::TRACE } else { LevelFilter::OFF };
+        Filtered::<_, _, Registry>::new(Identity::new(), filter).register_callsite(metadata)
     }
 
     #[inline]
@@ -147,17 +181,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
-        if !self.is_plain.load(Relaxed) {
-            self.before_entry(state, id, move || context.metadata(id));
+        if self.is_plain.load(Relaxed) || self.before_entry(state, id, move || context.metadata(id))
+        {
+            entered::enter(state.key, id, os::now_ns());
         }
-        entered::enter(state.key, id, os::now_ns());
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
-        if !(self.is_plain.load(Relaxed) && entered::exit_quickly(state.key, id)) {
-            end_entry(state, id, move || context.metadata(id));
+        if !(self.is_plain.load(Relaxed) && entered::exit_quickly(state, id)) {
+            end_entry(state, id, context);
         }
     }
 

@@ -37,6 +37,8 @@
 //! | `gpu.direction` | `host_to_device`, `device_to_host`, `device_to_device` or `host_to_host` |
 //! | `gpu.grid`, `gpu.workgroup` | In work-items, as `256x1x1`; not from roctracer |
 //! | `gpu.lds_bytes`, `gpu.scratch_bytes` | Per workgroup and per work-item; not from roctracer |
+//! | `gpu.code_id` | Tells apart different kernels of one name |
+//! | `gpu.estimate` | `true` if the times are not exact; otherwise absent |
 //!
 //! **`tracing_roctx::gpu::total`**: once, as a span that had GPU work closes, at that span's level
 //! and with it as parent. It includes the spans inside.
@@ -49,6 +51,8 @@
 //! | `gpu.unanswered` | Launches whose work is missing from this total |
 //! | `gpu.time_ns` | The sum of the durations |
 //! | `gpu.busy_ns` | With overlap counted once per device |
+//! | `gpu.estimates` | Operations whose times are not exact |
+//! | `gpu.incomplete` | Work is, or may be, missing: a launch is unanswered, an operation had impossible times, or collection was off during a part of the span |
 
 // The files here are the public API. The folders below them: `source` reads AMD's tracers,
 // `attribution` finds a launch's spans, `pipeline` joins the two, and `events` calls the subscriber.

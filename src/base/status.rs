@@ -1,7 +1,6 @@
 //! The process-wide status: the libraries that were tried and chosen, and the problems that came up.
 
 use std::fmt;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::sync::ForkSafeMutex;
@@ -138,9 +137,9 @@ pub(crate) fn warn(problem: impl Into<String>) {
     }
 }
 
-/// Writes to stderr. Unlike `eprint!`, it does not panic when that is closed.
+/// Writes to stderr. Unlike `eprint!`, it never panics, and never blocks for long.
 pub(crate) fn print(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    super::os::write_stderr(text);
 }
 
 fn add_new<T: PartialEq>(list: &mut Vec<T>, entry: T) -> bool {

@@ -57,6 +57,13 @@ pub(crate) enum Gap {
     Launched(Range<u64>),
 }
 
+impl Gap {
+    /// One launch whose work is missing.
+    pub(crate) fn launched_at(ns: u64) -> Self {
+        Self::Launched(ns..ns.saturating_add(1))
+    }
+}
+
 /// Makes something of records: a report, or a timeline. No method waits for the disk.
 pub(crate) trait Consumer {
     /// Describes a device, before its first operation.

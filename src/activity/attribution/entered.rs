@@ -9,7 +9,7 @@ use tracing_subscriber::Registry;
 
 use super::adopted::{self, Adopter};
 use super::layer_state::{self, LayerState};
-use super::scope::{Owner, Scope, ScopeBuilder};
+use super::scope::{self, Owner, Scope, ScopeBuilder};
 use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
 use crate::record::{SpanPath, Thread};
@@ -71,6 +71,8 @@ pub(crate) struct Ended {
     pub(crate) start_ns: u64,
     /// Its path, if GPU work was launched during it.
     pub(crate) launched_from: Option<Arc<SpanPath>>,
+    /// The innermost path around it whose row in the report lacks work.
+    pub(crate) partial: Option<Arc<SpanPath>>,
 }
 
 /// `None` once the thread's stack is gone.
@@ -106,13 +108,14 @@ fn has_moved_exits() -> bool {
     MOVED_EXIT_COUNT.load(Ordering::Acquire) != FAST.with(|fast| fast.moved_exits_seen.get())
 }
 
-/// Handles the usual exit, of an innermost span that launched nothing. Returns whether it was one.
+/// Handles the usual exit, of an innermost span that launched nothing and saw no pause. Returns
+/// whether it was one.
 #[inline(always)]
-pub(crate) fn exit_quickly(layer_key: LayerKey, id: &Id) -> bool {
-    let key = layer_key.key(id);
+pub(crate) fn exit_quickly(layer: &LayerState, id: &Id) -> bool {
+    let key = layer.key.key(id);
     FAST.with(|fast| {
         fast.just_exited.set(key);
-        fast.entries.pop_if(|(_, top, _)| top == key)
+        fast.entries.pop_if(|(_, top, start_ns)| top == key && layer.pauses.none_since(start_ns))
     })
 }
 
@@ -126,7 +129,7 @@ pub(crate) fn exit(layer: &LayerState, id: &Id) -> Option<Ended> {
         MOVED_EXIT_COUNT.store(exits.post(key), Ordering::Release);
         return None;
     };
-    Some(Ended { start_ns: frame.start_ns, launched_from: frame.state.launched_from() })
+    Some(frame.end())
 }
 
 /// Drops the entries of a closing span whose guard was forgotten. Taking hold of it would panic.
@@ -151,8 +154,8 @@ pub(crate) fn enter_context(scope: Arc<Scope>) -> u64 {
     key
 }
 
-pub(crate) fn exit_context(key: u64) {
-    drop(with(|entered| entered.remove(key)));
+pub(crate) fn exit_context(key: u64) -> Option<Ended> {
+    Some(with(|entered| entered.remove(key))??.end())
 }
 
 pub(crate) fn this_thread() -> Arc<Thread> {
@@ -187,6 +190,14 @@ pub(crate) fn owner(is_wanted: impl Fn(&LayerState) -> bool) -> (Owner, Arc<Thre
     (owner.unwrap_or_else(outside_spans), thread)
 }
 
+impl Frame {
+    fn end(mut self) -> Ended {
+        let partial = self.state.scope().and_then(|scope| scope.partial_path(self.start_ns));
+        self.state.forget_scope();
+        Ended { start_ns: self.start_ns, launched_from: self.state.launched_from(), partial }
+    }
+}
+
 impl State {
     fn scope(&self) -> Option<&Arc<Scope>> {
         match self {
@@ -204,6 +215,9 @@ impl State {
     }
 
     fn forget_scope(&mut self) {
+        if let Self::Scoped(scope) = self {
+            scope.entered_ns.store(u64::MAX, Ordering::Relaxed);
+        }
         if !matches!(self, Self::Carried(_)) {
             *self = self.launched_from().map_or(Self::Unscoped, Self::Outdated);
         }
@@ -318,6 +332,7 @@ fn add_scopes(
             if matches!(frame.state, State::Outdated(_)) {
                 scope.mark_launched();
             }
+            scope::list_as_entered(&scope, frame.start_ns);
             frame.state = State::Scoped(Arc::clone(&scope));
             outer = Some(scope);
         } else if let Some(outer) = &outer {

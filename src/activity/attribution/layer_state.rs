@@ -1,7 +1,7 @@
 //! What one `ActivityLayer` shares with the threads that launch work, and the list of all layers.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -11,6 +11,7 @@ use tracing_core::callsite::Identifier;
 use tracing_subscriber::Registry;
 
 use super::paths::PathTable;
+use super::pauses::Pauses;
 use super::selection::Selection;
 use super::span_total::SpanTotals;
 use crate::activity::events::{EventQueue, is_same_subscriber};
@@ -27,6 +28,7 @@ pub(crate) type IsIn = fn(&LayerState, &Dispatch) -> bool;
 pub(crate) struct LayerState {
     pub(crate) key: LayerKey,
     pub(crate) selection: Selection,
+    pub(crate) pauses: Pauses,
     pub(crate) hold_limit_ns: u64,
     /// A timeline also wants the entries that launch nothing.
     pub(crate) has_timeline: bool,
@@ -34,6 +36,8 @@ pub(crate) struct LayerState {
     pub(super) paths: ForkSafeMutex<PathTable>,
     pub(crate) totals: SpanTotals,
     pub(crate) events: EventQueue,
+    /// Why the layer does nothing, if its subscriber turned out to have another.
+    pub(crate) refusal: OnceLock<&'static str>,
     /// False once the layer itself is dropped, as by `reload`.
     pub(crate) has_layer: AtomicBool,
     /// Span entries that found the inbox full: all of them, and those that launched work.
@@ -53,6 +57,8 @@ impl LayerState {
         Self {
             key: LayerKey::new(),
             selection,
+            pauses: Pauses::default(),
+            refusal: OnceLock::new(),
             hold_limit_ns: hold_limit.as_nanos().try_into().unwrap_or(u64::MAX),
             has_timeline,
             paths: ForkSafeMutex::default(),
@@ -67,7 +73,20 @@ impl LayerState {
 
     /// Tells the layer which subscriber it is part of. Only the first call counts.
     pub(crate) fn bind(&self, dispatch: &Dispatch) {
-        if self.events.bind(dispatch, !(self.is_in)(self, dispatch)) && !dispatch.is::<Registry>() {
+        const SECOND: &str = "the subscriber has another ActivityLayer, which gets all its GPU work. \
+            Add one, and share its guard through Guard::handle";
+        let others = LAYERS.lock().clone();
+        let is_second = others
+            .iter()
+            .any(|it| it.is_in_use() && it.is_bound_to(dispatch) && it.key != self.key);
+        if !self.events.bind(dispatch, !(self.is_in)(self, dispatch)) {
+            return;
+        }
+        if is_second {
+            self.refusal.get_or_init(|| SECOND);
+            self.selection.is_enabled.store(false, Relaxed);
+            status::warn(format!("an ActivityLayer collects nothing, as {SECOND}"));
+        } else if !dispatch.is::<Registry>() {
             status::warn(
                 "GPU work is unattributed: ActivityLayer needs tracing_subscriber::Registry",
             );
@@ -81,6 +100,10 @@ impl LayerState {
     /// False for a span that a filter on the layer always hides.
     pub(super) fn hears(&self, span: &Metadata<'_>) -> bool {
         self.span_callsites.lock().contains(&span.callsite())
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.has_layer.load(Relaxed) && self.refusal.get().is_none()
     }
 
     fn is_bound_to(&self, dispatch: &Dispatch) -> bool {
@@ -108,7 +131,7 @@ pub(super) fn with_key(key: LayerKey) -> Option<Arc<LayerState>> {
 /// Who gets a launch that is in no span: the thread's subscriber, or if it has none, the newest.
 pub(super) fn of_this_thread() -> Option<Arc<LayerState>> {
     let layers = LAYERS.lock().clone();
-    let live = || layers.iter().rev().filter(|layer| layer.has_layer.load(Relaxed));
+    let live = || layers.iter().rev().filter(|layer| layer.is_in_use());
     tracing::dispatcher::get_default(|default| {
         for layer in live().filter(|it| !it.events.is_bound() && (it.is_in)(it, default)) {
             layer.bind(default);

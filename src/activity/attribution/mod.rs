@@ -7,6 +7,7 @@ mod busy;
 pub(super) mod entered;
 pub(super) mod layer_state;
 mod paths;
+mod pauses;
 pub(super) mod scope;
 mod selection;
 mod span_total;

@@ -1,7 +1,7 @@
 //! The chain of spans that a launch belongs to, which keeps them open until its work is in.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use tracing::span::Id;
 use tracing::{Dispatch, Subscriber};
@@ -11,6 +11,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanData};
 use super::layer_state::LayerState;
 use super::paths::PathTable;
 use super::span_total::{SpanTotal, Work};
+use crate::base::sync::ForkSafeMutex;
 use crate::record::{MAX_DEPTH, SpanPath};
 
 /// Whom a launch belongs to.
@@ -47,6 +48,8 @@ pub(crate) struct Scope {
     /// Whether it is inside a chosen occurrence of the capture window; `None` if inside none.
     pub(crate) is_chosen: Option<bool>,
     has_launched: AtomicBool,
+    /// When its thread entered the span, or `u64::MAX` if that is not in it.
+    pub(super) entered_ns: AtomicU64,
     /// The subscriber in which this keeps the span open, unless too many are being kept.
     hold: Option<Dispatch>,
 }
@@ -66,6 +69,24 @@ impl Scope {
         let mut work = Work::default();
         work.unanswered = 1;
         work.move_to(self.totals(), 0);
+        self.mark_partial();
+    }
+
+    /// Notes that this span, and those around it, have or may have work that was not collected.
+    pub(crate) fn mark_partial(&self) {
+        self.layer.totals.mark_totals_partial(self.totals());
+    }
+
+    /// The innermost path around this scope whose row in the report lacks work, given that the
+    /// scope has been taking launches since `since_ns`.
+    pub(crate) fn partial_path(&self, since_ns: u64) -> Option<Arc<SpanPath>> {
+        if !self.layer.pauses.none_since(since_ns) {
+            self.mark_partial();
+            if self.has_launched() {
+                return Some(Arc::clone(&self.path));
+            }
+        }
+        self.layer.totals.has_partial().then(|| self.total.partial_path())?
     }
 
     /// The span, if an event may name it as its parent.
@@ -81,19 +102,19 @@ impl Scope {
     pub(crate) fn mark_launched(&self) {
         for scope in self.chain().take_while(|scope| !scope.has_launched()) {
             scope.has_launched.store(true, Relaxed);
+            scope.total.has_launched.store(true, Relaxed);
         }
     }
 }
 
 /// Drops `scopes`, waking each layer's event thread once rather than for every span.
-pub(crate) fn drop_all(mut scopes: Vec<Arc<Scope>>) {
-    for group in scopes.chunk_by_mut(|a, b| Arc::ptr_eq(&a.layer, &b.layer)) {
+pub(crate) fn drop_all(scopes: Vec<Arc<Scope>>) {
+    let mut scopes: Vec<Scope> = scopes.into_iter().filter_map(Arc::into_inner).collect();
+    for group in scopes.chunk_by_mut(|a, b| a.layer.key == b.layer.key) {
         let layer = Arc::clone(&group[0].layer);
-        let holds = group
-            .iter_mut()
-            .filter_map(Arc::get_mut)
-            .filter_map(|it| Some((it.hold.take()?, it.id.clone())));
-        layer.events.release(holds);
+        layer
+            .events
+            .release(group.iter_mut().filter_map(|it| Some((it.hold.take()?, it.id.clone()))));
     }
 }
 
@@ -109,6 +130,27 @@ impl Drop for Scope {
             self.layer.events.release([(dispatch, self.id.clone())]);
         }
     }
+}
+
+/// The scopes of span entries, so that a report can mark those that are open across a pause.
+static ENTERED: ForkSafeMutex<Vec<Weak<Scope>>> = ForkSafeMutex::new(Vec::new());
+
+pub(super) fn list_as_entered(scope: &Arc<Scope>, start_ns: u64) {
+    scope.entered_ns.store(start_ns, Relaxed);
+    let mut entered = ENTERED.lock();
+    if entered.len() == entered.capacity() {
+        entered.retain(|scope| scope.strong_count() > 0);
+        let len = entered.len();
+        entered.reserve(len.max(64));
+    }
+    entered.push(Arc::downgrade(scope));
+}
+
+/// The paths whose rows lack work, going by the layer's spans that threads are in now.
+pub(crate) fn partial_paths(layer: &LayerState) -> Vec<Arc<SpanPath>> {
+    let scopes: Vec<_> = ENTERED.lock().iter().filter_map(Weak::upgrade).collect();
+    let scopes = scopes.iter().filter(|it| it.layer.key == layer.key && it.has_launched());
+    scopes.filter_map(|scope| scope.partial_path(scope.entered_ns.load(Relaxed))).collect()
 }
 
 /// Makes scopes on a launching thread. It asks only the registry, never a layer.
@@ -128,7 +170,7 @@ impl ScopeBuilder<'_> {
         shown.fold(None, |outer, span| self.inside(outer.as_ref(), &span.id()).or(outer))
     }
 
-    /// `None` if the span adds nothing to the path: it is there already, has closed, or is too deep.
+    /// `None` if the span adds nothing to the path: it is there already, has closed, or is too deep or verbose.
     pub(crate) fn inside(&mut self, parent: Option<&Arc<Scope>>, id: &Id) -> Option<Arc<Scope>> {
         let outer = parent.into_iter().flat_map(|parent| parent.chain());
         if outer.enumerate().any(|(up, scope)| scope.id == *id || up + 1 == MAX_DEPTH) {
@@ -136,18 +178,23 @@ impl ScopeBuilder<'_> {
         }
         let layer = self.layer;
         let metadata = self.registry.span_data(id)?.metadata();
+        if !layer.selection.takes(metadata) {
+            return None;
+        }
         let hold = layer.events.reserve_hold().then(|| {
             self.registry.clone_span(id);
             self.dispatch.clone()
         });
         let path = self.paths.child(parent.map(|parent| &parent.path), metadata.name());
         let exists = |other: &Id| self.registry.span_data(other).is_some();
-        let total = layer.totals.of(id, metadata, &path, exists);
+        let own_choice = layer.selection.choice_of(id, metadata);
+        let has_chosen_entries = own_choice.is_some() && layer.selection.counts_entries;
+        let place = (&path, parent.map(|parent| &parent.total));
+        let total = layer.totals.of(id, metadata, place, has_chosen_entries, exists);
         total.add_scope();
         if hold.is_none() {
             total.is_unheld.store(true, Relaxed);
         }
-        let own_choice = layer.selection.choice_of(id, metadata);
         Some(Arc::new(Scope {
             layer: Arc::clone(layer),
             is_chosen: own_choice.max(parent.and_then(|parent| parent.is_chosen)),
@@ -156,6 +203,7 @@ impl ScopeBuilder<'_> {
             total,
             id: id.clone(),
             has_launched: AtomicBool::new(false),
+            entered_ns: AtomicU64::new(u64::MAX),
             hold,
         }))
     }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 
 use tracing::Metadata;
+use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
 
+use crate::capture::Capture;
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
 use crate::record::Kinds;
@@ -14,6 +16,9 @@ use crate::roctx::gate::{EXCLUSIONS, REGIONS};
 /// The methods that follow a span return whether a window opened or closed.
 pub(crate) struct Selection {
     pub(crate) kinds: Kinds,
+    max_level: LevelFilter,
+    /// Each entry of the window's span is an occurrence of its own.
+    pub(super) counts_entries: bool,
     pub(crate) is_enabled: AtomicBool,
     pub(crate) is_finished: AtomicBool,
     pub(crate) plan: Option<Arc<Plan>>,
@@ -24,15 +29,22 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn new(kinds: Kinds, plan: Option<Arc<Plan>>) -> Self {
+    pub(crate) fn new(kinds: Kinds, max_level: LevelFilter, capture: Option<Capture>) -> Self {
         Self {
             kinds,
+            max_level,
+            counts_entries: matches!(&capture, Some(Capture::Window(it)) if *it == it.clone().per_entry()),
             is_enabled: AtomicBool::new(true),
             is_finished: AtomicBool::new(false),
-            plan,
+            plan: capture.and_then(Plan::new),
             open_windows: AtomicI64::new(0),
             entered_windows: AtomicI64::new(0),
         }
+    }
+
+    /// Whether spans of this callsite are a part of paths.
+    pub(crate) fn takes(&self, span: &Metadata<'_>) -> bool {
+        *span.level() <= self.max_level || self.window_of(span).is_some()
     }
 
     /// Whether any launch could count now.

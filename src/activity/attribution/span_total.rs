@@ -1,7 +1,7 @@
 //! The running total of one span, from its first launch until it closes.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use tracing::Metadata;
 use tracing::span::Id;
@@ -9,7 +9,7 @@ use tracing::span::Id;
 use super::busy::{Busy, Interval};
 use crate::activity::events::TotalEvent;
 use crate::base::sync::lock;
-use crate::record::{GpuOp, RawOp, SpanPath};
+use crate::record::{GpuOp, MAX_DEPTH, RawOp, SpanPath};
 use crate::report::Totals;
 use crate::spans::SpanMap;
 
@@ -26,6 +26,7 @@ impl Work {
     #[inline]
     pub(crate) fn add(&mut self, raw: &RawOp) {
         if !raw.has_good_times() {
+            self.totals.incomplete = true;
             return;
         }
         self.totals.add_op(&GpuOp { raw, origin: None });
@@ -50,7 +51,7 @@ impl Work {
         spans: impl Iterator<Item = impl AsRef<SpanTotal>>,
         watermark_ns: u64,
     ) {
-        if self.intervals.is_empty() && self.unanswered == 0 {
+        if self.intervals.is_empty() && self.unanswered == 0 && !self.totals.incomplete {
             return;
         }
         for span in spans {
@@ -68,6 +69,14 @@ pub(crate) struct SpanTotal {
     metadata: &'static Metadata<'static>,
     /// Where the span was when it first launched.
     path: Arc<SpanPath>,
+    /// The span around it there.
+    outer: Option<Weak<SpanTotal>>,
+    /// A window has chosen whole entries of it.
+    has_chosen_entries: bool,
+    /// Some of its work was collected.
+    pub(super) has_launched: AtomicBool,
+    /// Some of its work was not collected, or may not have been.
+    is_partial: AtomicBool,
     /// Too many spans were being held to hold this one, so it may close before its work is in.
     pub(crate) is_unheld: AtomicBool,
     sums: Mutex<Sums>,
@@ -95,13 +104,30 @@ impl SpanTotal {
         }
     }
 
+    /// The innermost path around this span whose row in the report lacks work.
+    ///
+    /// A row lacks none if a span around it was collected whole. So a span that is made once and
+    /// entered in every step has a partial total, but whole rows under the sampled steps.
+    pub(crate) fn partial_path(self: &Arc<Self>) -> Option<Arc<SpanPath>> {
+        let chain =
+            std::iter::successors(Some(Arc::clone(self)), |it| it.outer.as_ref()?.upgrade());
+        chain.take(MAX_DEPTH).fold(None, |innermost, span| {
+            let has_outer = span.outer.as_ref().is_none_or(|outer| outer.strong_count() > 0);
+            let is_partial = span.is_partial.load(Relaxed) && !span.has_chosen_entries && has_outer;
+            let own = || span.has_launched.load(Relaxed).then(|| Arc::clone(&span.path));
+            is_partial.then(|| innermost.or_else(own))?
+        })
+    }
+
     /// `None` if the span had no GPU work after all.
     pub(crate) fn event(&self) -> Option<TotalEvent> {
         let Sums { totals, unanswered, busy, .. } = &mut *lock(&self.sums);
-        (totals.operations() > 0 || *unanswered > 0).then(|| TotalEvent {
+        let is_missing_work = totals.incomplete || *unanswered > 0;
+        let incomplete = is_missing_work || self.is_partial.load(Relaxed);
+        (totals.operations() > 0 || is_missing_work).then(|| TotalEvent {
             level: *self.metadata.level(),
             path: Arc::clone(&self.path),
-            totals: *totals,
+            totals: Totals { incomplete, ..*totals },
             unanswered: u64::try_from(*unanswered).unwrap_or(0),
             busy_ns: busy.total_ns(),
         })
@@ -112,15 +138,24 @@ const BUCKET_BITS: u32 = 12;
 
 /// The totals of one subscriber's open spans.
 pub(crate) struct SpanTotals {
-    by_span: SpanMap<Option<Arc<SpanTotal>>>,
+    by_span: SpanMap<Option<Slot>>,
+    /// Whether any span was ever partial. Most programs collect all the time.
+    has_partial: AtomicBool,
     /// How many totals hash to each bucket, so that a span with none closes without a lock.
     buckets: Box<[AtomicU32; 1 << BUCKET_BITS]>,
+}
+
+enum Slot {
+    /// The span has no work yet, but was entered while collection was off.
+    Partial,
+    Total(Arc<SpanTotal>),
 }
 
 impl SpanTotals {
     pub(crate) fn new() -> Self {
         Self {
             by_span: SpanMap::default(),
+            has_partial: AtomicBool::new(false),
             buckets: Box::new([const { AtomicU32::new(0) }; 1 << BUCKET_BITS]),
         }
     }
@@ -136,7 +171,8 @@ impl SpanTotals {
         &self,
         id: &Id,
         metadata: &'static Metadata<'static>,
-        path: &Arc<SpanPath>,
+        (path, outer): (&Arc<SpanPath>, Option<&Arc<SpanTotal>>),
+        has_chosen_entries: bool,
         exists: impl Fn(&Id) -> bool,
     ) -> Arc<SpanTotal> {
         let mut shard = self.by_span.shard(id);
@@ -149,17 +185,53 @@ impl SpanTotals {
         });
         let slot = shard.entry(id);
         match slot {
-            Some(total) if std::ptr::eq(total.metadata, metadata) => return Arc::clone(total),
+            Some(Slot::Total(it)) if std::ptr::eq(it.metadata, metadata) => return Arc::clone(it),
             Some(_) => {}
             None => drop(self.bucket(id).fetch_add(1, Relaxed)),
         }
-        let (path, is_unheld) = (Arc::clone(path), AtomicBool::new(false));
-        Arc::clone(slot.insert(Arc::new(SpanTotal {
+        let total = Arc::new(SpanTotal {
             metadata,
-            path,
-            is_unheld,
+            path: Arc::clone(path),
+            outer: outer.map(Arc::downgrade),
+            has_chosen_entries,
+            is_partial: AtomicBool::new(matches!(slot, Some(Slot::Partial))),
+            has_launched: AtomicBool::new(false),
+            is_unheld: AtomicBool::new(false),
             sums: Mutex::default(),
-        })))
+        });
+        *slot = Some(Slot::Total(Arc::clone(&total)));
+        total
+    }
+
+    /// Marks a span and its parents, innermost first, as having work that may not have been
+    /// collected. Returns the innermost total that was whole until now.
+    pub(crate) fn mark_partial(&self, spans: impl Iterator<Item = Id>) -> Option<Arc<SpanTotal>> {
+        self.has_partial.store(true, Relaxed);
+        let mut innermost = None;
+        for id in spans {
+            match self.by_span.shard(&id).entry(&id) {
+                Some(Slot::Total(total)) if !total.is_partial.swap(true, Relaxed) => {
+                    innermost.get_or_insert_with(|| Arc::clone(total));
+                }
+                // Its parents were marked with it.
+                Some(_) => break,
+                slot @ None => {
+                    self.bucket(&id).fetch_add(1, Relaxed);
+                    *slot = Some(Slot::Partial);
+                }
+            }
+        }
+        innermost
+    }
+
+    /// As [`Self::mark_partial`], for spans that have totals.
+    pub(super) fn mark_totals_partial<'a>(&self, totals: impl Iterator<Item = &'a Arc<SpanTotal>>) {
+        self.has_partial.store(true, Relaxed);
+        totals.for_each(|total| total.is_partial.store(true, Relaxed));
+    }
+
+    pub(crate) fn has_partial(&self) -> bool {
+        self.has_partial.load(Relaxed)
     }
 
     #[inline]
@@ -168,8 +240,8 @@ impl SpanTotals {
     }
 
     pub(crate) fn take(&self, id: &Id) -> Option<Arc<SpanTotal>> {
-        let total = self.by_span.shard(id).remove(id)??;
+        let slot = self.by_span.shard(id).remove(id)??;
         self.bucket(id).fetch_sub(1, Relaxed);
-        Some(total)
+        if let Slot::Total(total) = slot { Some(total) } else { None }
     }
 }

@@ -30,7 +30,7 @@ macro_rules! callsite {
     }};
 }
 
-const OP_FIELDS: [&str; 14] = [
+const OP_FIELDS: [&str; 16] = [
     "gpu.span_path",
     "gpu.kind",
     "gpu.name",
@@ -45,9 +45,11 @@ const OP_FIELDS: [&str; 14] = [
     "gpu.workgroup",
     "gpu.lds_bytes",
     "gpu.scratch_bytes",
+    "gpu.code_id",
+    "gpu.estimate",
 ];
 
-const TOTAL_FIELDS: [&str; 9] = [
+const TOTAL_FIELDS: [&str; 11] = [
     "gpu.span_path",
     "gpu.kernels",
     "gpu.copies",
@@ -57,6 +59,8 @@ const TOTAL_FIELDS: [&str; 9] = [
     "gpu.unanswered",
     "gpu.time_ns",
     "gpu.busy_ns",
+    "gpu.estimates",
+    "gpu.incomplete",
 ];
 
 /// The content of an `op` event.
@@ -102,6 +106,8 @@ impl OpEvent {
             &shape.map(|shape| display(Extent(shape.workgroup))),
             &shape.map(|shape| shape.lds_bytes),
             &shape.map(|shape| shape.scratch_bytes),
+            &raw.name.code_id(),
+            &raw.is_estimate.then_some(true),
         ];
         send(dispatch, metadata, parent, values);
     }
@@ -135,6 +141,8 @@ impl TotalEvent {
             unanswered,
             &totals.gpu_ns,
             busy_ns,
+            &totals.estimates,
+            &totals.incomplete,
         ];
         send(dispatch, metadata, parent(), values);
     }

@@ -39,6 +39,7 @@ pub(crate) struct EventQueue {
     events: Worker<Item>,
     /// Sends the total of a span that another thread is closing, while that thread waits.
     totals: OnceLock<Option<Worker<Item>>>,
+    has_op_events: bool,
     is_release_awaited: AtomicBool,
     fork_generation: u32,
 }
@@ -62,13 +63,14 @@ struct Subscriber {
 }
 
 impl EventQueue {
-    pub(crate) fn start() -> std::io::Result<Self> {
+    pub(crate) fn start(has_op_events: bool) -> std::io::Result<Self> {
         emit::register_callsites();
         let delivery = Arc::<Delivery>::default();
         Ok(Self {
             events: delivery.start_worker("gpu-events")?,
             delivery,
             totals: OnceLock::new(),
+            has_op_events,
             is_release_awaited: AtomicBool::new(false),
             fork_generation: fork_generation(),
         })
@@ -123,7 +125,8 @@ impl EventQueue {
     }
 
     pub(crate) fn wants_ops(&self) -> bool {
-        self.wraps_layer() || emit::is_heard(OpEvent::callsite())
+        // A layer that `reload` brought in may have callsites that its subscriber was never asked about.
+        self.has_op_events && (self.wraps_layer() || emit::is_heard(OpEvent::callsite()))
     }
 
     /// Takes all of `ops`.

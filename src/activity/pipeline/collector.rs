@@ -33,16 +33,8 @@ impl Collector {
         self.with_dropped_events(lock(&self.totals).stats)
     }
 
-    fn with_dropped_events(&self, stats: Stats) -> Stats {
+    pub(super) fn with_dropped_events(&self, stats: Stats) -> Stats {
         Stats { dropped_events: self.layer.events.dropped().load(Relaxed), ..stats }
-    }
-
-    /// The totals are copied, so that joining goes on while the report is worked out.
-    pub(crate) fn report(&self) -> Report {
-        let totals = lock(&self.totals);
-        let (builder, stats, end_ns) = (totals.builder.clone(), totals.stats, totals.end_ns);
-        drop(totals);
-        builder.finish(self.with_dropped_events(stats), end_ns.unwrap_or_else(os::now_ns))
     }
 
     pub(crate) fn reset(&self) {

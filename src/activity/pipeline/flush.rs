@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::collector::Collector;
 use super::pending::Flush;
 use super::shared::Pipeline;
+use super::snapshot;
 use crate::activity::source::Urgency;
 use crate::base::os;
 use crate::base::sync::lock;
@@ -95,8 +96,9 @@ pub(crate) fn finish(
     work(pipeline, collector, timeout, urgency);
     pipeline.round(Some(Flush { layer, until_ns: u64::MAX, is_last: true }));
     pipeline.remove(collector);
-    lock(&collector.totals).end_ns = Some(os::now_ns());
+    snapshot::end(pipeline, collector);
+    pipeline.update_pauses(collector);
     layer.events.await_releases();
     events(collector, Timeout::USUAL);
-    collector.write_reports(|| pipeline.report(collector), true);
+    collector.write_reports(|| snapshot::report(pipeline, collector), true);
 }

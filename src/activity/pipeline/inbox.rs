@@ -12,6 +12,7 @@ use crate::activity::source::{End, Expect, device};
 use crate::base::os;
 use crate::base::sync::lock;
 use crate::record::{DeviceId, DeviceInfo, Kinds, RawOp, SpanPath, Thread};
+use crate::spans::LayerKey;
 
 /// Per buffer. Only a joiner that has been starved for a second or so lets one fill.
 const MAX_WAITING: usize = 1 << 18;
@@ -41,6 +42,8 @@ pub(crate) struct Entry {
 pub(super) enum HostEvent {
     Launch(u64, Launch),
     Entry(Entry, Arc<Thread>),
+    /// The layer did not collect all the work of a span at this path.
+    Partial(LayerKey, Arc<SpanPath>),
 }
 
 /// What the sources reported.
@@ -75,6 +78,11 @@ impl Inbox {
         if owner.layer().is_some_and(|it| wants_kinds(it) && it.selection.collects(is_chosen)) {
             owner.scope().into_iter().for_each(|scope| scope.mark_launched());
         } else {
+            owner
+                .scope()
+                .filter(|it| wants_kinds(&it.layer))
+                .into_iter()
+                .for_each(|it| it.mark_partial());
             owner = Owner::Nobody;
         }
         let buffer =
@@ -87,6 +95,15 @@ impl Inbox {
         let room = if entry.launched_from.is_some() { MAX_WAITING } else { MAX_FOR_TIMELINE };
         let event = HostEvent::Entry(entry, entered::this_thread());
         self.post(self.by_thread.get_or_default(), event, room);
+    }
+
+    /// These have room of their own, as a full buffer is one cause of them.
+    pub(super) fn partial(&self, layer: LayerKey, path: Arc<SpanPath>) {
+        self.post(
+            self.by_thread.get_or_default(),
+            HostEvent::Partial(layer, path),
+            2 * MAX_WAITING,
+        );
     }
 
     #[inline]
@@ -190,6 +207,7 @@ fn count_as_missed(event: HostEvent) {
         HostEvent::Launch(_, launch) => {
             launch.owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
         }
+        HostEvent::Partial(..) => {}
         HostEvent::Entry(entry, _) => {
             let [all, with_launches] = &entry.layer.missed_entries;
             all.fetch_add(1, Ordering::Relaxed);

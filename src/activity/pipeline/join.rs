@@ -15,7 +15,10 @@ use crate::activity::attribution::{LayerState, Owner, Scope, Work, scope};
 use crate::activity::events::OpEvent;
 use crate::activity::source::End;
 use crate::base::sync::lock;
-use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, RawOp, Record, SpanEntry};
+use crate::record::{
+    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, RawOp, Record, SpanEntry, SpanPath,
+};
+use crate::spans::LayerKey;
 
 /// Reviews walk all pending launches, so they are spaced out.
 const REVIEW_EVERY_NS: u64 = 20_000_000;
@@ -40,6 +43,8 @@ struct Buffers {
     outer_work: Work,
     /// For the open collector.
     ops: Vec<OpEvent>,
+    /// For all collectors but that of the layer that has the work.
+    gaps: Vec<(Option<LayerKey>, Gap)>,
 }
 
 impl Joiner {
@@ -62,6 +67,9 @@ impl Joiner {
             totals.describe(devices);
             totals.stats.lost = totals.stats.lost.saturating_add(*lost);
             totals.add(&Record::MissedEntries { all, with_launches });
+            for pause in collector.layer.pauses.take() {
+                totals.add(&Record::Gap(Gap::Launched(pause)));
+            }
         }
         let mut batch = JoinBatch {
             collectors,
@@ -87,7 +95,7 @@ impl Joiner {
             pending.release(id, launch);
         }
         batch.finish();
-        (self.reviewed_ns, self.watermark_ns) = (now_ns, review.oldest_held_ns.unwrap_or(now_ns));
+        (self.reviewed_ns, self.watermark_ns) = (now_ns, review.oldest_ns.unwrap_or(now_ns));
         for collector in collectors {
             lock(&collector.totals).builder.settle(self.watermark_ns);
         }
@@ -95,12 +103,6 @@ impl Joiner {
             self.pending.forget(flush.layer);
         }
         (has_news, Some(review))
-    }
-
-    /// Whether a launch has gone unanswered for `limit_ns`, or for its whole hold limit.
-    pub(super) fn has_overdue(&self, limit_ns: u64) -> bool {
-        self.reviewed_ns.saturating_sub(self.watermark_ns) > limit_ns
-            || self.pending.unanswered_released(None).next().is_some()
     }
 }
 
@@ -126,10 +128,10 @@ struct OpenCollector<'a> {
 impl<'a> JoinBatch<'a> {
     /// `None` if the layer's guard is gone.
     #[inline]
-    fn open(&mut self, layer: &LayerState) -> Option<&mut OpenCollector<'a>> {
-        if !self.open.as_ref().is_some_and(|open| std::ptr::eq(open.layer, layer)) {
+    fn open(&mut self, layer: LayerKey) -> Option<&mut OpenCollector<'a>> {
+        if !self.open.as_ref().is_some_and(|open| open.layer.key == layer) {
             self.close_collector();
-            let collector = self.collectors.iter().find(|it| it.layer.key == layer.key)?;
+            let collector = self.collectors.iter().find(|it| it.layer.key == layer)?;
             let (layer, totals) = (&*collector.layer, lock(&collector.totals));
             self.open = Some(OpenCollector { layer, totals, sends_ops: layer.events.wants_ops() });
         }
@@ -170,6 +172,12 @@ impl<'a> JoinBatch<'a> {
         self.switch_to(None);
         self.move_outer_work();
         self.close_collector();
+        for (owner, gap) in self.buffers.gaps.drain(..) {
+            let record = Record::Gap(gap);
+            for collector in self.collectors.iter().filter(|it| Some(it.layer.key) != owner) {
+                lock(&collector.totals).add(&record);
+            }
+        }
         scope::drop_all(self.past_scopes);
     }
 
@@ -177,14 +185,17 @@ impl<'a> JoinBatch<'a> {
     fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
         match event {
             HostEvent::Launch(id, mut launch) => {
-                match launch.owner.layer().and_then(|layer| self.open(layer)) {
-                    Some(open) => open.totals.count(launch.at_ns, launch.progress.counts()),
+                match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
+                    Some(open) => open.totals.count(None, launch.at_ns, launch.progress.counts()),
                     None => launch.owner = Owner::Nobody,
                 }
                 pending.held.insert(id, launch);
             }
+            HostEvent::Partial(layer, path) => {
+                self.open(layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(&path)));
+            }
             HostEvent::Entry(entry, thread) => {
-                let Some(open) = self.open(&entry.layer) else { return };
+                let Some(open) = self.open(entry.layer.key) else { return };
                 let (name, launched_from, time) =
                     (entry.name, entry.launched_from.as_ref(), entry.time);
                 open.totals.add(&Record::Entry(SpanEntry {
@@ -205,7 +216,8 @@ impl<'a> JoinBatch<'a> {
         let Launch { at_ns, owner, thread, progress } = slot.get_mut();
         let layer = owner.layer().filter(|layer| layer.selection.kinds.contains(raw.kind));
         let change = progress.add_op(layer.is_some());
-        self.count(owner.layer(), *at_ns, change);
+        self.count(owner.layer(), owner.scope().map(|it| &it.path), *at_ns, change);
+        self.add_gap(layer, &raw, *at_ns);
         self.switch_to(owner.scope());
         if let Some(layer) = layer {
             let scope = owner.scope();
@@ -228,11 +240,14 @@ impl<'a> JoinBatch<'a> {
             for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
                 if layer.selection.kinds.contains(raw.kind) && layer.selection.collects(None) {
                     self.collect(layer, raw.clone(), None, None);
+                } else if let Some(open) = self.open(layer.key).filter(|_| raw.has_good_times()) {
+                    open.totals.add(&Record::Gap(Gap::Ran(raw.device, raw.start_ns..raw.end_ns)));
                 }
             }
             return;
         };
         let layer = launch.layer.clone().filter(|layer| layer.selection.kinds.contains(raw.kind));
+        self.add_gap(layer.as_ref(), &raw, launch.at_ns);
         let mut work = Work::default();
         if let Some(layer) = &layer {
             work.add(&raw);
@@ -258,7 +273,11 @@ impl<'a> JoinBatch<'a> {
 
     fn change_held(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
         let change = launch.progress.change(change);
-        self.count(launch.owner.layer(), launch.at_ns, change);
+        let Launch { at_ns, owner, .. } = &*launch;
+        self.count(owner.layer(), owner.scope().map(|it| &it.path), *at_ns, change);
+        if change.missing() > 0 {
+            self.buffers.gaps.push((None, Gap::launched_at(*at_ns)));
+        }
         self.switch_to(launch.owner.scope());
         if self.scope.is_some() {
             self.buffers.work.unanswered += change.missing();
@@ -267,15 +286,32 @@ impl<'a> JoinBatch<'a> {
 
     /// Spans that are still open for other reasons get the change, and `work`, in their totals.
     fn count_released(&mut self, launch: &Released, change: Counts, mut work: Work) {
-        self.count(launch.layer.as_ref(), launch.at_ns, change);
+        self.count(launch.layer.as_ref(), launch.path.as_ref(), launch.at_ns, change);
         work.unanswered = change.missing();
         work.move_to(launch.totals.iter().filter_map(Weak::upgrade), 0);
     }
 
     #[inline]
-    fn count(&mut self, layer: Option<&Arc<LayerState>>, launch_ns: u64, change: Counts) {
-        if let Some(open) = layer.and_then(|layer| self.open(layer)) {
-            open.totals.count(launch_ns, change);
+    fn count(
+        &mut self,
+        layer: Option<&Arc<LayerState>>,
+        path: Option<&Arc<SpanPath>>,
+        launch_ns: u64,
+        change: Counts,
+    ) {
+        if let Some(open) = layer.and_then(|layer| self.open(layer.key)) {
+            open.totals.count(path, launch_ns, change);
+        }
+    }
+
+    /// Tells the layers that will not have an operation's time that the GPU was not idle.
+    #[inline]
+    fn add_gap(&mut self, owner: Option<&Arc<LayerState>>, raw: &RawOp, launch_ns: u64) {
+        if !raw.has_good_times() {
+            self.buffers.gaps.push((None, Gap::launched_at(launch_ns)));
+        } else if owner.is_none() || self.collectors.len() > 1 {
+            let gap = Gap::Ran(raw.device, raw.start_ns..raw.end_ns);
+            self.buffers.gaps.push((owner.map(|layer| layer.key), gap));
         }
     }
 
@@ -288,7 +324,7 @@ impl<'a> JoinBatch<'a> {
         origin: Option<Origin<'_>>,
         parent: Option<Id>,
     ) {
-        let Some(open) = self.open(layer) else { return };
+        let Some(open) = self.open(layer.key) else { return };
         open.totals.add_op(GpuOp { raw: &raw, origin });
         if open.sends_ops && raw.has_good_times() {
             let device = self.devices.iter().find(|(id, _)| *id == raw.device);

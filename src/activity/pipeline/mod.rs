@@ -16,6 +16,7 @@ mod join;
 mod pending;
 mod progress;
 mod shared;
+pub(super) mod snapshot;
 pub(super) mod threads;
 mod totals;
 

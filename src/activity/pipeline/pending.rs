@@ -41,8 +41,10 @@ pub(super) struct Flush<'a> {
 /// The state of the pending launches.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Review {
-    /// When the oldest held launch that a layer collects was made.
-    pub(super) oldest_held_ns: Option<u64>,
+    /// When the oldest held launch was made.
+    pub(super) oldest_ns: Option<u64>,
+    /// Whether a layer collects any of the held launches.
+    pub(super) has_collected: bool,
     /// How many of the flush's launches are unanswered and held.
     pub(super) awaited: u64,
 }
@@ -80,8 +82,9 @@ impl PendingLaunches {
             let is_expired = Some(at_ns) <= evict_until_ns
                 || now_ns.saturating_sub(at_ns) > limit_ns
                 || flush.is_some_and(|flush| flush.is_last);
-            if !is_expired && layer.is_some() {
-                review.oldest_held_ns = Some(review.oldest_held_ns.unwrap_or(at_ns).min(at_ns));
+            if !is_expired {
+                review.oldest_ns = Some(review.oldest_ns.unwrap_or(at_ns).min(at_ns));
+                review.has_collected |= layer.is_some();
                 review.awaited += u64::from(flush.is_some() && progress.is_unanswered());
             }
             is_expired
@@ -113,7 +116,7 @@ impl PendingLaunches {
         }
     }
 
-    /// When each released launch was made that `flush`, or without one any layer, lacks.
+    /// The times of the unanswered released launches: those of `flush`, or else those of any layer.
     pub(super) fn unanswered_released(
         &self,
         flush: Option<Flush<'_>>,

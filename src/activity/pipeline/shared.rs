@@ -12,8 +12,8 @@ use crate::activity::source::{End, Expect, Sink, Sources};
 use crate::base::sync::{fork_generation, lock};
 use crate::base::{ENABLED, Error, os, status};
 use crate::capture::followers::Follower;
-use crate::record::{Kinds, RawOp};
-use crate::report::Report;
+use crate::record::{Kinds, RawOp, SpanPath};
+use crate::spans::LayerKey;
 
 static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
 
@@ -28,6 +28,8 @@ pub(crate) struct Pipeline {
     /// Registered again once work has come: the runtime has made its lazy statics by then, and exit
     /// handlers run newest first.
     pub(super) exit_handler: Mutex<Option<extern "C" fn()>>,
+    /// Why the tracer stopped reporting, if it has.
+    pub(super) interruption: OnceLock<String>,
     /// How often a layer has come to want the tracer.
     requests: AtomicU64,
     fork_generation: u32,
@@ -55,6 +57,7 @@ impl Pipeline {
                 joiner: Mutex::default(),
                 started: OnceLock::new(),
                 exit_handler: Mutex::default(),
+                interruption: OnceLock::new(),
                 requests: AtomicU64::new(0),
                 fork_generation: fork_generation(),
             }
@@ -112,7 +115,22 @@ impl Pipeline {
             pipeline.requests.fetch_add(1, SeqCst);
             pipeline.sources.set_tracing(|_| true);
         }
+        let collectors = pipeline.collectors();
+        // The pause of a layer that is finishing begins after its last report.
+        let live = collectors.iter().filter(|it| !it.layer.selection.is_finished.load(SeqCst));
+        live.for_each(|collector| pipeline.update_pauses(collector));
         pipeline.inbox.wake_joiner();
+    }
+
+    pub(super) fn update_pauses(&self, Collector { layer, .. }: &Collector) {
+        layer.pauses.update(|| layer.selection.may_collect() && self.interruption.get().is_none());
+    }
+
+    /// Marks a layer's row for a path as lacking work.
+    pub(crate) fn mark_partial(row: Option<(LayerKey, Arc<SpanPath>)>) {
+        if let Some(((layer, path), pipeline)) = row.zip(Self::running()) {
+            pipeline.inbox.partial(layer, path);
+        }
     }
 
     /// Joins what has arrived, on the calling thread.
@@ -125,7 +143,7 @@ impl Pipeline {
         let mut joiner = lock(&self.joiner);
         let now_ns = os::now_ns();
         let (has_news, review) = joiner.join(&self.inbox, &self.collectors(), now_ns, flush);
-        let is_drained = review.is_some_and(|review| review.oldest_held_ns.is_none());
+        let is_drained = review.is_some_and(|review| !review.has_collected);
         let may_stop = is_drained && !was_wanted && !joiner.pending.expects_released(now_ns);
         drop(joiner);
         if may_stop {
@@ -139,8 +157,10 @@ impl Pipeline {
         Round { has_news, is_busy: has_news || !is_drained, awaited }
     }
 
-    pub(crate) fn report(&self, collector: &Collector) -> Report {
-        collector.report()
+    /// Why no tracer reports HIP's work, if none does.
+    pub(super) fn why_no_tracer(&self) -> Option<String> {
+        // Without sources, a test or a benchmark plays the tracer.
+        self.started.get().and_then(|_| self.sources.why_no_tracer())
     }
 }
 
@@ -182,5 +202,9 @@ impl Sink for ToInbox {
 
     fn interrupted(&self, why: &str) {
         status::warn(format!("GPU work is no longer collected: {why}"));
+        if let Some(pipeline) = Pipeline::running() {
+            pipeline.interruption.get_or_init(|| why.into());
+            pipeline.collectors().iter().for_each(|collector| pipeline.update_pauses(collector));
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::collector::Collector;
 use super::flush::{self, Timeout};
 use super::shared::Pipeline;
+use super::snapshot;
 use crate::activity::source::Urgency;
 use crate::base::sync::lock;
 use crate::base::{Error, os, status};
@@ -52,7 +53,7 @@ pub(crate) fn add(pipeline: &'static Pipeline, collector: &Arc<Collector>) -> Re
             let Some(collector) = collector.upgrade().filter(|it| it.has_file_to_rewrite()) else {
                 return;
             };
-            collector.write_reports(|| pipeline.report(&collector), false);
+            collector.write_reports(|| snapshot::report(pipeline, &collector), false);
         };
         os::spawn("gpu-report", rewrite).map_err(no_thread)?;
     }
@@ -73,15 +74,17 @@ fn join_for_ever(pipeline: &Pipeline) {
     while !sources.has_exited() {
         if sources.waits_for_hip() && sources.attach_if_hip_appeared() {
             os::at_exit(at_exit);
+            // The first launches may have been missed, as after a pause.
+            for collector in pipeline.collectors().iter() {
+                collector.layer.pauses.update(|| false);
+                pipeline.update_pauses(collector);
+            }
         }
         inbox.is_joiner_asleep.store(true, SeqCst);
         let is_busy = sys::contain(|| poll(pipeline, &mut flushed)).unwrap_or(true);
         if checked.elapsed() > IDLE_POLL {
             checked = Instant::now();
-            let has_overdue = lock(&pipeline.joiner).has_overdue(IDLE_POLL.as_nanos() as u64);
-            if has_overdue {
-                sources.query_streams(Urgency::Overdue);
-            }
+            sources.query_streams(Urgency::Overdue);
             pipeline.collectors().iter().for_each(|collector| collector.publish_advice());
         }
         if is_busy {

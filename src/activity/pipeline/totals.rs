@@ -1,8 +1,10 @@
 //! One layer's counters, its report in the making and its timelines.
 
+use std::sync::Arc;
+
 use super::progress::Counts;
 use crate::export::Timeline;
-use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record};
+use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanPath};
 use crate::report::{Process, ReportBuilder, Stats};
 
 /// Threads that are told apart as sources of unattributed work.
@@ -13,7 +15,7 @@ pub(super) struct RunningTotals {
     timelines: Vec<Timeline>,
     pub(super) stats: Stats,
     /// Work that was launched before this time is left out of all but the timelines.
-    reset_ns: u64,
+    pub(super) reset_ns: u64,
     /// When collection ended.
     pub(super) end_ns: Option<u64>,
     devices_described: usize,
@@ -58,14 +60,17 @@ impl RunningTotals {
         self.timelines.iter_mut().for_each(|timeline| timeline.add(record));
     }
 
-    /// Changes the counters for a launch that was made at `launch_ns`.
+    /// Changes the counters for a launch that was made from `path` at `launch_ns`.
     #[inline]
-    pub(super) fn count(&mut self, launch_ns: u64, change: Counts) {
+    pub(super) fn count(&mut self, path: Option<&Arc<SpanPath>>, launch_ns: u64, change: Counts) {
         if launch_ns >= self.reset_ns {
             let Stats { launches, unanswered, pending, .. } = &mut self.stats;
             *launches = launches.saturating_add_signed(change.launches);
             *unanswered = unanswered.saturating_add_signed(change.unanswered);
             *pending = pending.saturating_add_signed(change.pending);
+            if change.missing() != 0 {
+                self.builder.add(&Record::Missing(path, change.missing()));
+            }
         }
     }
 
@@ -73,13 +78,15 @@ impl RunningTotals {
     pub(super) fn add_op(&mut self, op: GpuOp<'_>) {
         let GpuOp { raw, origin } = op;
         if !raw.has_good_times() {
-            self.stats.bad_times +=
-                u64::from(origin.is_none_or(|it| it.launch_ns >= self.reset_ns));
+            if origin.is_none_or(|origin| origin.launch_ns >= self.reset_ns) {
+                self.stats.bad_times += 1;
+                self.builder.add(&Record::Missing(origin.and_then(|origin| origin.path), 1));
+            }
             return;
         }
         self.timelines.iter_mut().for_each(|timeline| timeline.add(&Record::Gpu(op)));
         if origin.map_or(raw.start_ns, |origin| origin.launch_ns) < self.reset_ns {
-            return;
+            return self.builder.add(&Record::Gap(Gap::Ran(raw.device, raw.start_ns..raw.end_ns)));
         }
         self.builder.add(&Record::Gpu(op));
         self.stats.delivered += 1;

@@ -53,6 +53,14 @@ impl Sources {
         self.tracer.get().is_none()
     }
 
+    /// Why no tracer reports HIP's work, if none does.
+    pub(crate) fn why_no_tracer(&self) -> Option<String> {
+        match self.tracer.get() {
+            Some(tracer) => tracer.as_ref().err().map(Error::to_string),
+            None => Some("the program has not loaded HIP".into()),
+        }
+    }
+
     /// Chooses a tracer if the program has loaded HIP by now. Returns whether it has.
     pub(crate) fn attach_if_hip_appeared(&self) -> bool {
         let is_tracing = lock(&self.is_tracing);

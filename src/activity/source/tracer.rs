@@ -49,7 +49,7 @@ pub(crate) trait Sink: Sync {
 /// Why HIP is asked for the work that it has finished but not reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Urgency {
-    /// A launch has waited for a second. The pipeline's own thread asks.
+    /// The pipeline's own thread asks, about once a second.
     Overdue,
     /// A thread of the program is flushing, and asks again and again until all work is in.
     Flush,

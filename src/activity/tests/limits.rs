@@ -158,3 +158,51 @@ fn reset_leaves_out_work_that_is_still_in_flight() {
     assert_eq!(witness.paths(), ["warm-up", "step"]);
     assert!(!guard.report().to_string().contains("warm-up"));
 }
+
+#[test]
+#[cfg(feature = "json")]
+fn the_timeline_keeps_work_that_was_in_flight_at_a_reset() {
+    let _turn = turn();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("run.trace.json");
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder().with_report(&file));
+    let id = with_default(&dispatch, launch);
+    guard.reset();
+    finish([(id, 0, now_ns(), now_ns() + 5)]);
+    assert_eq!(guard.report().total.kernels, 0);
+    drop(guard);
+    assert_eq!(std::fs::read_to_string(file).unwrap().matches(r#""cat":"kernel""#).count(), 1);
+}
+
+#[test]
+fn a_reset_makes_room_for_new_paths() {
+    fn fill(depth: u32) {
+        if depth == 0 {
+            return run_kernel();
+        }
+        info_span!("left").in_scope(|| fill(depth - 1));
+        info_span!("right").in_scope(|| fill(depth - 1));
+    }
+    let _turn = turn();
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder().with_op_events(false));
+    let new_path = || {
+        with_default(&dispatch, || info_span!("new").in_scope(run_kernel));
+        guard.report().span("new").is_some()
+    };
+    with_default(&dispatch, || fill(12));
+    assert!(!new_path());
+    guard.reset();
+    assert!(new_path());
+}
+
+#[test]
+fn the_report_stands_still_once_the_guard_is_gone() {
+    let _turn = turn();
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder());
+    with_default(&dispatch, run_kernel);
+    let handle = guard.handle();
+    drop(guard);
+    let last = handle.report();
+    std::thread::sleep(Duration::from_millis(2));
+    assert_eq!((last.total.kernels, &last), (1, &handle.report()));
+}

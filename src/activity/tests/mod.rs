@@ -1,5 +1,6 @@
 //! The pipeline with the tracer played by hand, so that records can come late, shuffled or never.
 
+mod completeness;
 mod limits;
 mod model;
 mod stacks;
@@ -38,6 +39,10 @@ impl Visit for Seen {
         self.numbers.insert(field.name().trim_start_matches("gpu."), value);
     }
 
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.record_u64(field, value.into());
+    }
+
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() == "gpu.span_path" {
             self.path = value.into();
@@ -64,6 +69,12 @@ struct Witness {
 impl Witness {
     fn heard(&self) -> MutexGuard<'_, Heard> {
         lock(&self.heard)
+    }
+
+    /// The path of each total event, with whether it is marked as incomplete.
+    fn totals(&self) -> Vec<(String, bool)> {
+        let heard = self.heard();
+        heard.totals.iter().map(|it| (it.path.clone(), it.numbers["incomplete"] == 1)).collect()
     }
 
     fn paths(&self) -> Vec<String> {

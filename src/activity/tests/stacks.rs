@@ -130,3 +130,63 @@ fn a_subscriber_that_panics_or_flushes_stops_nothing() {
     assert_eq!(guard.stats().dropped_events, 2);
     assert_eq!(witness.heard().totals[0].numbers["kernels"], 2);
 }
+
+#[test]
+fn a_second_layer_in_one_subscriber_says_why_it_gets_nothing() {
+    let _turn = turn();
+    let [(first, first_guard), (second, second_guard)] =
+        [(); 2].map(|()| synthetic::build(ActivityLayer::builder()));
+    let witness = Witness::default();
+    let dispatch = Dispatch::new(registry().with(first).with(second).with(witness.clone()));
+    with_default(&dispatch, || _ = (info_span!("a").in_scope(run_kernel), run_kernel()));
+    let [first, second] =
+        [first_guard, second_guard].map(|guard| (guard.flush(), guard.report()).1);
+    assert_eq!((first.total.kernels, first.not_measured), (2, None));
+    assert!(second.not_measured.unwrap().contains("has another ActivityLayer"));
+    assert_eq!(witness.totals(), [("a".into(), false)]);
+}
+
+#[test]
+fn spans_above_the_level_limit_count_in_the_span_around_them() {
+    let _turn = turn();
+    let (dispatch, guard, witness) =
+        subscriber(ActivityLayer::builder().with_max_level(LevelFilter::INFO));
+    with_default(&dispatch, || {
+        let root = debug_span!("root");
+        info_span!(parent: &root, "a").in_scope(|| debug_span!("b").in_scope(run_kernel));
+    });
+    guard.flush();
+    assert_eq!(witness.paths(), ["a"]);
+}
+
+#[test]
+fn a_launch_as_a_span_with_a_forgotten_guard_closes_goes_to_the_span_around_it() {
+    struct LaunchesOnClose;
+    impl<S: Subscriber> Layer<S> for LaunchesOnClose {
+        fn on_close(&self, _: Id, _: Context<'_, S>) {
+            run_kernel();
+        }
+    }
+    let _turn = turn();
+    let ((layer, guard), witness) =
+        (synthetic::build(ActivityLayer::builder()), Witness::default());
+    let dispatch =
+        Dispatch::new(registry().with(layer).with(LaunchesOnClose).with(witness.clone()));
+    with_default(&dispatch, || {
+        let _outer = info_span!("outer").entered();
+        std::mem::forget(info_span!("forgotten").enter());
+        guard.flush();
+        assert_eq!(witness.paths(), ["outer"]);
+    });
+}
+
+#[test]
+fn a_span_that_outlives_the_guard_has_closed_by_the_time_it_is_dropped() {
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    let span = with_default(&dispatch, || info_span!(parent: &info_span!("root"), "a").entered());
+    run_kernel();
+    drop(guard);
+    with_default(&dispatch, || drop(span));
+    assert_eq!((witness.heard().closed.len(), witness.totals().len()), (2, 2));
+}

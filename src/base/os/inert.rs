@@ -33,6 +33,8 @@ pub(crate) fn is_locked_elsewhere(_: &std::fs::File) -> bool {
     false
 }
 
+pub(crate) fn write_stderr(_: &str) {}
+
 pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 pub(crate) fn in_forked_child(_: extern "C" fn()) {}

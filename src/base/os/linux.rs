@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::thread::Thread;
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXFSZ, sigset_t};
@@ -122,6 +122,32 @@ pub(crate) fn is_locked_elsewhere(file: &std::fs::File) -> bool {
     // SAFETY: the descriptor is open for as long as `file` is borrowed.
     let failed = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0;
     failed && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
+}
+
+/// Writes to stderr without its lock, which the host may hold, and drops what a full pipe or a
+/// stopped terminal does not take within a second.
+pub(crate) fn write_stderr(text: &str) {
+    /// A write of this size never blocks on a pipe that has room.
+    const PIPE_BUF: usize = 4096;
+    /// Once a wait has been in vain, later text does not wait.
+    static IS_STUCK: AtomicBool = AtomicBool::new(false);
+    let mut rest = text.as_bytes();
+    with_signals_blocked(|| {
+        while !rest.is_empty() {
+            let wait_ms = if IS_STUCK.load(Ordering::Relaxed) { 0 } else { 1000 };
+            let mut stderr =
+                libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+            // SAFETY: the pointers are to one `pollfd`, and to at least as many bytes as are written.
+            let written = unsafe {
+                let has_room = libc::poll(&mut stderr, 1, wait_ms) > 0;
+                IS_STUCK.store(!has_room, Ordering::Relaxed);
+                has_room
+                    .then(|| libc::write(stderr.fd, rest.as_ptr().cast(), rest.len().min(PIPE_BUF)))
+            };
+            let Some(count @ 1..) = written else { return };
+            rest = rest.get(count as usize..).unwrap_or_default();
+        }
+    });
 }
 
 /// Runs `handler` at exit, before the handlers and C++ destructors that are registered already.

@@ -1,0 +1,63 @@
+//! Makes a report of a run that may still be going on.
+
+use super::collector::Collector;
+use super::shared::Pipeline;
+use super::totals::RunningTotals;
+use crate::activity::attribution::scope;
+use crate::base::os;
+use crate::base::sync::lock;
+use crate::record::{Consumer, Gap, Record};
+use crate::report::Report;
+
+/// The totals are copied, so that joining goes on while the report is worked out.
+pub(crate) fn report(pipeline: &Pipeline, collector: &Collector) -> Report {
+    let layer = &collector.layer;
+    let (mut builder, stats, end_ns) = with_unsettled(pipeline, collector, |totals, unsettled| {
+        // The marks go on the copy alone, as the work may yet come.
+        let mut builder = totals.builder.clone();
+        unsettled.iter().for_each(|record| builder.add(record));
+        (builder, totals.stats, totals.end_ns)
+    });
+    let interruption = pipeline.interruption.get();
+    if interruption.is_some() && stats.delivered > 0 {
+        builder.add(&Record::Missing(None, 1));
+    }
+    let refusal = layer.refusal.get().map(|why| (*why).to_owned());
+    let why_none = refusal.or(interruption.cloned()).or_else(|| pipeline.why_no_tracer());
+    let report =
+        builder.finish(collector.with_dropped_events(stats), end_ns.unwrap_or_else(os::now_ns));
+    Report { not_measured: why_none.filter(|_| stats.delivered == 0), ..report }
+}
+
+/// Makes the totals final, after the layer's last round of joining.
+pub(super) fn end(pipeline: &Pipeline, collector: &Collector) {
+    with_unsettled(pipeline, collector, |totals, unsettled| {
+        unsettled.iter().for_each(|record| totals.add(record));
+        totals.end_ns = Some(os::now_ns());
+    });
+}
+
+/// Gives `body` the locked totals, and records of what they lack now: the pending launches, and the
+/// spans that are open across a pause.
+fn with_unsettled<R>(
+    pipeline: &Pipeline,
+    collector: &Collector,
+    body: impl FnOnce(&mut RunningTotals, &[Record<'_>]) -> R,
+) -> R {
+    let partial = scope::partial_paths(&collector.layer);
+    let joiner = lock(&pipeline.joiner);
+    let mut totals = lock(&collector.totals);
+    if totals.end_ns.is_some() {
+        return body(&mut totals, &[]);
+    }
+    let mut records = Vec::new();
+    for launch in joiner.pending.held.values().filter(|it| it.progress.is_unanswered()) {
+        records.push(Record::Gap(Gap::launched_at(launch.at_ns)));
+        let is_ours = launch.owner.layer().is_some_and(|it| it.key == collector.layer.key);
+        if is_ours && launch.at_ns >= totals.reset_ns {
+            records.push(Record::Missing(launch.owner.scope().map(|it| &it.path), 1));
+        }
+    }
+    records.extend(partial.iter().map(Record::Partial));
+    body(&mut totals, &records)
+}
