@@ -134,7 +134,13 @@ impl Builder {
                 std::env::split_paths(&list).filter(|it| !it.as_os_str().is_empty()).collect();
         }
         if let Some(why) = pipeline.as_ref().err().filter(|_| !self.reports.is_empty()) {
-            status::warn(format!("no GPU report will be written: {why}"));
+            status::warn(format!("the GPU report has no figures: {why}"));
+            // Nothing will change, and a file of an earlier run must not pass for this one's.
+            let (process, report) = (process::current(), Handle(Err(why.clone())).report());
+            for output in self.reports.iter().map(|path| Output::new(path, &process)) {
+                drop(output.timeline(&process));
+                output.write(&report, true);
+            }
         }
         pair(pipeline.and_then(|pipeline| self.start_collector(pipeline)))
     }

@@ -105,7 +105,7 @@ where
     let ended = entered::exit(state, id);
     let Some(span) = context.span(id) else { return };
     let selection = &state.selection;
-    if let Some((Ended { start_ns, launched_from, mut partial }, pipeline)) =
+    if let Some((Ended { start_ns, is_out_of_order, launched_from, mut partial }, pipeline)) =
         ended.zip(Pipeline::running())
     {
         if !state.pauses.none_since(start_ns) {
@@ -117,7 +117,13 @@ where
             state.has_timeline && selection.may_collect() && selection.takes(span.metadata());
         if launched_from.is_some() || is_drawn {
             let (layer, name) = (Arc::clone(state), span.name());
-            pipeline.add_entry(Entry { layer, name, launched_from, time: start_ns..end_ns });
+            pipeline.add_entry(Entry {
+                layer,
+                name,
+                launched_from,
+                time: start_ns..end_ns,
+                is_out_of_order,
+            });
         }
         Pipeline::mark_partial(partial.map(|path| (state.key, path)));
     }

@@ -37,6 +37,7 @@
 //! | `gpu.direction` | `host_to_device`, `device_to_host`, `device_to_device` or `host_to_host` |
 //! | `gpu.grid`, `gpu.workgroup` | In work-items, as `256x1x1`; not from roctracer |
 //! | `gpu.lds_bytes`, `gpu.scratch_bytes` | Per workgroup and per work-item; not from roctracer |
+//! | `gpu.stream` | A number that stands for one HIP stream |
 //! | `gpu.code_id` | Tells apart different kernels of one name |
 //! | `gpu.estimate` | `true` if the times are not exact; otherwise absent |
 //!

@@ -46,6 +46,9 @@ pub(crate) struct SpanEntry<'a> {
     pub(crate) launched_from: Option<&'a Arc<SpanPath>>,
     pub(crate) thread: &'a Thread,
     pub(crate) time: Range<u64>,
+    /// The thread was still in a span that it had entered later.
+    #[allow(dead_code)]
+    pub(crate) is_out_of_order: bool,
 }
 
 /// Work that was not collected. The time that it takes is neither busy nor idle.

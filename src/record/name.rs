@@ -28,8 +28,7 @@ impl Name {
 
     /// The name of a kernel's symbol, demangled and without the descriptor's `.kd`.
     pub(crate) fn of_symbol(symbol: &[u8]) -> Self {
-        let symbol = String::from_utf8_lossy(symbol.strip_suffix(b".kd").unwrap_or(symbol));
-        Self::new(text::demangle(&symbol).as_deref().unwrap_or(&symbol))
+        Self::new(&text::kernel_name(&String::from_utf8_lossy(symbol)))
     }
 
     /// The same text for the code that has this hash, so that it differs from other code's name.

@@ -15,7 +15,6 @@ pub(crate) struct RawOp {
     /// The tracer's id for the queue.
     pub(crate) queue: u64,
     /// A small number that stands for one HIP stream.
-    #[allow(dead_code)]
     pub(crate) stream: Option<u64>,
     /// Nanoseconds of `CLOCK_BOOTTIME`, unchecked.
     pub(crate) start_ns: u64,

@@ -69,6 +69,8 @@ enum State {
 /// An entry that ended on the thread where it began.
 pub(crate) struct Ended {
     pub(crate) start_ns: u64,
+    /// The thread is still in a span that it entered later.
+    pub(crate) is_out_of_order: bool,
     /// Its path, if GPU work was launched during it.
     pub(crate) launched_from: Option<Arc<SpanPath>>,
     /// The innermost path around it whose row in the report lacks work.
@@ -122,14 +124,19 @@ pub(crate) fn exit_quickly(layer: &LayerState, id: &Id) -> bool {
 /// `None` if another thread had entered the span. That thread drops the entry when it next looks.
 pub(crate) fn exit(layer: &LayerState, id: &Id) -> Option<Ended> {
     let key = layer.key.key(id);
-    let Some(frame) = with(|entered| entered.remove(key))? else {
+    let remove = |entered: &mut Entered| {
+        let innermost = entered.frames.iter().rfind(|frame| frame.layer_key == layer.key);
+        let is_out_of_order = innermost.is_some_and(|frame| frame.id != *id);
+        Some((entered.remove(key)?, is_out_of_order))
+    };
+    let Some((frame, is_out_of_order)) = with(remove)? else {
         // Under this lock, the other thread is not taking hold of the span, which may close next.
         let _paths = layer.paths.lock();
         let mut exits = MOVED_EXITS.lock();
         MOVED_EXIT_COUNT.store(exits.post(key), Ordering::Release);
         return None;
     };
-    Some(frame.end())
+    Some(Ended { is_out_of_order, ..frame.end() })
 }
 
 /// Drops the entries of a closing span whose guard was forgotten. Taking hold of it would panic.
@@ -194,7 +201,8 @@ impl Frame {
     fn end(mut self) -> Ended {
         let partial = self.state.scope().and_then(|scope| scope.partial_path(self.start_ns));
         self.state.forget_scope();
-        Ended { start_ns: self.start_ns, launched_from: self.state.launched_from(), partial }
+        let (start_ns, launched_from) = (self.start_ns, self.state.launched_from());
+        Ended { start_ns, is_out_of_order: false, launched_from, partial }
     }
 }
 

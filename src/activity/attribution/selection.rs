@@ -11,7 +11,7 @@ use crate::capture::Capture;
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
 use crate::record::Kinds;
-use crate::roctx::gate::{EXCLUSIONS, REGIONS};
+use crate::roctx::pause::{EXCLUSIONS, REGIONS};
 
 /// The methods that follow a span return whether a window opened or closed.
 pub(crate) struct Selection {

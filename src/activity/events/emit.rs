@@ -30,7 +30,7 @@ macro_rules! callsite {
     }};
 }
 
-const OP_FIELDS: [&str; 16] = [
+const OP_FIELDS: [&str; 17] = [
     "gpu.span_path",
     "gpu.kind",
     "gpu.name",
@@ -45,6 +45,7 @@ const OP_FIELDS: [&str; 16] = [
     "gpu.workgroup",
     "gpu.lds_bytes",
     "gpu.scratch_bytes",
+    "gpu.stream",
     "gpu.code_id",
     "gpu.estimate",
 ];
@@ -106,6 +107,7 @@ impl OpEvent {
             &shape.map(|shape| display(Extent(shape.workgroup))),
             &shape.map(|shape| shape.lds_bytes),
             &shape.map(|shape| shape.scratch_bytes),
+            &raw.stream,
             &raw.name.code_id(),
             &raw.is_estimate.then_some(true),
         ];

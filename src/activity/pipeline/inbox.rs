@@ -36,6 +36,7 @@ pub(crate) struct Entry {
     /// The span's path, if GPU work was launched during the entry.
     pub(crate) launched_from: Option<Arc<SpanPath>>,
     pub(crate) time: Range<u64>,
+    pub(crate) is_out_of_order: bool,
 }
 
 /// What a thread of the program did.

@@ -196,13 +196,12 @@ impl<'a> JoinBatch<'a> {
             }
             HostEvent::Entry(entry, thread) => {
                 let Some(open) = self.open(entry.layer.key) else { return };
-                let (name, launched_from, time) =
-                    (entry.name, entry.launched_from.as_ref(), entry.time);
                 open.totals.add(&Record::Entry(SpanEntry {
-                    name,
-                    launched_from,
+                    name: entry.name,
+                    launched_from: entry.launched_from.as_ref(),
                     thread: &thread,
-                    time,
+                    time: entry.time,
+                    is_out_of_order: entry.is_out_of_order,
                 }));
             }
         }

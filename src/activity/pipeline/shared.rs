@@ -11,7 +11,7 @@ use crate::activity::attribution::layer_state;
 use crate::activity::source::{End, Expect, Sink, Sources};
 use crate::base::sync::{fork_generation, lock};
 use crate::base::{ENABLED, Error, os, status};
-use crate::capture::followers::Follower;
+use crate::capture::listeners::CaptureListener;
 use crate::record::{Kinds, RawOp, SpanPath};
 use crate::spans::LayerKey;
 
@@ -164,7 +164,7 @@ impl Pipeline {
     }
 }
 
-impl Follower for Collector {
+impl CaptureListener for Collector {
     fn refresh(&self) {
         Pipeline::update_tracer();
     }

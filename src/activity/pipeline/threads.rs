@@ -11,7 +11,7 @@ use super::snapshot;
 use crate::activity::source::Urgency;
 use crate::base::sync::lock;
 use crate::base::{Error, os, status};
-use crate::capture::followers;
+use crate::capture::listeners;
 use crate::sys;
 
 /// How often the tracer is flushed while launches are pending. It has no timer of its own.
@@ -58,7 +58,7 @@ pub(crate) fn add(pipeline: &'static Pipeline, collector: &Arc<Collector>) -> Re
         os::spawn("gpu-report", rewrite).map_err(no_thread)?;
     }
     pipeline.add(collector);
-    followers::add(collector);
+    listeners::add(collector);
     Ok(())
 }
 
@@ -74,8 +74,8 @@ fn join_for_ever(pipeline: &Pipeline) {
     while !sources.has_exited() {
         if sources.waits_for_hip() && sources.attach_if_hip_appeared() {
             os::at_exit(at_exit);
-            // The first launches may have been missed, as after a pause.
-            for collector in pipeline.collectors().iter() {
+            // If HIP is running already, its first launches may have been missed, as in a pause.
+            for collector in pipeline.collectors().iter().filter(|_| sys::hsa::is_started()) {
                 collector.layer.pauses.update(|| false);
                 pipeline.update_pauses(collector);
             }

@@ -69,7 +69,7 @@ impl RunningTotals {
             *unanswered = unanswered.saturating_add_signed(change.unanswered);
             *pending = pending.saturating_add_signed(change.pending);
             if change.missing() != 0 {
-                self.builder.add(&Record::Missing(path, change.missing()));
+                self.add(&Record::Missing(path, change.missing()));
             }
         }
     }

@@ -161,9 +161,9 @@ fn impossible_times_and_a_late_answer_are_marked_for_as_long_as_they_hold() {
         finish([(info_span!("bad").in_scope(launch), 0, 200, 150)]);
         info_span!("late").in_scope(launch)
     });
+    assert_eq!(marked_rows(&guard.report()), ["bad", "late"]);
     deliver(&guard);
     assert_eq!(marked_totals(&witness), ["bad", "late"]);
-    assert_eq!(marked_rows(&guard.report()), ["bad", "late"]);
     finish([(late, 0, now_ns(), now_ns() + 5)]);
     assert_eq!(marked_rows(&guard.report()), ["bad"]);
 }

@@ -188,5 +188,6 @@ fn a_span_that_outlives_the_guard_has_closed_by_the_time_it_is_dropped() {
     run_kernel();
     drop(guard);
     with_default(&dispatch, || drop(span));
-    assert_eq!((witness.heard().closed.len(), witness.totals().len()), (2, 2));
+    assert_eq!(witness.heard().closed.len(), 2);
+    assert_eq!(witness.totals().len(), 2);
 }

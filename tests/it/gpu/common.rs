@@ -15,10 +15,7 @@ use crate::support::gpu::{self, Gpu, Sim, Source};
 
 macro_rules! on_raw_hsa_too {
     ($($case:ident),+ $(,)?) => {
-        on_stand_ins!($($case),+; {
-            on!(amd_build_roctracer, RealRoctracer, "needs TEST_ROCM_DIR");
-            on!(amd_build_sdk, RealSdk, "needs TEST_ROCM_DIR");
-
+        on_every_source!($($case),+; {
             #[test]
             #[ignore = "needs TEST_HIP_DIR"]
             fn raw_hsa() {

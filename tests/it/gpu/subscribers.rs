@@ -1,5 +1,7 @@
 //! Several subscribers, and other layers, share the one tracer.
 
+mod callsites;
+
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::TracerProvider;

@@ -45,10 +45,12 @@ fn collection_can_be_switched_off_and_on(source: Source) {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR"]
 fn an_sdk_that_could_hang_is_never_switched() {
     let install = gpu::install_with(&[gpu::stand_in_sdk(10300)]);
-    Sim::new(Source::Sdk).env("ROCM_PATH", install).run(switch_off_and_on);
+    Sim::new(Source::Sdk)
+        .env("ROCM_PATH", install)
+        .env("HSA_TOOLS_LIB", gpu::bridge())
+        .run(switch_off_and_on);
 }
 
 fn switch_off_and_on() {

@@ -21,7 +21,7 @@ const PARTS: &[(&str, &[&str])] = &[
     ("report", &["record"]),
     ("export", &["report", "sys"]),
     ("activity/source", &["hsa", "record"]),
-    ("activity/events", &["report"]),
+    ("activity/events", &["report", "spans", "sys"]),
     ("activity/attribution", &["activity/events", "capture"]),
     ("activity/process.rs", &["report", "sys"]),
     (

@@ -65,6 +65,7 @@ impl<C: Consumer> Feed<C> {
             launched_from: has_launched.then_some(&path),
             thread: &self.thread,
             time: start_ns..end_ns,
+            is_out_of_order: false,
         }));
     }
 }
