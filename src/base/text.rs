@@ -32,21 +32,12 @@ pub(crate) fn cut(text: &str, max_bytes: usize) -> &str {
 /// A kernel's name from its symbol: demangled, and without the `.kd` that marks its descriptor.
 pub(crate) fn kernel_name(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
-    demangle(symbol).unwrap_or_else(|| symbol.into())
-}
-
-/// The readable form of a mangled C++ symbol.
-#[cfg(feature = "enable")]
-pub(crate) fn demangle(symbol: &str) -> Option<String> {
-    // Without this check a kernel named `f` or `i` would be read as the type `float` or `int`.
-    if !symbol.starts_with("_Z") {
-        return None;
+    // Without the check for `_Z`, a kernel named `f` or `i` would become `float` or `int`.
+    #[cfg(feature = "enable")]
+    if symbol.starts_with("_Z")
+        && let Ok(Ok(name)) = cpp_demangle::Symbol::new(symbol).map(|parsed| parsed.demangle())
+    {
+        return name;
     }
-    cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok()
-}
-
-/// A build without `enable` reads no symbols.
-#[cfg(not(feature = "enable"))]
-pub(crate) fn demangle(_: &str) -> Option<String> {
-    None
+    symbol.into()
 }

@@ -114,7 +114,7 @@ impl Decoder {
         self.0.dump(&trace.bytes, &mut visitor).map_err(|error| error.about(trace.name()))
     }
 
-    /// The library's description of an [`Info::code`].
+    /// The library's description of an [`Info::code`](super::Info::code).
     pub fn info_text(&self, code: u32) -> String {
         self.0.info_text(code)
     }

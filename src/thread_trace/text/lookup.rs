@@ -7,8 +7,8 @@ use crate::thread_trace::record::Address;
 /// Looks up the instructions of the code that a trace ran.
 ///
 /// A trace holds the kind and timing of each instruction, but only a kernel's first address. The
-/// decoder finds the others by following the code. [`NoText`], [`CodeTable`] and [`CodeObject`]
-/// are ready-made; a `Vec` of them asks each in turn.
+/// decoder finds the others by following the code. [`NoText`], [`CodeTable`](super::CodeTable) and
+/// [`CodeObject`](super::CodeObject) are ready-made; a `Vec` of them asks each in turn.
 ///
 /// ```
 /// use tracing_roctx::thread_trace::{Address, InstructionText, Line};
