@@ -15,4 +15,4 @@ mod span_total;
 pub(super) use layer_state::LayerState;
 pub(super) use scope::{Owner, Scope};
 pub(super) use selection::Selection;
-pub(super) use span_total::{SpanTotal, Work};
+pub(super) use span_total::Work;

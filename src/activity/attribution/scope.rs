@@ -1,7 +1,7 @@
 //! The chain of spans that a launch belongs to, which keeps them open until its work is in.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use tracing::span::Id;
 use tracing::{Dispatch, Subscriber};
@@ -36,6 +36,11 @@ impl Owner {
     pub(crate) fn scope(&self) -> Option<&Arc<Scope>> {
         if let Self::Span(scope) = self { Some(scope) } else { None }
     }
+
+    #[inline]
+    pub(crate) fn path(&self) -> Option<&Arc<SpanPath>> {
+        self.scope().map(|scope| &scope.path)
+    }
 }
 
 /// One span at one place in a path. It holds the span open until it is dropped.
@@ -52,6 +57,7 @@ pub(crate) struct Scope {
     pub(super) entered_ns: AtomicU64,
     /// The subscriber in which this keeps the span open, unless too many are being kept.
     hold: Option<Dispatch>,
+    without_holds: OnceLock<Arc<Scope>>,
 }
 
 impl Scope {
@@ -87,6 +93,26 @@ impl Scope {
             }
         }
         self.layer.totals.has_partial().then(|| self.total.partial_path())?
+    }
+
+    /// A copy of the chain that keeps no span open.
+    pub(crate) fn without_holds(&self) -> Arc<Self> {
+        let copy = || {
+            self.total.add_scope();
+            Arc::new(Self {
+                layer: Arc::clone(&self.layer),
+                parent: self.parent.as_deref().map(Self::without_holds),
+                path: Arc::clone(&self.path),
+                total: Arc::clone(&self.total),
+                id: self.id.clone(),
+                has_launched: AtomicBool::new(true),
+                entered_ns: AtomicU64::new(u64::MAX),
+                hold: None,
+                without_holds: OnceLock::new(),
+                ..*self
+            })
+        };
+        Arc::clone(self.without_holds.get_or_init(copy))
     }
 
     /// The span, if an event may name it as its parent.
@@ -205,6 +231,7 @@ impl ScopeBuilder<'_> {
             has_launched: AtomicBool::new(false),
             entered_ns: AtomicU64::new(u64::MAX),
             hold,
+            without_holds: OnceLock::new(),
         }))
     }
 }

@@ -46,16 +46,16 @@ impl Work {
 
     /// Adds the work to each of `spans`, and leaves this empty. No later work is expected to start
     /// before `watermark_ns`.
-    pub(crate) fn move_to(
+    pub(crate) fn move_to<'a>(
         &mut self,
-        spans: impl Iterator<Item = impl AsRef<SpanTotal>>,
+        spans: impl Iterator<Item = &'a Arc<SpanTotal>>,
         watermark_ns: u64,
     ) {
         if self.intervals.is_empty() && self.unanswered == 0 && !self.totals.incomplete {
             return;
         }
         for span in spans {
-            let sums = &mut *lock(&span.as_ref().sums);
+            let sums = &mut *lock(&span.sums);
             sums.totals.add(&self.totals);
             sums.unanswered += self.unanswered;
             sums.busy.add(&self.intervals, watermark_ns);

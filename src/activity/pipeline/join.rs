@@ -2,22 +2,19 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, MutexGuard, Weak};
+use std::sync::{Arc, MutexGuard};
 
 use tracing::span::Id;
 
 use super::collector::Collector;
 use super::inbox::{Finished, HostEvent, Inbox, Launch};
-use super::pending::{Flush, PendingLaunches, Released, Review};
-use super::progress::{Counts, Progress};
+use super::pending::{Flush, PendingLaunches, Review};
+use super::progress::Progress;
 use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Scope, Work, scope};
 use crate::activity::events::OpEvent;
-use crate::activity::source::End;
 use crate::base::sync::lock;
-use crate::record::{
-    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, RawOp, Record, SpanEntry, SpanPath,
-};
+use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, RawOp, Record, SpanEntry};
 use crate::spans::LayerKey;
 
 /// Reviews walk all pending launches, so they are spaced out.
@@ -82,7 +79,13 @@ impl Joiner {
         };
         events.drain(..).for_each(|event| batch.add_host_event(pending, event));
         ops.drain(..).for_each(|op| batch.add_op(pending, op));
-        ends.drain(..).for_each(|(id, end)| batch.add_end(pending, id, end));
+        for (id, end) in ends.drain(..) {
+            if let Some(mut launch) =
+                pending.held.remove(&id).or_else(|| pending.released.remove(&id))
+            {
+                batch.change(&mut launch, |progress| progress.end = Some(end));
+            }
+        }
 
         let is_due = now_ns.saturating_sub(self.reviewed_ns) >= REVIEW_EVERY_NS;
         if !is_due && flush.is_none() && !pending.is_overfull() && !pending.held.is_empty() {
@@ -91,7 +94,7 @@ impl Joiner {
         }
         let (review, expired) = pending.review(now_ns, flush);
         for (id, mut launch) in expired {
-            batch.change_held(&mut launch, |progress| progress.is_held = false);
+            batch.change(&mut launch, |progress| progress.is_held = false);
             pending.release(id, launch);
         }
         batch.finish();
@@ -209,97 +212,67 @@ impl<'a> JoinBatch<'a> {
 
     #[inline]
     fn add_op(&mut self, pending: &mut PendingLaunches, raw: RawOp) {
-        let Entry::Occupied(mut slot) = pending.held.entry(raw.launch) else {
-            return self.add_late_op(pending, raw);
-        };
-        let Launch { at_ns, owner, thread, progress } = slot.get_mut();
-        let layer = owner.layer().filter(|layer| layer.selection.kinds.contains(raw.kind));
-        let change = progress.add_op(layer.is_some());
-        self.count(owner.layer(), owner.scope().map(|it| &it.path), *at_ns, change);
-        self.add_gap(layer, &raw, *at_ns);
-        self.switch_to(owner.scope());
+        let id = raw.launch;
+        if let Entry::Occupied(mut slot) = pending.held.entry(id) {
+            if self.add_op_of(slot.get_mut(), raw) {
+                slot.remove();
+            }
+        } else if let Some(launch) = pending.released.get_mut(&id) {
+            if self.add_op_of(launch, raw) {
+                pending.released.remove(&id);
+            }
+        } else {
+            self.add_op_of_no_launch(&raw);
+        }
+    }
+
+    /// Returns whether the launch is complete.
+    #[inline(always)]
+    fn add_op_of(&mut self, launch: &mut Launch, raw: RawOp) -> bool {
+        let is_collected =
+            launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
+        self.change(launch, |progress| progress.add_op(is_collected));
+        let (layer, scope) = (launch.owner.layer().filter(|_| is_collected), launch.owner.scope());
+        self.add_gap(layer, &raw, launch.at_ns);
         if let Some(layer) = layer {
-            let scope = owner.scope();
             if scope.is_some() {
                 self.buffers.work.add(&raw);
             }
-            let origin = Origin { path: scope.map(|it| &it.path), thread, launch_ns: *at_ns };
-            self.collect(layer, raw, Some(origin), scope.and_then(|it| it.held_id()));
+            let origin = Origin {
+                path: launch.owner.path(),
+                thread: &launch.thread,
+                launch_ns: launch.at_ns,
+            };
+            self.collect(layer, raw, Some(origin), scope.and_then(|scope| scope.held_id()));
         }
-        if progress.end.is_some() {
-            slot.remove();
-        }
+        launch.progress.end.is_some()
     }
 
-    /// For an operation whose launch was released, or is not known at all.
     #[cold]
-    fn add_late_op(&mut self, pending: &mut PendingLaunches, raw: RawOp) {
-        let id = raw.launch;
-        let Some(launch) = pending.released.get_mut(&id) else {
-            for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
-                if layer.selection.kinds.contains(raw.kind) && layer.selection.collects(None) {
-                    self.collect(layer, raw.clone(), None, None);
-                } else if let Some(open) = self.open(layer.key).filter(|_| raw.has_good_times()) {
-                    open.totals.add(&Record::Gap(Gap::Ran(raw.device, raw.start_ns..raw.end_ns)));
-                }
+    fn add_op_of_no_launch(&mut self, raw: &RawOp) {
+        for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
+            if layer.selection.kinds.contains(raw.kind) && layer.selection.collects(None) {
+                self.collect(layer, raw.clone(), None, None);
+            } else if let Some(open) = self.open(layer.key).filter(|_| raw.has_good_times()) {
+                open.totals.add(&Record::Gap(Gap::Ran(raw.device, raw.start_ns..raw.end_ns)));
             }
-            return;
-        };
-        let layer = launch.layer.clone().filter(|layer| layer.selection.kinds.contains(raw.kind));
-        self.add_gap(layer.as_ref(), &raw, launch.at_ns);
-        let mut work = Work::default();
-        if let Some(layer) = &layer {
-            work.add(&raw);
-            let Released { path, thread, at_ns, .. } = &*launch;
-            let origin = Origin { path: path.as_ref(), thread, launch_ns: *at_ns };
-            self.collect(layer, raw, Some(origin), None);
-        }
-        let change = launch.progress.add_op(layer.is_some());
-        self.count_released(launch, change, work);
-        if launch.progress.end.is_some() {
-            pending.released.remove(&id);
         }
     }
 
-    fn add_end(&mut self, pending: &mut PendingLaunches, id: u64, end: End) {
-        if let Some(mut launch) = pending.held.remove(&id) {
-            self.change_held(&mut launch, |progress| progress.end = Some(end));
-        } else if let Some(mut launch) = pending.released.remove(&id) {
-            let change = launch.progress.change(|progress| progress.end = Some(end));
-            self.count_released(&launch, change, Work::default());
+    /// Changes a launch's progress, and with it the counters and its spans' totals.
+    #[inline(always)]
+    fn change(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
+        let Launch { at_ns, owner, progress, .. } = launch;
+        let change = progress.change(change);
+        if let Some(open) = owner.layer().and_then(|layer| self.open(layer.key)) {
+            open.totals.count(owner.path(), *at_ns, change);
         }
-    }
-
-    fn change_held(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
-        let change = launch.progress.change(change);
-        let Launch { at_ns, owner, .. } = &*launch;
-        self.count(owner.layer(), owner.scope().map(|it| &it.path), *at_ns, change);
-        if change.missing() > 0 {
-            self.buffers.gaps.push((None, Gap::launched_at(*at_ns)));
-        }
-        self.switch_to(launch.owner.scope());
-        if self.scope.is_some() {
+        self.switch_to(owner.scope());
+        if owner.scope().is_some() {
             self.buffers.work.unanswered += change.missing();
         }
-    }
-
-    /// Spans that are still open for other reasons get the change, and `work`, in their totals.
-    fn count_released(&mut self, launch: &Released, change: Counts, mut work: Work) {
-        self.count(launch.layer.as_ref(), launch.path.as_ref(), launch.at_ns, change);
-        work.unanswered = change.missing();
-        work.move_to(launch.totals.iter().filter_map(Weak::upgrade), 0);
-    }
-
-    #[inline]
-    fn count(
-        &mut self,
-        layer: Option<&Arc<LayerState>>,
-        path: Option<&Arc<SpanPath>>,
-        launch_ns: u64,
-        change: Counts,
-    ) {
-        if let Some(open) = layer.and_then(|layer| self.open(layer.key)) {
-            open.totals.count(path, launch_ns, change);
+        if change.missing() > 0 {
+            self.buffers.gaps.push((None, Gap::launched_at(*at_ns)));
         }
     }
 

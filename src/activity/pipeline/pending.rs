@@ -1,14 +1,11 @@
 //! The launches whose work is not all in, and when each stops holding its spans open.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::inbox::Launch;
-use super::progress::Progress;
-use crate::activity::attribution::{LayerState, SpanTotal};
-use crate::record::{SpanPath, Thread};
+use crate::activity::attribution::{LayerState, Owner};
 
 /// Launches that hold their spans open. Beyond this, the oldest are released.
 const MAX_HELD: usize = 1 << 17;
@@ -18,16 +15,6 @@ const MAX_RELEASED: usize = 1 << 16;
 const UNCOLLECTED_LIMIT_NS: u64 = 10_000_000_000;
 /// A released launch keeps the tracer on until it is this old, as a stop would lose its work.
 const TRACING_LIMIT_NS: u64 = 60_000_000_000;
-
-/// A launch that no longer holds its spans open.
-pub(super) struct Released {
-    pub(super) layer: Option<Arc<LayerState>>,
-    pub(super) path: Option<Arc<SpanPath>>,
-    pub(super) totals: Vec<Weak<SpanTotal>>,
-    pub(super) thread: Arc<Thread>,
-    pub(super) at_ns: u64,
-    pub(super) progress: Progress,
-}
 
 /// A flush of the launches that one layer saw up to a time.
 #[derive(Clone, Copy)]
@@ -53,7 +40,7 @@ pub(super) struct Review {
 pub(super) struct PendingLaunches {
     pub(super) held: FxHashMap<u64, Launch>,
     /// A source's ids rise, so its oldest launch comes first.
-    pub(super) released: BTreeMap<u64, Released>,
+    pub(super) released: BTreeMap<u64, Launch>,
 }
 
 impl Flush<'_> {
@@ -106,11 +93,12 @@ impl PendingLaunches {
         })
     }
 
-    pub(super) fn release(&mut self, id: u64, Launch { at_ns, owner, thread, progress }: Launch) {
-        let totals = owner.scope().into_iter().flat_map(|scope| scope.totals());
-        let totals = totals.map(Arc::downgrade).collect();
-        let (layer, path) = (owner.layer().cloned(), owner.scope().map(|it| Arc::clone(&it.path)));
-        self.released.insert(id, Released { layer, path, totals, thread, at_ns, progress });
+    /// Lets the launch's spans close. Those that stay open for other reasons still get its work.
+    pub(super) fn release(&mut self, id: u64, mut launch: Launch) {
+        if let Owner::Span(scope) = &mut launch.owner {
+            *scope = scope.without_holds();
+        }
+        self.released.insert(id, launch);
         if self.released.len() > MAX_RELEASED {
             self.released.pop_first();
         }
@@ -121,8 +109,8 @@ impl PendingLaunches {
         &self,
         flush: Option<Flush<'_>>,
     ) -> impl Iterator<Item = u64> {
-        self.released.values().filter_map(move |Released { layer, at_ns, progress, .. }| {
-            let layer = layer.as_ref().filter(|_| progress.is_unanswered())?;
+        self.released.values().filter_map(move |Launch { owner, at_ns, progress, .. }| {
+            let layer = owner.layer().filter(|_| progress.is_unanswered())?;
             flush.is_none_or(|flush| flush.covers(layer, *at_ns)).then_some(*at_ns)
         })
     }
@@ -134,9 +122,9 @@ impl PendingLaunches {
 
     /// Stops keeping a finished layer alive.
     pub(super) fn forget(&mut self, layer: &LayerState) {
-        for released in self.released.values_mut() {
-            if released.layer.take_if(|other| other.key == layer.key).is_some() {
-                (released.path, released.totals) = (None, Vec::new());
+        for Launch { owner, .. } in self.released.values_mut() {
+            if owner.layer().is_some_and(|other| other.key == layer.key) {
+                *owner = Owner::Nobody;
             }
         }
     }

@@ -50,13 +50,10 @@ impl Progress {
         }
     }
 
-    /// Notes an operation, and returns the change in the counters.
     #[inline]
-    pub(super) fn add_op(&mut self, is_collected: bool) -> Counts {
-        self.change(|it| {
-            it.has_op |= is_collected;
-            it.end = (it.expect == Expect::One).then_some(End::Whole);
-        })
+    pub(super) fn add_op(&mut self, is_collected: bool) {
+        self.has_op |= is_collected;
+        self.end = (self.expect == Expect::One).then_some(End::Whole);
     }
 
     /// Returns the change in the counters.

@@ -55,7 +55,7 @@ fn with_unsettled<R>(
         records.push(Record::Gap(Gap::launched_at(launch.at_ns)));
         let is_ours = launch.owner.layer().is_some_and(|it| it.key == collector.layer.key);
         if is_ours && launch.at_ns >= totals.reset_ns {
-            records.push(Record::Missing(launch.owner.scope().map(|it| &it.path), 1));
+            records.push(Record::Missing(launch.owner.path(), 1));
         }
     }
     records.extend(partial.iter().map(Record::Partial));
