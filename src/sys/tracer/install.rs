@@ -156,9 +156,9 @@ impl Hip {
         let hsa_minor_version = || {
             // HSA tells its version only once started, but its file has it as text.
             let file = std::fs::read(find::loaded(HSA_STEM)?).ok()?;
-            let is_id = |text: &&[u8]| text.starts_with(b"ROCR BUILD ID: ");
-            let id = str::from_utf8(file.split(|&byte| byte == 0).find(is_id)?).ok()?;
-            id.split_once("\"1.")?.1.split('.').next()?.parse::<u32>().ok()
+            let prefix = b"ROCR BUILD ID: \"1.";
+            let at = file.windows(prefix.len()).position(|text| text == prefix)? + prefix.len();
+            str::from_utf8(file[at..].split(|&byte| byte == b'.').next()?).ok()?.parse::<u32>().ok()
         };
         self.version >= Some([7, 2]) && hsa_minor_version().is_some_and(|minor| minor < 21)
     }

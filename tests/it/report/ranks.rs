@@ -59,7 +59,7 @@ fn four_ranks(source: Source) {
 }
 
 #[test]
-#[ignore = "needs TEST_HIP_DIR and Debian's openmpi-bin"]
+#[ignore = "needs Debian's openmpi-bin"]
 fn four_ranks_under_mpirun() {
     four_ranks(Source::Roctracer);
 }

@@ -3,5 +3,5 @@ int marked(void) __asm__(SYMBOL);
 int marked(void) { return 0; }
 
 #ifdef TEXT
-const char text[] = "\0" TEXT;
+const char text[] = TEXT;
 #endif

@@ -46,7 +46,10 @@ pub(super) fn check_process() -> Result<(), Error> {
         // WSL2 has this device in place of the driver, whoever made the GPU.
         if !Path::new("/dev/dxg").exists() {
             format!("there is no AMD GPU driver (no {missing})")
-        } else if install::loaded().is_none() && install::candidates().files.is_empty() {
+        } else if !is_python()
+            && install::loaded().is_none()
+            && install::candidates().files.is_empty()
+        {
             "this is WSL2, and no HIP was found: install ROCm for WSL, or set ROCM_PATH".into()
         } else {
             return Ok(());
@@ -66,10 +69,9 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
         return Some(loaded);
     }
     let Candidates { files, is_named } = install::candidates();
-    let is_python = sys::has_global_symbol(c"Py_IsInitialized");
     let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
     let (why, remedy) = match (files.as_slice(), names.join(" or ")) {
-        _ if is_python => ("a Python package may bring its own".into(), ""),
+        _ if is_python() => ("a Python package may bring its own".into(), ""),
         ([only], _) if is_named => return Some(only.clone()),
         ([], _) => ("none is installed where it is usually found".into(), ", or set ROCM_PATH"),
         ([_], name) => (format!("the program may not want {name}"), ", or set ROCM_PATH"),
@@ -79,7 +81,7 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
         ),
     };
     let may_be_6 = |file: &PathBuf| install::version_of(file).is_none_or(|[major, _]| major == 6);
-    if is_python || files.is_empty() || files.iter().any(may_be_6) {
+    if is_python() || files.is_empty() || files.iter().any(may_be_6) {
         variables::avoid_graph_packets();
     }
     let detail = format!(
@@ -91,6 +93,10 @@ pub(super) fn hip_in_use_or_ahead() -> Option<PathBuf> {
     }
     status::update(|status| status.gpu_detail = Some(detail));
     None
+}
+
+fn is_python() -> bool {
+    sys::has_global_symbol(c"Py_IsInitialized")
 }
 
 /// Starts the best tracer for the HIP in the file `hip`.

@@ -94,7 +94,8 @@ fn bad_setting(folders: &[PathBuf]) -> Option<String> {
         files.all(|file| elf::dynamic_strings(Path::new(file)).iter().any(is_entry_point))
     };
     let is_switch = |value: &str| !value.is_empty();
-    let rules: [(&str, &dyn Fn(&str) -> bool, &str); 6] = [
+    type IsValid<'a> = &'a dyn Fn(&str) -> bool;
+    let rules: [(&str, IsValid<'_>, &str); 6] = [
         ("ROCPROFILER_LOG_LEVEL", &is_level, "trace, info, warning, error or fatal"),
         ("ROCPROFILER_LOG_DIR", &is_folder, "a folder"),
         ("ROCPROFILER_REGISTER_LIBRARY", &is_this_sdk, "the SDK beside HIP"),
