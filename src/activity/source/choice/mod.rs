@@ -193,7 +193,7 @@ fn start_sdk(
         status::warn(format!("rocprofiler-sdk {overflow}: unset {BACKEND} to use roctracer"));
     }
     variables::avoid_hanging_collectives(is_rocm_7_2);
-    Ok(Chosen { tracer, name: "sdk", detail })
+    Ok(Chosen { detail: format!("{detail}; {}", tracer.detail()), tracer, name: "sdk" })
 }
 
 /// `is_sdk_in_use` means that other code is a client of the SDK.

@@ -69,6 +69,7 @@ fn nothing_is_loaded_without_a_driver(source: Source) {
 fn the_sdk_is_preferred_where_it_can_work(source: Source) {
     as_packaged(source, "only").run(|| {
         assert_works_with("sdk", &Traced::start());
+        assert_status_has("55 bytes");
         assert!(mapped("libroctracer64").is_empty());
     });
 }
