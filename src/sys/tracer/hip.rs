@@ -46,7 +46,10 @@ impl StreamCalls {
                 if (stream <= PER_THREAD_STREAM || (hip.device_of)(stream) >= 0)
                     && (hip.is_capturing)(stream, &mut capture) == 0
                     && capture == 0
-                    && (hip.query)(stream) == 0
+                    // By its other handle, or when waited for, the default stream is made to wait for
+                    // all blocking streams.
+                    && (hip.query)(stream.max(LEGACY_STREAM)) == 0
+                    && stream > LEGACY_STREAM
                 {
                     (hip.synchronize)(stream);
                 }

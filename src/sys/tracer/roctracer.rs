@@ -175,6 +175,10 @@ impl<C: Client> Session<C> {
         Ok(Self { api, pool, listener })
     }
 
+    pub(crate) fn has_another_client(&self) -> bool {
+        self.api.has_another_client()
+    }
+
     pub(crate) fn client(&self) -> &C {
         &self.listener.client
     }

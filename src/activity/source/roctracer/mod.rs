@@ -131,6 +131,9 @@ impl Tracer for Roctracer {
 
     /// HIP reports a stream's work only at a wait for the stream, or after about 1,000 commands.
     fn query_streams(&self, _: Urgency) {
+        if self.session.has_another_client() {
+            return self.session.client().sink.interrupted("other code has taken roctracer over");
+        }
         let Some(hip) = &self.hip else { return };
         self.session.client().streams.ask_each(|stream| hip.ask_for_report(stream));
     }
