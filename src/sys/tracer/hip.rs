@@ -5,7 +5,6 @@ use std::ffi::c_int;
 use super::install::Hip;
 
 /// The stream handles that are constants, not addresses.
-pub(crate) const DEFAULT_STREAM: usize = 0;
 pub(crate) const LEGACY_STREAM: usize = 1;
 pub(crate) const PER_THREAD_STREAM: usize = 2;
 
@@ -59,6 +58,15 @@ impl StreamCalls {
                 (hip.take_last_error)();
             }
         }
+    }
+
+    /// Whether work on `stream` goes into a graph instead of running.
+    pub(crate) fn is_capturing(&self, stream: usize) -> bool {
+        let mut status = 0;
+        // SAFETY: the program is launching on the stream, and the other argument is a reference.
+        stream > LEGACY_STREAM
+            && unsafe { (self.is_capturing)(stream, &mut status) } == 0
+            && status != 0
     }
 
     pub(crate) fn bind(Hip { library, major_version, .. }: &Hip) -> Option<Self> {

@@ -72,11 +72,8 @@ pub(crate) struct Api {
     enable_domain_callback: unsafe extern "C" fn(u32, CallCallback, *const c_void) -> c_int,
     disable_domain_callback: unsafe extern "C" fn(u32) -> c_int,
     enable_op_callback: unsafe extern "C" fn(u32, u32, CallCallback, *const c_void) -> c_int,
-    disable_op_callback: unsafe extern "C" fn(u32, u32) -> c_int,
-    enable_domain_activity: unsafe extern "C" fn(u32, Pool) -> c_int,
     disable_domain_activity: unsafe extern "C" fn(u32) -> c_int,
     enable_op_activity: unsafe extern "C" fn(u32, u32, Pool) -> c_int,
-    disable_op_activity: unsafe extern "C" fn(u32, u32) -> c_int,
     flush_activity: unsafe extern "C" fn(Pool) -> c_int,
     get_timestamp: unsafe extern "C" fn(&mut u64) -> c_int,
     op_string: unsafe extern "C" fn(u32, u32, u32) -> *const c_char,
@@ -100,12 +97,8 @@ impl Api {
                 enable_domain_callback: library.required(c"roctracer_enable_domain_callback")?,
                 disable_domain_callback: library.required(c"roctracer_disable_domain_callback")?,
                 enable_op_callback: library.required(c"roctracer_enable_op_callback")?,
-                disable_op_callback: library.required(c"roctracer_disable_op_callback")?,
-                enable_domain_activity: library
-                    .required(c"roctracer_enable_domain_activity_expl")?,
                 disable_domain_activity: library.required(c"roctracer_disable_domain_activity")?,
                 enable_op_activity: library.required(c"roctracer_enable_op_activity_expl")?,
-                disable_op_activity: library.required(c"roctracer_disable_op_activity")?,
                 flush_activity: library.required(c"roctracer_flush_activity_expl")?,
                 get_timestamp: library.required(c"roctracer_get_timestamp")?,
                 op_string: library.required(c"roctracer_op_string")?,
@@ -183,31 +176,20 @@ impl<C: Client> Session<C> {
         &self.listener.client
     }
 
-    /// Has HIP report dispatches, copies if asked for, and the calls for which `wants` holds.
-    pub(crate) fn trace(&self, copies: bool, wants: impl Fn(Effect) -> bool) -> Result<(), Error> {
+    /// Has HIP report dispatches, copies and the calls that matter.
+    pub(crate) fn trace(&self) -> Result<(), Error> {
         let Self { api, pool, listener } = self;
         let argument = std::ptr::from_ref(*listener).cast();
         let check = |status| api.check(status, "switch tracing on");
         // SAFETY: the pool and the listener live for ever, and the callback matches its argument.
         unsafe {
-            // HIP reports no copy either unless dispatches are on.
-            if copies {
-                check((api.enable_domain_activity)(HIP_OPS, *pool))?;
-            } else {
-                check((api.enable_op_activity)(HIP_OPS, DISPATCH, *pool))?;
-                check((api.disable_op_activity)(HIP_OPS, COPY))?;
-            }
+            check((api.enable_op_activity)(HIP_OPS, DISPATCH, *pool))?;
+            check((api.enable_op_activity)(HIP_OPS, COPY, *pool))?;
             let Some(calls) = &listener.calls else {
                 return check((api.enable_domain_callback)(HIP_API, on_call::<C>, argument));
             };
-            for (op, call) in (0..).zip(calls) {
-                match call.map(|call| wants(call.effect)) {
-                    Some(true) => {
-                        check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
-                    }
-                    Some(false) => check((api.disable_op_callback)(HIP_API, op))?,
-                    None => {}
-                }
+            for (op, _) in (0..).zip(calls).filter(|(_, call)| call.is_some()) {
+                check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
             }
         }
         Ok(())

@@ -30,12 +30,12 @@ const MAX_STATED_COPIES: usize = 64 * 1024;
 
 pub(super) struct Roctracer {
     session: Session<Listener>,
-    hip: Option<StreamCalls>,
     has_checked_clock: AtomicBool,
 }
 
 struct Listener {
     sink: &'static dyn Sink,
+    hip: Option<StreamCalls>,
     /// When each launch with any number of records was made or last heard of, and whether it must bring one.
     open: ForkSafeMutex<BTreeMap<u64, (u64, bool)>>,
     streams: Streams,
@@ -65,6 +65,7 @@ impl Roctracer {
     pub(super) fn start(api: Api, hip: Hip, sink: &'static dyn Sink) -> Result<Self, Error> {
         let listener = Listener {
             sink,
+            hip: StreamCalls::bind(&hip),
             open: ForkSafeMutex::default(),
             streams: Streams::default(),
             stated_copies: ForkSafeMutex::default(),
@@ -74,11 +75,10 @@ impl Roctracer {
             }),
         };
         let session = Session::open(api, listener)?;
-        Ok(Self {
-            session,
-            hip: StreamCalls::bind(&hip),
-            has_checked_clock: AtomicBool::new(false),
-        })
+        if hip.is_version_6() {
+            graphs::avoid_packets();
+        }
+        Ok(Self { session, has_checked_clock: AtomicBool::new(false) })
     }
 
     fn check_clock(&self) {
@@ -100,7 +100,7 @@ impl Tracer for Roctracer {
             listener.streams.forget_all();
             return outcome;
         }
-        self.session.trace(true, |_| true)
+        self.session.trace()
     }
 
     fn flush(&self) -> Result<(), Error> {
@@ -134,7 +134,7 @@ impl Tracer for Roctracer {
         if self.session.has_another_client() {
             return self.session.client().sink.interrupted("other code has taken roctracer over");
         }
-        let Some(hip) = &self.hip else { return };
+        let Some(hip) = &self.session.client().hip else { return };
         self.session.client().streams.ask_each(|stream| hip.ask_for_report(stream));
     }
 
@@ -168,11 +168,12 @@ impl Client for Listener {
         let Some((kinds, mut expect)) = work_of(call.effect()) else {
             return self.follow_streams(&call);
         };
-        if call.size() == Some(0) {
+        let is_captured = |(hip, stream): (&StreamCalls, _)| hip.is_capturing(stream);
+        if call.size() == Some(0) || self.hip.as_ref().zip(call.stream()).is_some_and(is_captured) {
             return;
         }
         // HIP copies between two pageable buffers by itself, and leaves no record.
-        if self.streams.is_capturing() || call.route() == Some(calls::HOST_TO_HOST) {
+        if call.route() == Some(calls::HOST_TO_HOST) {
             expect = Expect::Maybe;
         }
         if call.effect() == Effect::Copy {

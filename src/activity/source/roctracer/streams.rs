@@ -1,13 +1,13 @@
 //! Which of HIP's streams have had work, and which are being captured, as told by roctracer.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
 use crate::base::sync::{ForkSafeMutex, fork_generation};
-use crate::sys::tracer::hip::{DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM};
+use crate::sys::tracer::hip::LEGACY_STREAM;
 
 const MAX: usize = 4096;
 /// Any stream can join a capture, and asking about one that has would spoil it. After this long, a
@@ -16,16 +16,13 @@ const CAPTURE_WAIT: Duration = Duration::from_millis(500);
 
 thread_local! {
     /// The stream that this thread last added, and the value of `removals` then.
-    static LAST_USED: Cell<(usize, u32)> = const { Cell::new((DEFAULT_STREAM, 0)) };
-    /// The handles up to `PER_THREAD_STREAM` mean another stream on each thread or device.
-    static USED_HERE: Cell<[bool; 3]> = const { Cell::new([false; 3]) };
+    static LAST_USED: Cell<(usize, u32)> = const { Cell::new((usize::MAX, 0)) };
 }
 
 #[derive(Default)]
 pub(super) struct Streams {
     sets: ForkSafeMutex<Sets>,
     removals: AtomicU32,
-    is_capturing: AtomicBool,
 }
 
 #[derive(Default)]
@@ -37,20 +34,8 @@ struct Sets {
 }
 
 impl Streams {
-    /// Other streams can join a capture, so any launch may be part of it.
-    #[inline]
-    pub(super) fn is_capturing(&self) -> bool {
-        self.is_capturing.load(Relaxed)
-    }
-
     #[inline]
     pub(super) fn used(&self, stream: usize) {
-        if stream <= PER_THREAD_STREAM {
-            let mut used = USED_HERE.get();
-            used[stream] = true;
-            USED_HERE.set(used);
-            return;
-        }
         let latest = (stream, self.removals.load(Relaxed));
         if LAST_USED.replace(latest) != latest {
             let used = &mut self.sets.lock().used;
@@ -87,7 +72,6 @@ impl Streams {
         let mut sets = self.sets.lock();
         change(&mut sets);
         self.removals.fetch_add(1, Relaxed);
-        self.is_capturing.store(!sets.captured.is_empty(), Relaxed);
     }
 
     fn wait_while_asking(&self, is_in_the_way: impl Fn(usize) -> bool) {
@@ -104,15 +88,10 @@ impl Streams {
     /// `ask` can end up waiting for work that itself waits for another thread's launch, as a
     /// collective does. So no lock is held meanwhile.
     pub(super) fn ask_each(&self, ask: impl Fn(usize)) {
-        let here = USED_HERE.get();
-        let mut streams: Vec<usize> =
-            (DEFAULT_STREAM..=PER_THREAD_STREAM).filter(|&it| here[it]).collect();
-        streams.extend(&self.sets.lock().used);
+        let streams: Vec<usize> = self.sets.lock().used.iter().copied().collect();
         for stream in streams {
             let mut sets = self.sets.lock();
-            if sets.captured.is_empty()
-                && (stream <= PER_THREAD_STREAM || sets.used.contains(&stream))
-            {
+            if sets.captured.is_empty() && sets.used.contains(&stream) {
                 sets.asked = Some((stream, fork_generation()));
                 drop(sets);
                 ask(stream);
