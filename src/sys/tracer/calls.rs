@@ -1,47 +1,71 @@
-//! Which of HIP's calls queue GPU work, and where roctracer shows their arguments.
+//! Which of HIP's calls matter for tracing, and where roctracer shows their arguments.
 //!
 //! Calls go by name, as their numbers vary. The offsets are into the `args` of `hip_api_data_t`,
 //! and are the same from HIP 5.7 to 7.2.
 
-use super::check_layout;
+use super::hip::DEFAULT_STREAM;
 
 /// What a call means for tracing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
+    Launch(Work),
+    BeginCapture,
+    /// Makes its stream join a capture, if the event is part of one.
+    WaitForEvent,
+    RecordEvent,
+    SynchronizeStream,
+    SynchronizeDevice,
+    DestroyStream,
+    ResetDevice,
+    InstantiateGraph,
+    /// Gives an executable graph the contents of another graph.
+    UpdateGraph,
+    /// Any other change to an executable graph, and its destruction.
+    ChangeGraph,
+    LoadModuleImage,
+    LoadModuleFile,
+    GetFunction,
+    UnloadModule,
+    /// A harmless call that we make ourselves, to see whether roctracer still reports calls.
+    Probe,
+}
+
+/// What a call puts on the GPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Work {
     Kernel,
+    /// A kernel on each of several devices.
     Kernels,
     Copy,
     Fill,
-    /// One or more copies or fills.
+    /// Any number of copies or fills.
     Transfers,
     Graph,
-    /// Any call at all, where none is known by name.
+    /// Stands for every call if roctracer can name none.
     Unknown,
-    BeginCapture,
-    EndCapture,
-    DestroyStream,
-    ResetDevice,
-}
-
-/// The start of `hip_api_data_t`.
-#[repr(C)]
-pub(super) struct CallData {
-    pub(super) correlation_id: u64,
-    pub(super) phase: u32,
-    arguments: [u64; 0],
-}
-check_layout!(CallData, 16, correlation_id: 0, phase: 8, arguments: 16);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Call {
-    pub(crate) effect: Effect,
-    stream_at: Option<u8>,
-    size: Size,
-    route: Route,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Size {
+pub(super) struct Call {
+    pub(super) effect: Effect,
+    pub(super) stream: Stream,
+    /// The offset of the function, executable graph or module that the call is about.
+    pub(super) handle_at: Option<u8>,
+    pub(super) size: Size,
+    pub(super) copy_kind: CopyKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stream {
+    Unknown,
+    Always(usize),
+    At(u8),
+    /// In the launch configuration that the first argument points to.
+    InConfiguration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Size {
     Unknown,
     At(u8),
     WidthAndHeightAt(u8),
@@ -49,7 +73,7 @@ enum Size {
 
 /// Where a call's `hipMemcpyKind` comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Route {
+pub(super) enum CopyKind {
     Unknown,
     At(u8),
     Always(u32),
@@ -62,106 +86,109 @@ pub(crate) const DEVICE_TO_DEVICE: u32 = 3;
 pub(crate) const DEVICE_TO_DEVICE_BY_ENGINE: u32 = 1024;
 
 impl Call {
-    pub(super) const UNKNOWN: Self = Self::plain(Effect::Unknown);
+    pub(super) const UNKNOWN: Self = Self::plain(Effect::Launch(Work::Unknown));
 
     const fn plain(effect: Effect) -> Self {
-        Self { effect, stream_at: None, size: Size::Unknown, route: Route::Unknown }
+        let (size, copy_kind) = (Size::Unknown, CopyKind::Unknown);
+        Self { effect, stream: Stream::Unknown, handle_at: None, size, copy_kind }
     }
 
     /// `None` for a call that does not matter. Whole families match, to take in later additions.
-    pub(super) fn named(name: &str) -> Option<Self> {
-        let on_stream = |effect, at| Self { stream_at: Some(at), ..Self::plain(effect) };
-        let moving = |effect, size, route, stream_at: u8| {
-            let has_stream = name.ends_with("Async") || name.ends_with("WithStream");
-            Self { effect, size, route, stream_at: has_stream.then_some(stream_at) }
-        };
-        let copy = |size, route, stream_at| moving(Effect::Copy, size, route, stream_at);
-        let stem = name.strip_prefix("hip")?;
-        let stem = stem.strip_suffix("Async").unwrap_or(stem);
-        Some(match stem {
+    pub(super) fn named(whole: &str) -> Option<Self> {
+        let on_stream = |effect, at| Self { stream: Stream::At(at), ..Self::plain(effect) };
+        let about = |effect, at| Self { handle_at: Some(at), ..Self::plain(effect) };
+        let launch = |work, at, stream| Self { stream, ..about(Effect::Launch(work), at) };
+        let name = whole.strip_prefix("hip")?;
+        let name = name.strip_prefix("Drv").unwrap_or(name);
+        Some(match name {
             "ModuleLaunchKernel"
             | "ModuleLaunchCooperativeKernel"
             | "ExtModuleLaunchKernel"
-            | "HccModuleLaunchKernel" => on_stream(Effect::Kernel, 40),
+            | "HccModuleLaunchKernel" => launch(Work::Kernel, 0, Stream::At(40)),
             "LaunchKernel" | "LaunchCooperativeKernel" | "ExtLaunchKernel" => {
-                on_stream(Effect::Kernel, 56)
+                launch(Work::Kernel, 0, Stream::At(56))
             }
-            "GraphLaunch" => on_stream(Effect::Graph, 8),
-            "Memcpy" | "MemcpyWithStream" => copy(Size::At(16), Route::At(24), 32),
-            "MemcpyHtoD" => copy(Size::At(16), Route::Always(HOST_TO_DEVICE), 24),
-            "MemcpyDtoH" => copy(Size::At(16), Route::Always(DEVICE_TO_HOST), 24),
-            "MemcpyDtoD" => copy(Size::At(16), Route::Always(DEVICE_TO_DEVICE), 24),
-            "MemcpyPeer" => copy(Size::At(32), Route::Always(DEVICE_TO_DEVICE), 40),
-            "Memcpy2D" => copy(Size::WidthAndHeightAt(32), Route::At(48), 56),
-            "Memset" | "MemsetD8" | "MemsetD16" | "MemsetD32" => {
-                moving(Effect::Fill, Size::At(16), Route::Unknown, 24)
+            "LaunchKernelEx" | "LaunchKernelExC" => {
+                launch(Work::Kernel, 64, Stream::InConfiguration)
             }
+            "LaunchByPtr" => launch(Work::Kernel, 0, Stream::Unknown),
+            "GraphLaunch" => launch(Work::Graph, 0, Stream::At(8)),
             "StreamBeginCapture" | "StreamBeginCaptureToGraph" => {
                 on_stream(Effect::BeginCapture, 0)
             }
-            "StreamEndCapture" => on_stream(Effect::EndCapture, 0),
+            "StreamWaitEvent" => on_stream(Effect::WaitForEvent, 0),
+            "EventRecord" | "EventRecordWithFlags" => on_stream(Effect::RecordEvent, 8),
+            "StreamSynchronize" => on_stream(Effect::SynchronizeStream, 0),
+            "DeviceSynchronize" => Self::plain(Effect::SynchronizeDevice),
             "StreamDestroy" => on_stream(Effect::DestroyStream, 0),
             "DeviceReset" => Self::plain(Effect::ResetDevice),
-            _ if stem.contains("Launch") && !stem.contains("HostFunc") => {
-                let is_many = stem.contains("MultiDevice");
-                Self::plain(if is_many { Effect::Kernels } else { Effect::Kernel })
+            "GraphInstantiate" | "GraphInstantiateWithFlags" | "GraphInstantiateWithParams" => {
+                Self::plain(Effect::InstantiateGraph)
             }
-            _ if ["Memcpy", "Memset", "DrvMemcpy"].iter().any(|start| stem.starts_with(start)) => {
-                Self::plain(Effect::Transfers)
+            "GraphExecUpdate" => about(Effect::UpdateGraph, 0),
+            // The node is still one kernel afterwards.
+            "GraphExecKernelNodeSetParams" => return None,
+            "ModuleLoadData" | "ModuleLoadDataEx" => Self::plain(Effect::LoadModuleImage),
+            "ModuleLoad" => Self::plain(Effect::LoadModuleFile),
+            "ModuleGetFunction" => about(Effect::GetFunction, 16),
+            "ModuleUnload" => about(Effect::UnloadModule, 0),
+            "DriverGetVersion" => Self::plain(Effect::Probe),
+            _ if name.starts_with("GraphExec") || name == "GraphNodeSetEnabled" => {
+                about(Effect::ChangeGraph, 0)
+            }
+            _ if name.contains("Launch") && !name.contains("HostFunc") => {
+                let work = if name.contains("MultiDevice") { Work::Kernels } else { Work::Kernel };
+                Self::plain(Effect::Launch(work))
+            }
+            _ => return Self::transfer(whole),
+        })
+    }
+
+    /// A copy or a fill.
+    fn transfer(name: &str) -> Option<Self> {
+        use CopyKind::Always;
+        let (stem, has_stream) = match name.strip_suffix("Async") {
+            Some(stem) => (stem, true),
+            None => (name, name.ends_with("WithStream")),
+        };
+        let call = |work, size, copy_kind, stream_at: Option<u8>| {
+            let stream = match stream_at {
+                _ if !has_stream => Stream::Always(DEFAULT_STREAM),
+                Some(at) => Stream::At(at),
+                None => Stream::Unknown,
+            };
+            Self { stream, size, copy_kind, ..Self::plain(Effect::Launch(work)) }
+        };
+        let copy = |size, copy_kind, at| call(Work::Copy, size, copy_kind, Some(at));
+        let sizeless = |work, at| call(work, Size::Unknown, CopyKind::Unknown, at);
+        Some(match stem.strip_prefix("hip")? {
+            "Memcpy" | "MemcpyWithStream" => copy(Size::At(16), CopyKind::At(24), 32),
+            "MemcpyHtoD" => copy(Size::At(16), Always(HOST_TO_DEVICE), 24),
+            "MemcpyDtoH" => copy(Size::At(16), Always(DEVICE_TO_HOST), 24),
+            "MemcpyDtoD" => copy(Size::At(16), Always(DEVICE_TO_DEVICE), 24),
+            "MemcpyPeer" => copy(Size::At(32), Always(DEVICE_TO_DEVICE), 40),
+            "Memcpy2D" => copy(Size::WidthAndHeightAt(32), CopyKind::At(48), 56),
+            "MemcpyToSymbol" | "MemcpyFromSymbol" => copy(Size::At(16), CopyKind::At(32), 40),
+            "Memcpy2DToArray" | "Memcpy2DFromArray" => sizeless(Work::Copy, Some(64)),
+            "MemcpyAtoH" | "MemcpyHtoA" => sizeless(Work::Copy, Some(32)),
+            "MemcpyParam2D" => sizeless(Work::Copy, Some(136)),
+            "Memcpy3D" => sizeless(Work::Copy, Some(168)),
+            "Memcpy3DPeer" => sizeless(Work::Copy, Some(176)),
+            "DrvMemcpy3D" => sizeless(Work::Copy, Some(192)),
+            "MemcpyBatch" => sizeless(Work::Transfers, Some(128)),
+            "Memcpy3DBatch" => sizeless(Work::Transfers, Some(152)),
+            "Memset" | "MemsetD8" | "MemsetD16" | "MemsetD32" => {
+                call(Work::Fill, Size::At(16), CopyKind::Unknown, Some(24))
+            }
+            "Memset2D" | "MemsetD2D8" | "MemsetD2D16" | "MemsetD2D32" => {
+                sizeless(Work::Transfers, Some(40))
+            }
+            "Memset3D" => sizeless(Work::Transfers, Some(64)),
+            stem if ["Memcpy", "Memset", "DrvMemcpy"].iter().any(|it| stem.starts_with(it)) => {
+                sizeless(Work::Transfers, None)
             }
             _ => return None,
         })
-    }
-}
-
-/// A call that is about to run on this thread.
-pub(crate) struct Entered<'a> {
-    call: &'a Call,
-    data: *const CallData,
-}
-
-impl<'a> Entered<'a> {
-    /// # Safety
-    /// `data` must be what roctracer gave for `call`, and live for `'a`.
-    pub(super) unsafe fn new(call: &'a Call, data: *const CallData) -> Self {
-        Self { call, data }
-    }
-
-    pub(crate) fn effect(&self) -> Effect {
-        self.call.effect
-    }
-
-    pub(crate) fn stream(&self) -> Option<usize> {
-        // SAFETY: the call has a stream there.
-        self.call.stream_at.map(|at| unsafe { self.argument(at) })
-    }
-
-    /// Bytes for a copy, elements for a fill.
-    pub(crate) fn size(&self) -> Option<u64> {
-        // SAFETY: it is called only with the offsets of the call's `size_t` arguments.
-        let size = |at| unsafe { self.argument::<usize>(at) } as u64;
-        match self.call.size {
-            Size::Unknown => None,
-            Size::At(at) => Some(size(at)),
-            Size::WidthAndHeightAt(at) => size(at).checked_mul(size(at + 8)),
-        }
-    }
-
-    /// The `hipMemcpyKind` that the caller states.
-    pub(crate) fn route(&self) -> Option<u32> {
-        match self.call.route {
-            Route::Unknown => None,
-            // SAFETY: the call has a `hipMemcpyKind` there.
-            Route::At(at) => Some(unsafe { self.argument(at) }),
-            Route::Always(route) => Some(route),
-        }
-    }
-
-    /// # Safety
-    /// The call must have a `T` at that offset.
-    unsafe fn argument<T>(&self, at: u8) -> T {
-        // SAFETY: the arguments follow the start of the data, and the caller vouches for this one.
-        unsafe { self.data.add(1).byte_add(at.into()).cast::<T>().read() }
     }
 }
 
@@ -172,14 +199,15 @@ mod tests {
     #[test]
     fn calls_are_known_by_family() {
         let cases = [
-            ("hipLaunchByPtr", Some(Effect::Kernel)),
-            ("hipDrvLaunchKernelEx", Some(Effect::Kernel)),
-            ("hipLaunchKernelExC", Some(Effect::Kernel)),
-            ("hipExtLaunchMultiKernelMultiDevice", Some(Effect::Kernels)),
-            ("hipMemcpyBatchAsync", Some(Effect::Transfers)),
-            ("hipDrvMemcpy2DUnaligned", Some(Effect::Transfers)),
-            ("hipMemsetD2D16Async", Some(Effect::Transfers)),
-            ("hipMemcpyToSymbol", Some(Effect::Transfers)),
+            ("hipLaunchByPtr", Some(Effect::Launch(Work::Kernel))),
+            ("hipDrvLaunchKernelEx", Some(Effect::Launch(Work::Kernel))),
+            ("hipLaunchKernelExC", Some(Effect::Launch(Work::Kernel))),
+            ("hipExtLaunchMultiKernelMultiDevice", Some(Effect::Launch(Work::Kernels))),
+            ("hipMemcpyBatchAsync", Some(Effect::Launch(Work::Transfers))),
+            ("hipDrvMemcpy2DUnaligned", Some(Effect::Launch(Work::Transfers))),
+            ("hipMemsetD2D16Async", Some(Effect::Launch(Work::Transfers))),
+            ("hipMemcpyToSymbol", Some(Effect::Launch(Work::Copy))),
+            ("hipDrvGraphExecMemsetNodeSetParams", Some(Effect::ChangeGraph)),
             ("hipLaunchHostFunc", None),
             ("hipGraphAddMemcpyNode", None),
             ("hipDrvGraphMemcpyNodeSetParams", None),
@@ -193,10 +221,11 @@ mod tests {
 
     #[test]
     fn only_calls_with_a_stream_have_one_read() {
-        let stream_at = |name| Call::named(name).unwrap().stream_at;
-        assert_eq!(stream_at("hipMemcpy"), None);
-        assert_eq!(stream_at("hipMemcpyAsync"), Some(32));
-        assert_eq!(stream_at("hipMemcpyWithStream"), Some(32));
-        assert_eq!(stream_at("hipMemsetD8"), None);
+        let stream = |name| Call::named(name).unwrap().stream;
+        assert_eq!(stream("hipMemcpy"), Stream::Always(DEFAULT_STREAM));
+        assert_eq!(stream("hipMemcpyAsync"), Stream::At(32));
+        assert_eq!(stream("hipMemcpyWithStream"), Stream::At(32));
+        assert_eq!(stream("hipMemsetD8"), Stream::Always(DEFAULT_STREAM));
+        assert_eq!(stream("hipMemcpyOfTomorrowAsync"), Stream::Unknown);
     }
 }

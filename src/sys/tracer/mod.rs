@@ -2,10 +2,13 @@
 //!
 //! It may use `base` and the rest of `sys`.
 
+pub(crate) mod arguments;
 pub(crate) mod calls;
 mod ffi;
 mod fork;
 pub(crate) mod hip;
+pub(crate) mod hip_exit;
+pub(crate) mod hip_handlers;
 pub(crate) mod install;
 pub(crate) mod register;
 pub(crate) mod roctracer;

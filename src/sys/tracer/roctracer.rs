@@ -3,10 +3,14 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::sync::Mutex;
 
-use super::calls::{Call, CallData, Effect, Entered};
-use super::{bytes_of, check_layout, slice_of};
+use super::arguments::{Arguments, CallData, Made};
+use super::calls::{Call, Effect, Work};
+use super::ffi::{bytes_of, check_layout, slice_of};
+use super::hip::HipCalls;
 use crate::base::Error;
+use crate::base::sync::lock;
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 
@@ -58,8 +62,13 @@ type CallCallback = unsafe extern "C" fn(u32, u32, *const CallData, *const c_voi
 
 /// Hears from roctracer.
 pub(crate) trait Client: Sync + 'static {
-    /// On the calling thread.
-    fn entered(&self, correlation_id: u64, call: Entered<'_>);
+    fn hip(&self) -> &HipCalls;
+
+    /// On the calling thread, before HIP has looked at the arguments.
+    fn entered(&self, correlation_id: u64, arguments: Arguments<'_>);
+
+    /// On the calling thread, once HIP has done the call.
+    fn returning(&self, correlation_id: u64, arguments: Arguments<'_>, made: Option<Made<'_>>);
 
     /// On roctracer's thread. A dispatch comes with its kernel's symbol, if HIP gave one.
     fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>);
@@ -138,6 +147,8 @@ impl Api {
 pub(crate) struct Session<C: 'static> {
     api: Api,
     pool: Pool,
+    /// roctracer's flush does not wait for records that another thread's flush is delivering.
+    flushing: Mutex<()>,
     listener: &'static Listener<C>,
 }
 
@@ -149,8 +160,9 @@ struct Listener<C> {
 
 impl<C: Client> Session<C> {
     pub(crate) fn open(api: Api, client: C) -> Result<Self, Error> {
-        let calls = Some(api.calls())
-            .filter(|calls| calls.iter().flatten().any(|call| call.effect == Effect::Kernel));
+        let calls = Some(api.calls()).filter(|calls| {
+            calls.iter().flatten().any(|call| call.effect == Effect::Launch(Work::Kernel))
+        });
         let listener = &*Box::leak(Box::new(Listener { client, calls }));
         let properties = PoolProperties {
             mode: 0,
@@ -165,7 +177,7 @@ impl<C: Client> Session<C> {
             api.check((api.set_properties)(HIP_API, null_mut()), "prepare HIP's calls")?;
             api.check((api.open_pool)(&properties, &mut pool), "open a pool")?;
         }
-        Ok(Self { api, pool, listener })
+        Ok(Self { api, pool, flushing: Mutex::new(()), listener })
     }
 
     pub(crate) fn has_another_client(&self) -> bool {
@@ -178,7 +190,7 @@ impl<C: Client> Session<C> {
 
     /// Has HIP report dispatches, copies and the calls that matter.
     pub(crate) fn trace(&self) -> Result<(), Error> {
-        let Self { api, pool, listener } = self;
+        let Self { api, pool, listener, .. } = self;
         let argument = std::ptr::from_ref(*listener).cast();
         let check = |status| api.check(status, "switch tracing on");
         // SAFETY: the pool and the listener live for ever, and the callback matches its argument.
@@ -207,7 +219,9 @@ impl<C: Client> Session<C> {
         statuses.into_iter().try_for_each(|status| self.api.check(status, "switch tracing off"))
     }
 
+    /// Returns once the client has had every record that HIP has written so far.
     pub(crate) fn flush(&self) -> Result<(), Error> {
+        let _alone = lock(&self.flushing);
         // SAFETY: the pool is open.
         self.api.check(unsafe { (self.api.flush_activity)(self.pool) }, "flush its pool")
     }
@@ -230,16 +244,23 @@ unsafe extern "C" fn on_call<C: Client>(
 ) {
     // SAFETY: roctracer passes the call's data, and the argument that it was given.
     let (start, listener) = unsafe { (data.as_ref(), &*listener.cast::<Listener<C>>()) };
-    let Some(start) = start.filter(|start| start.phase == ENTER) else { return };
+    let Some(start) = start else { return };
     let call = match &listener.calls {
         Some(calls) => calls.get(op as usize).and_then(Option::as_ref),
         None => Some(&Call::UNKNOWN),
     };
-    if let Some(call) = call {
-        // SAFETY: `call` was found by this `op`, and `data` outlives the callback.
-        let call = unsafe { Entered::new(call, data) };
-        contain(|| listener.client.entered(start.correlation_id, call));
-    }
+    let Some(call) = call else { return };
+    let (client, id) = (&listener.client, start.correlation_id);
+    // SAFETY: `call` was found by this `op`, and `data` outlives the callback.
+    let arguments = unsafe { Arguments::new(call, data) };
+    contain(|| {
+        if start.phase == ENTER {
+            return client.entered(id, arguments);
+        }
+        // SAFETY: the only other phase is the call's return.
+        let made = unsafe { arguments.made(client.hip()) };
+        client.returning(id, arguments, made);
+    });
 }
 
 unsafe extern "C" fn on_records<C: Client>(

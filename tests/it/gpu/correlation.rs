@@ -233,10 +233,8 @@ fn a_failed_launch_takes_nobodys_record(source: Source) {
         gpu.wait_for_device();
         wait_until("the good one is in", || !events.ops().is_empty());
 
-        // Only roctracer sees the call.
-        let failed = u64::from(!source.is_sdk());
-        let stats = guard.flush_timeout(std::time::Duration::from_millis(50));
-        assert_eq!((stats.launches, stats.delivered, stats.unanswered), (1 + failed, 1, failed));
+        let stats = guard.flush_timeout(PATIENCE);
+        assert_eq!((stats.launches, stats.delivered, stats.unanswered), (1, 1, 0));
         traced.assert_all(&[("next", &[5])]);
     });
 }

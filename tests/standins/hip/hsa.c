@@ -110,6 +110,15 @@ int hsa_agent_get_info(uint64_t agent, uint32_t attribute, void *value) {
     }
 }
 
+// A signal serves only to queue a handler behind HIP's own, of which none is left after `hipFree`.
+int hsa_signal_create(int64_t value, uint32_t count, const void *consumers, uint64_t *signal) {
+    return (void)count, (void)consumers, *signal = 1, value ? ERROR : 0;
+}
+int hsa_signal_destroy(uint64_t signal) { return (void)signal, 0; }
+int hsa_amd_signal_async_handler(uint64_t signal, int condition, int64_t value, _Bool (*handler)(int64_t, void *), void *data) {
+    return (void)signal, (void)condition, handler(value, data), 0;
+}
+
 // The crate takes a library for the runtime only if it has all of these.
 #define REFUSED(name) int name(void) { return ERROR; }
 REFUSED(hsa_agent_iterate_isas)
@@ -120,12 +129,9 @@ REFUSED(hsa_amd_agent_iterate_memory_pools)
 REFUSED(hsa_amd_memory_pool_get_info)
 REFUSED(hsa_executable_iterate_agent_symbols)
 REFUSED(hsa_executable_symbol_get_info)
-REFUSED(hsa_signal_create)
-REFUSED(hsa_signal_destroy)
 REFUSED(hsa_signal_load_scacquire)
 REFUSED(hsa_signal_store_screlease)
 REFUSED(hsa_signal_wait_scacquire)
-REFUSED(hsa_amd_signal_async_handler)
 REFUSED(hsa_amd_profiling_set_profiler_enabled)
 REFUSED(hsa_amd_profiling_async_copy_enable)
 REFUSED(hsa_amd_profiling_get_dispatch_time)

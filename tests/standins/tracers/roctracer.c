@@ -44,6 +44,7 @@ typedef void (*callback)(uint32_t domain, uint32_t op, const void *data, void *a
 static _Atomic callback callbacks[CALLS];
 static void *_Atomic arguments[CALLS];
 static struct pool *_Atomic pools[OPS], *_Atomic default_pool;
+static atomic_bool is_stopped;
 
 // As in the real one, HIP is looked for only once.
 static void *hip(const char *symbol) {
@@ -86,6 +87,7 @@ static int from_hip(uint32_t domain, uint32_t op, void *data) {
     static _Atomic uint64_t last_id;
     struct pool *pool = domain == HIP_OPS && op < OPS ? pools[op] : NULL;
     struct call *call = data;
+    if (is_stopped) return -1;
     if (domain == HIP_API && op < CALLS && callbacks[op]) {
         if (call) call->id = ++last_id, call->phase = 0, call->enter = call->exit = call_back;
         return 0;
@@ -162,6 +164,8 @@ const char *roctracer_op_string(uint32_t domain, uint32_t op, uint32_t kind) {
     const char *(*name)(uint32_t) = hip(domain == HIP_API ? "hipApiName" : "hipGetCmdName");
     return name && !fails(__func__) ? name(domain == HIP_API ? op : kind) : NULL;
 }
+
+void roctracer_stop(void) { is_stopped = true; }
 
 const char *roctracer_error_string(void) { return "the stand-in was told to fail"; }
 int roctracer_set_properties(uint32_t domain, void *properties) { return (void)domain, (void)properties, 0; }

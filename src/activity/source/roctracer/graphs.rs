@@ -1,64 +1,86 @@
-//! Works around HIP 6's tracing of graphs that it replays as ready-made packets.
-//!
-//! HIP pairs a list of names with a list of times. Often the graph's closing barrier gets among the
-//! times, so each later kernel has the times of the one before it and the last one's are dropped.
-//! It shows as a record that starts after the next has ended. Two of HIP's threads can also grow
-//! that list at once, which corrupts the heap.
+//! How many records a graph's launch brings, and the repair of HIP 6's times for its kernels.
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::record::RawOp;
+use crate::sys::tracer::hip::GraphNodes;
 
-pub(super) const WARNING: &str = "HIP 6 can crash when it traces graphs that it replays as packets, \
-    and the time of a graph's last kernel is an estimate. Set DEBUG_CLR_GRAPH_PACKET_CAPTURE=0, or \
-    leave it unset and build ActivityLayer before the first HIP call";
+/// Past this many executable graphs, those known so far are forgotten.
+const MAX: usize = 16 * 1024;
 
-/// HIP reports a graph's kernels in one short loop, and does not say how many there are.
-const QUIET_NS: u64 = 30_000_000;
-
-/// Mends the records where packets could not be avoided.
+/// What is known of each executable graph, by its handle.
 #[derive(Default)]
-pub(super) struct Graphs {
-    replays: FxHashMap<u64, Replay>,
-}
+pub(super) struct Graphs(FxHashMap<usize, Graph>);
 
-struct Replay {
-    /// The latest record. Once shifted: the kernel whose times are still to come, as lasting until
-    /// the barrier.
-    held: RawOp,
-    is_shifted: bool,
-    heard_ns: u64,
+#[derive(Clone, Default)]
+pub(super) struct Graph {
+    pub(super) nodes: Arc<GraphNodes>,
+    /// A kernel node brings one record. What a copy, a fill or a child graph brings depends on
+    /// HIP's version, so that is learnt from a launch that is known to have ended.
+    pub(super) records: Option<usize>,
+    /// The id of the first launch since the graph last changed.
+    first_launch: Option<u64>,
 }
 
 impl Graphs {
-    pub(super) fn add(&mut self, mut record: RawOp, now_ns: u64, out: &mut Vec<RawOp>) {
-        let Some(replay) = self.replays.get_mut(&record.launch) else {
-            let replay = Replay { held: record, is_shifted: false, heard_ns: now_ns };
-            self.replays.insert(replay.held.launch, replay);
-            return;
-        };
-        replay.heard_ns = now_ns;
-        let held = &mut replay.held;
-        if !replay.is_shifted && record.has_good_times() && record.end_ns <= held.start_ns {
-            replay.is_shifted = true;
-            held.end_ns = held.start_ns;
+    /// The graph is new or has changed. `nodes` is what it holds now, if that is known.
+    pub(super) fn set(&mut self, executable: usize, nodes: Option<GraphNodes>) {
+        self.0.remove(&executable);
+        if let Some(nodes) = nodes {
+            let records = nodes.has_only_kernels.then_some(nodes.functions.len());
+            *self.entry(executable) = Graph { nodes: Arc::new(nodes), records, first_launch: None };
         }
-        if replay.is_shifted {
-            std::mem::swap(&mut held.name, &mut record.name);
-            held.start_ns = record.end_ns;
-        } else {
-            std::mem::swap(held, &mut record);
-        }
-        out.push(record);
     }
 
-    /// Gives up what is held for graphs whose records have stopped coming. Returns whether there
-    /// were any.
-    pub(super) fn settle(&mut self, now_ns: u64, out: &mut Vec<RawOp>) -> bool {
-        let is_quiet = |_: &u64, it: &mut Replay| now_ns.saturating_sub(it.heard_ns) >= QUIET_NS;
-        let before = out.len();
-        out.extend(self.replays.extract_if(is_quiet).map(|(_, replay)| replay.held));
-        out.len() > before
+    pub(super) fn launched(&mut self, executable: usize, launch: u64) -> Graph {
+        let graph = self.entry(executable);
+        graph.first_launch.get_or_insert(launch);
+        graph.clone()
+    }
+
+    pub(super) fn learn(&mut self, executable: usize, launch: u64, records: usize) {
+        if let Some(graph) = self.0.get_mut(&executable)
+            && graph.first_launch.is_some_and(|first| first <= launch)
+        {
+            graph.records = graph.records.max(Some(records));
+        }
+    }
+
+    fn entry(&mut self, executable: usize) -> &mut Graph {
+        if self.0.len() == MAX {
+            self.0.clear();
+        }
+        self.0.entry(executable).or_default()
+    }
+}
+
+pub(super) const PACKET_WARNING: &str = "HIP 6 can crash when it traces graphs that it replays as \
+    packets, and the time of a graph's last kernel is an estimate. Set \
+    DEBUG_CLR_GRAPH_PACKET_CAPTURE=0, or leave it unset and build ActivityLayer before the first \
+    HIP call";
+
+/// Repairs the kernels of a graph that HIP 6 replayed as ready-made packets, given in HIP's order.
+///
+/// HIP pairs a list of names with a list of times. Often the graph's closing barrier gets among the
+/// times, so each later kernel has the times of the one before it and the last one's are dropped.
+/// It shows as a record that starts after the next has ended, unless the barrier took the last place.
+pub(super) fn repair_packet_times(kernels: &mut [&mut RawOp]) {
+    let is_barrier =
+        |pair: &[&mut RawOp]| pair[1].has_good_times() && pair[1].end_ns <= pair[0].start_ns;
+    if let Some(barrier) = kernels.windows(2).position(is_barrier) {
+        let graph_end_ns = kernels[barrier].start_ns;
+        for at in barrier..kernels.len() {
+            let times = match kernels.get(at + 1) {
+                Some(next) => (next.start_ns, next.end_ns),
+                None => (kernels[at].end_ns, graph_end_ns),
+            };
+            (kernels[at].start_ns, kernels[at].end_ns) = times;
+            kernels[at].is_estimate = true;
+        }
+    } else if let Some(last) = kernels.last_mut() {
+        last.is_estimate = true;
     }
 }
 
@@ -67,39 +89,46 @@ mod tests {
     use super::*;
     use crate::record::{DeviceId, Name, OperationKind};
 
-    fn mended(reported: &[(&str, u64, u64)]) -> Vec<(String, u64, u64)> {
-        let (mut graphs, mut out) = (Graphs::default(), Vec::new());
-        for &(name, start_ns, end_ns) in reported {
-            let record = RawOp {
-                launch: 1,
-                correlation_id: 1,
-                kind: OperationKind::Kernel,
-                name: Name::new(name),
-                device: DeviceId::UNKNOWN,
-                queue: 0,
-                start_ns,
-                end_ns,
-                bytes: None,
-                direction: None,
-                shape: None,
-                stream: None,
-                is_estimate: false,
-            };
-            graphs.add(record, 0, &mut out);
-            graphs.settle(QUIET_NS - 1, &mut out);
-        }
-        graphs.settle(QUIET_NS, &mut out);
-        assert!(graphs.replays.is_empty());
-        out.iter().map(|it| (it.name.as_str().into(), it.start_ns, it.end_ns)).collect()
+    /// Gives each kernel's times, and whether they are marked.
+    fn repaired(reported: &[(u64, u64)]) -> Vec<(u64, u64, bool)> {
+        let op = |&(start_ns, end_ns)| RawOp {
+            launch: 1,
+            correlation_id: 1,
+            kind: OperationKind::Kernel,
+            name: Name::new("work"),
+            device: DeviceId(1),
+            queue: 0,
+            stream: None,
+            start_ns,
+            end_ns,
+            bytes: None,
+            direction: None,
+            shape: None,
+            is_estimate: false,
+        };
+        let mut ops: Vec<_> = reported.iter().map(op).collect();
+        repair_packet_times(&mut Vec::from_iter(&mut ops));
+        ops.iter().map(|it| (it.start_ns, it.end_ns, it.is_estimate)).collect()
     }
 
     #[test]
     fn shifted_times_go_back_to_their_kernels() {
-        let right = [("a", 10, 20), ("b", 21, 40), ("c", 40, 90)];
-        let expected = right.map(|(name, start, end)| (name.to_owned(), start, end));
-        assert_eq!(mended(&[("a", 90, 92), ("b", 10, 20), ("c", 21, 40)]), expected);
-        assert_eq!(mended(&[("a", 10, 20), ("b", 90, 92), ("c", 21, 40)]), expected);
-        assert_eq!(mended(&right), expected);
-        assert_eq!(mended(&right[..1]), expected[..1]);
+        let right = |first, second| [(10, 20, first), (21, 40, second), (40, 90, true)];
+        assert_eq!(repaired(&[(90, 92), (10, 20), (21, 40)]), right(true, true));
+        assert_eq!(repaired(&[(10, 20), (90, 92), (21, 40)]), right(false, true));
+        assert_eq!(repaired(&[(10, 20), (21, 40), (40, 90)]), right(false, false));
+        assert_eq!(repaired(&[(10, 20)]), [(10, 20, true)]);
+    }
+
+    #[test]
+    fn nothing_is_learnt_from_a_launch_before_a_change() {
+        let mut graphs = Graphs::default();
+        graphs.launched(100, 1);
+        graphs.set(100, None);
+        graphs.launched(100, 2);
+        graphs.learn(100, 1, 5);
+        assert_eq!(graphs.launched(100, 3).records, None);
+        graphs.learn(100, 2, 4);
+        assert_eq!(graphs.launched(100, 4).records, Some(4));
     }
 }

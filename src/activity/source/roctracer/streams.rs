@@ -1,148 +1,274 @@
-//! Which of HIP's streams have had work, and which are being captured, as told by roctracer.
+//! The streams that the program has launched on, and when it is safe for us to ask HIP about them.
+//!
+//! Asking about a stream that is being captured spoils the capture, and asking about one that is
+//! being destroyed crashes. So a call that could do either waits for our question about its stream,
+//! and no question starts during such a call.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use crate::base::sync::{ForkSafeMutex, fork_generation};
-use crate::sys::tracer::hip::LEGACY_STREAM;
+use super::copies::LastWork;
+use crate::base::os;
+use crate::sys::tracer::hip::{DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM};
 
+/// Streams beyond this many have no number, and are reached only by a wait for their device.
 const MAX: usize = 4096;
-/// Any stream can join a capture, and asking about one that has would spoil it. After this long, a
-/// question is past HIP's check for that, and only waits.
-const CAPTURE_WAIT: Duration = Duration::from_millis(500);
 
 thread_local! {
-    /// The stream that this thread last added, and the value of `removals` then.
-    static LAST_USED: Cell<(usize, u32)> = const { Cell::new((usize::MAX, 0)) };
+    /// The thread's id. It is made inside a HIP call, so it is dropped before HIP's own per-thread
+    /// data, which holds the thread's streams.
+    static THIS_THREAD: OnceCell<Arc<u64>> = const { OnceCell::new() };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum StreamId {
+    Default { device: u32 },
+    PerThread { device: u32, thread: u64 },
+    Created(usize),
+}
+
+impl StreamId {
+    /// What HIP calls the stream, on a thread where the handle means it.
+    pub(super) fn handle(self) -> usize {
+        match self {
+            Self::Default { .. } => DEFAULT_STREAM,
+            Self::PerThread { .. } => PER_THREAD_STREAM,
+            Self::Created(handle) => handle,
+        }
+    }
+}
+
+pub(super) struct Stream {
+    /// 0 for each device's default stream, and from 1 for the others in the order of their use.
+    pub(super) number: u64,
+    /// Its device, if HIP has said that the stream exists and is not being captured, and no call
+    /// since then could have changed that.
+    pub(super) runs_on: Option<u32>,
+    pub(super) launches: u64,
+    pub(super) last_work: LastWork,
+    /// It has had a launch since it was last made to report its work.
+    pub(super) has_new_work: bool,
+}
+
+impl Stream {
+    pub(super) fn synchronized(&mut self) {
+        (self.last_work, self.has_new_work) = (LastWork::NoKernel, false);
+    }
+}
+
+/// A call of the program that is under way, and the stream that it concerns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Change {
+    MayCapture(StreamId),
+    Destroy(StreamId),
+    /// Destroying a graph destroys the streams that HIP made for its branches.
+    OfGraph,
+    ResetDevice,
 }
 
 #[derive(Default)]
 pub(super) struct Streams {
-    sets: ForkSafeMutex<Sets>,
-    removals: AtomicU32,
-}
-
-#[derive(Default)]
-struct Sets {
-    used: FxHashSet<usize>,
-    captured: FxHashSet<usize>,
-    /// The stream that HIP is being asked about, and the fork generation of the thread that asks.
-    asked: Option<(usize, u32)>,
+    streams: FxHashMap<StreamId, Stream>,
+    last_number: u64,
+    /// By the id of the call.
+    changes: Vec<(u64, Change)>,
+    /// The threads that may have per-thread streams: whether each still runs, and its id.
+    threads: Vec<(Weak<u64>, u64)>,
+    is_tracing: bool,
+    /// What may be on a stream that is seen for the first time.
+    unseen_work: LastWork,
+    asked: Option<StreamId>,
+    is_waiting_for_device: bool,
 }
 
 impl Streams {
+    pub(super) fn resume(&mut self) {
+        self.is_tracing = true;
+    }
+
+    /// While tracing is off, streams are captured, destroyed and used without our knowledge.
+    pub(super) fn suspend(&mut self, has_hip_run: bool) {
+        self.is_tracing = false;
+        self.unseen_work = if has_hip_run { LastWork::Kernel } else { LastWork::NoKernel };
+        self.changes.clear();
+        for stream in self.streams.values_mut() {
+            (stream.runs_on, stream.last_work) = (None, LastWork::Kernel);
+        }
+    }
+
+    /// The stream that `handle` means on this thread, whose current device is `device`.
     #[inline]
-    pub(super) fn used(&self, stream: usize) {
-        let latest = (stream, self.removals.load(Relaxed));
-        if LAST_USED.replace(latest) != latest {
-            let used = &mut self.sets.lock().used;
-            if used.len() < MAX {
-                used.insert(stream);
+    pub(super) fn id(&mut self, handle: usize, device: u32) -> StreamId {
+        match handle {
+            DEFAULT_STREAM | LEGACY_STREAM => StreamId::Default { device },
+            PER_THREAD_STREAM => StreamId::PerThread { device, thread: self.this_thread() },
+            _ => StreamId::Created(handle),
+        }
+    }
+
+    /// Gives the calling thread's id, and notes that its end may destroy streams.
+    pub(super) fn this_thread(&mut self) -> u64 {
+        let add = || {
+            self.forget_ended_threads();
+            let id = Arc::new(os::thread_id());
+            self.threads.push((Arc::downgrade(&id), *id));
+            id
+        };
+        THIS_THREAD.try_with(|id| **id.get_or_init(add)).unwrap_or_else(|_| os::thread_id())
+    }
+
+    fn forget_ended_threads(&mut self) {
+        self.threads.retain(|(running, id)| {
+            let exists = running.strong_count() > 0
+                || PathBuf::from(format!("/proc/self/task/{id}")).exists();
+            if !exists {
+                (self.streams).retain(
+                    |it, _| !matches!(it, StreamId::PerThread { thread, .. } if thread == id),
+                );
             }
+            exists
+        });
+    }
+
+    #[inline]
+    pub(super) fn get(&mut self, id: StreamId) -> Option<&mut Stream> {
+        self.streams.get_mut(&id)
+    }
+
+    pub(super) fn get_or_add(&mut self, id: StreamId) -> Option<&mut Stream> {
+        if self.streams.len() < MAX && !self.streams.contains_key(&id) {
+            let is_default = matches!(id, StreamId::Default { .. });
+            self.last_number += u64::from(!is_default);
+            let stream = Stream {
+                number: if is_default { 0 } else { self.last_number },
+                runs_on: None,
+                launches: 0,
+                last_work: self.unseen_work,
+                has_new_work: false,
+            };
+            self.streams.insert(id, stream);
+        }
+        self.get(id)
+    }
+
+    pub(super) fn device_synchronized(&mut self, device: u32) {
+        let on_device = self.streams.values_mut().filter(|it| it.runs_on == Some(device));
+        on_device.for_each(Stream::synchronized);
+    }
+
+    /// The call must then wait until `is_in_the_way_of` is false.
+    pub(super) fn begin(&mut self, call: u64, change: Change) {
+        if self.changes.len() < MAX {
+            self.changes.push((call, change));
         }
     }
 
-    pub(super) fn capture_began(&self, stream: usize) {
-        // HIP refuses to capture these two, so no end would follow.
-        if stream > LEGACY_STREAM {
-            self.change(|sets| _ = sets.captured.len() < MAX && sets.captured.insert(stream));
-            let began = Instant::now();
-            self.wait_while_asking(|asked| asked == stream || began.elapsed() < CAPTURE_WAIT);
+    pub(super) fn end(&mut self, call: u64) {
+        let Some(at) = self.changes.iter().position(|it| it.0 == call) else { return };
+        match self.changes.swap_remove(at).1 {
+            Change::MayCapture(id) => self.get(id).into_iter().for_each(|it| it.runs_on = None),
+            Change::ResetDevice => self.streams.values_mut().for_each(|it| it.runs_on = None),
+            Change::Destroy(_) | Change::OfGraph => {}
         }
     }
 
-    pub(super) fn capture_ended(&self, stream: usize) {
-        self.change(|sets| _ = sets.captured.remove(&stream));
+    /// Called before HIP frees the stream, as a new one may then get its address.
+    pub(super) fn remove(&mut self, id: StreamId) {
+        self.streams.remove(&id);
     }
 
-    pub(super) fn destroyed(&self, stream: usize) {
-        self.change(|sets| _ = [sets.used.remove(&stream), sets.captured.remove(&stream)]);
-        self.wait_while_asking(|asked| asked == stream);
-    }
-
-    pub(super) fn forget_all(&self) {
-        self.change(|sets| *sets = Sets { asked: sets.asked, ..Sets::default() });
-        self.wait_while_asking(|_| true);
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Sets)) {
-        let mut sets = self.sets.lock();
-        change(&mut sets);
-        self.removals.fetch_add(1, Relaxed);
-    }
-
-    fn wait_while_asking(&self, is_in_the_way: impl Fn(usize) -> bool) {
-        // A forked child lacks the thread that was asking.
-        let is_live = |&(_, process): &(usize, u32)| process == fork_generation();
-        while self.sets.lock().asked.filter(is_live).is_some_and(|it| is_in_the_way(it.0)) {
-            std::thread::sleep(Duration::from_micros(50));
+    /// Whether a call of ours is under way that `change` has to wait for.
+    pub(super) fn is_in_the_way_of(&self, change: Change) -> bool {
+        match change {
+            Change::MayCapture(id) | Change::Destroy(id) => self.asked == Some(id),
+            Change::OfGraph => false,
+            Change::ResetDevice => self.asked.is_some() || self.is_waiting_for_device,
         }
     }
 
-    /// Passes `ask` each stream that has had work, while no capture is under way. One thread at a
-    /// time may call this.
-    ///
-    /// `ask` can end up waiting for work that itself waits for another thread's launch, as a
-    /// collective does. So no lock is held meanwhile.
-    pub(super) fn ask_each(&self, ask: impl Fn(usize)) {
-        let streams: Vec<usize> = self.sets.lock().used.iter().copied().collect();
-        for stream in streams {
-            let mut sets = self.sets.lock();
-            if sets.captured.is_empty() && sets.used.contains(&stream) {
-                sets.asked = Some((stream, fork_generation()));
-                drop(sets);
-                ask(stream);
-                self.sets.lock().asked = None;
-            }
-        }
+    pub(super) fn is_asking(&self) -> bool {
+        self.asked.is_some()
+    }
+
+    /// Returns whether HIP may be asked about the stream until `end_asking`.
+    pub(super) fn begin_asking(&mut self, id: StreamId) -> bool {
+        let is_affected = |&(_, change): &(u64, Change)| {
+            [Change::MayCapture(id), Change::Destroy(id), Change::ResetDevice].contains(&change)
+        };
+        let exists = matches!(id, StreamId::Default { .. }) || self.streams.contains_key(&id);
+        let may_ask = self.is_tracing && exists && !self.changes.iter().any(is_affected);
+        self.asked = may_ask.then_some(id);
+        may_ask
+    }
+
+    pub(super) fn end_asking(&mut self) {
+        self.asked = None;
+    }
+
+    /// Returns whether a device may be waited for until `end_waiting`.
+    pub(super) fn begin_waiting(&mut self) -> bool {
+        let is_resetting = self.changes.iter().any(|it| it.1 == Change::ResetDevice);
+        self.is_waiting_for_device = self.is_tracing && !is_resetting;
+        self.is_waiting_for_device
+    }
+
+    /// Returns whether the wait reached all streams. HIP takes a stream off its list before it
+    /// waits for the stream's last work, so the wait may have missed one that is being destroyed.
+    pub(super) fn end_waiting(&mut self) -> bool {
+        self.is_waiting_for_device = false;
+        self.forget_ended_threads();
+        self.changes.iter().all(|it| matches!(it.1, Change::MayCapture(_)))
+            && self.threads.iter().all(|(running, _)| running.strong_count() > 0)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-    use std::thread::{scope, sleep};
-
     use super::*;
 
-    #[test]
-    fn a_slow_answer_holds_up_only_the_end_of_its_own_stream() {
-        let streams = &Streams::default();
-        streams.used(100);
-        scope(|threads| {
-            let destroyer = RefCell::new(None);
-            streams.ask_each(|_| {
-                let others = threads.spawn(|| {
-                    streams.used(200);
-                    streams.capture_began(200);
-                    streams.capture_ended(200);
-                    streams.destroyed(200);
-                });
-                others.join().unwrap();
-                let own = threads.spawn(|| streams.destroyed(100));
-                sleep(Duration::from_millis(20));
-                assert!(!own.is_finished());
-                destroyer.replace(Some(own));
-            });
-            destroyer.take().unwrap().join().unwrap();
-        });
+    const A: StreamId = StreamId::Created(100);
+    const B: StreamId = StreamId::Created(200);
+
+    fn with_two() -> Streams {
+        let mut streams = Streams::default();
+        streams.resume();
+        assert_eq!([A, B].map(|id| streams.get_or_add(id).unwrap().number), [1, 2]);
+        streams
     }
 
     #[test]
-    fn no_stream_is_asked_once_it_is_destroyed_or_during_a_capture() {
-        let (streams, asked) = (Streams::default(), RefCell::new(Vec::new()));
-        [100, 200].into_iter().for_each(|stream| streams.used(stream));
-        streams.capture_began(300);
-        streams.ask_each(|stream| asked.borrow_mut().push(stream));
-        assert!(asked.take().is_empty());
-        streams.capture_ended(300);
-        streams.ask_each(|stream| {
-            asked.borrow_mut().push(stream);
-            streams.destroyed(300 - stream);
-        });
-        assert_eq!(asked.take().len(), 1);
+    fn a_slow_answer_holds_up_only_the_calls_on_its_own_stream() {
+        let mut streams = with_two();
+        assert!(streams.begin_asking(A));
+        let changes = [Change::Destroy(A), Change::MayCapture(A), Change::ResetDevice];
+        assert!(changes.iter().all(|&change| streams.is_in_the_way_of(change)));
+        assert!(!streams.is_in_the_way_of(Change::Destroy(B)));
+        assert!(!streams.is_in_the_way_of(Change::MayCapture(B)));
+        streams.end_asking();
+        assert!(!changes.iter().any(|&change| streams.is_in_the_way_of(change)));
+    }
+
+    #[test]
+    fn no_stream_is_asked_once_it_is_destroyed_or_while_its_capture_begins() {
+        let mut streams = with_two();
+        streams.begin(1, Change::MayCapture(A));
+        assert_eq!([A, B].map(|id| streams.begin_asking(id)), [false, true]);
+        streams.end(1);
+        streams.remove(B);
+        assert_eq!([A, B].map(|id| streams.begin_asking(id)), [true, false]);
+        streams.suspend(true);
+        assert!(!streams.begin_asking(A) && !streams.begin_waiting());
+    }
+
+    #[test]
+    fn a_wait_proves_nothing_while_a_stream_is_being_destroyed() {
+        let mut streams = with_two();
+        streams.begin(1, Change::Destroy(A));
+        assert!(streams.begin_waiting() && !streams.end_waiting());
+        streams.end(1);
+        assert!(streams.begin_waiting() && streams.end_waiting());
     }
 }

@@ -1,0 +1,325 @@
+//! Matches roctracer's records to the calls that launched them, and decides when a launch has ended.
+//!
+//! A launch has ended when it has brought the number of records that it is known to bring, or when
+//! a wait for its device has shown that HIP holds none back. Nothing here reads a clock or calls HIP.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::code::{KernelNames, ModuleIds};
+use super::copies::{self, StatedCopy};
+use super::graphs::{self, Graph, Graphs};
+use super::streams::StreamId;
+use crate::activity::source::plain_names::PlainNames;
+use crate::activity::source::tracer::{End, Sink};
+use crate::base::status;
+use crate::record::{DeviceId, OperationKind, RawOp};
+use crate::sys::tracer::calls::Work;
+use crate::sys::tracer::hip::GraphNodes;
+use crate::sys::tracer::roctracer::{Activity, COPY, DISPATCH};
+
+/// Beyond this many open launches the oldest is forgotten, and stays unanswered.
+const MAX_OPEN: usize = 256 * 1024;
+/// Beyond this many records that wait for the end of their graphs, all are passed on as they are.
+const MAX_HELD: usize = 64 * 1024;
+/// HIP's command type for a kernel that it replays as a ready-made packet.
+const PACKET: u32 = 0x11f1;
+
+/// What the program's calls have said, in their order.
+pub(super) enum Note {
+    Launched(u64, LaunchCall),
+    Returned { id: u64, has_failed: bool },
+    Graph { executable: usize, nodes: Option<GraphNodes> },
+    Module { module: usize, ids: ModuleIds },
+    Function { function: usize, module: usize, symbol: Box<[u8]> },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LaunchCall {
+    pub(super) work: Work,
+    /// The function or the executable graph.
+    pub(super) handle: Option<usize>,
+    pub(super) place: Place,
+    pub(super) stream_number: Option<u64>,
+    pub(super) copy: StatedCopy,
+    pub(super) may_start_early: bool,
+    /// It may have queued less than usual or nothing, so a missing record is no loss.
+    pub(super) may_be_empty: bool,
+}
+
+/// Where a launch's records can be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub(super) stream: Option<StreamId>,
+    /// HIP's ordinal. `None` for a launch on several devices.
+    pub(super) device: Option<u32>,
+}
+
+struct Launch {
+    call: LaunchCall,
+    graph: Option<Graph>,
+    state: State,
+    records: usize,
+    /// Records that can be finished only once all of the graph's are in.
+    held: Vec<Held>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    InCall,
+    Returned,
+    /// It had returned before the wait for its device that is under way.
+    Awaited,
+    /// It has finished, and a record is missing.
+    Lost,
+}
+
+struct Held {
+    op: RawOp,
+    is_packet: bool,
+    /// The symbol, if the graph has different kernels of that name.
+    shared_symbol: Option<Box<[u8]>>,
+}
+
+#[derive(Default)]
+pub(super) struct Launches {
+    open: BTreeMap<u64, Launch>,
+    graphs: Graphs,
+    kernels: KernelNames,
+    plain: PlainNames,
+    /// When the latest operation ended, by the record's device and queue.
+    queue_ends: FxHashMap<(u32, u64), (Option<u64>, u64)>,
+    held_count: usize,
+    pub(super) has_faulty_packets: bool,
+    pub(super) has_had_record: bool,
+    finished: Vec<RawOp>,
+    ended: Vec<u64>,
+}
+
+impl Launch {
+    fn expected(&self) -> Option<usize> {
+        match self.call.work {
+            Work::Kernel | Work::Copy | Work::Fill => Some(1),
+            Work::Graph => self.graph.as_ref()?.records,
+            Work::Kernels | Work::Transfers | Work::Unknown => None,
+        }
+    }
+
+    fn functions(&self) -> &[usize] {
+        self.graph.as_ref().map_or(&[], |graph| &graph.nodes.functions)
+    }
+}
+
+impl Launches {
+    pub(super) fn note(&mut self, note: Note) {
+        match note {
+            Note::Launched(id, call) => {
+                if self.open.len() == MAX_OPEN
+                    && let Some((_, mut oldest)) = self.open.pop_first()
+                {
+                    self.held_count -= oldest.held.len();
+                    release(&mut oldest, &mut self.kernels, &mut self.finished);
+                }
+                let executable = call.handle.filter(|_| call.work == Work::Graph);
+                let graph = executable.map(|it| self.graphs.launched(it, id));
+                let (state, held) = (State::InCall, Vec::new());
+                self.open.insert(id, Launch { call, graph, state, records: 0, held });
+            }
+            Note::Returned { id, has_failed } => {
+                let Some(launch) = self.open.get_mut(&id) else { return };
+                launch.state = State::Returned;
+                launch.call.may_be_empty |= has_failed;
+                if launch.expected() == Some(0) {
+                    self.end(id);
+                }
+            }
+            Note::Graph { executable, nodes } => self.graphs.set(executable, nodes),
+            Note::Module { module, ids } => self.kernels.set_module(module, ids),
+            Note::Function { function, module, symbol } => {
+                self.kernels.set_function(function, module, &symbol);
+            }
+        }
+    }
+
+    pub(super) fn add(&mut self, record: &Activity, symbol: Option<&[u8]>) {
+        let id = record.correlation_id;
+        let launch = self.open.get(&id);
+        let call = launch.map(|launch| &launch.call);
+        let mut op = RawOp {
+            launch: id,
+            correlation_id: id,
+            kind: OperationKind::Kernel,
+            name: self.plain.unnamed_kernel.clone(),
+            device: DeviceId(record.node),
+            queue: record.queue,
+            stream: call.and_then(|call| call.stream_number),
+            start_ns: record.begin_ns,
+            end_ns: record.end_ns,
+            bytes: Some(record.bytes as u64).filter(|&bytes| record.op == COPY && bytes != 0),
+            direction: None,
+            shape: None,
+            is_estimate: false,
+        };
+        // HIP gives a queue's number to another stream when one is destroyed.
+        let earlier = self.queue_ends.insert((record.node, op.queue), (op.stream, op.end_ns));
+        let mut shared_symbol = None;
+        match (record.op, symbol) {
+            (DISPATCH, None | Some([])) => {}
+            (DISPATCH, Some(symbol)) => {
+                let function = call.filter(|it| it.work == Work::Kernel).and_then(|it| it.handle);
+                // HIP 7 reports a graph's fills and copies as the kernels that do them.
+                if let Some(transfer) = self.plain.of_transfer_kernel(symbol) {
+                    (op.kind, op.name) = transfer;
+                } else if let Some(function) = function {
+                    op.name = self.kernels.of_function(symbol, function, record.node);
+                } else {
+                    let name =
+                        self.kernels.of_symbol(symbol, launch.map_or(&[], Launch::functions));
+                    shared_symbol = name.is_err().then(|| symbol.into());
+                    op.name = name.unwrap_or_else(|name| name);
+                }
+            }
+            (COPY, _) if copies::FILL.contains(&record.kind) => {
+                (op.kind, op.name) = (OperationKind::Fill, self.plain.fill.clone());
+            }
+            (COPY, _) => {
+                let stated = call.map(|call| call.copy).unwrap_or_default();
+                (op.direction, op.bytes) = (stated.direction(record), op.bytes.or(stated.bytes));
+                (op.kind, op.name) = (OperationKind::Copy, self.plain.copy(op.direction));
+                if call.is_none_or(|call| call.may_start_early) {
+                    let on_stream = earlier.filter(|it| it.0 == op.stream).map(|it| it.1);
+                    copies::correct_early_start(&mut op, on_stream);
+                }
+            }
+            _ => return,
+        }
+        self.has_had_record = true;
+        let is_packet = self.has_faulty_packets && record.kind == PACKET;
+        let Some(launch) = self.open.get_mut(&id) else {
+            return self.finished.push(RawOp { is_estimate: op.is_estimate || is_packet, ..op });
+        };
+        launch.records += 1;
+        if is_packet || shared_symbol.is_some() {
+            launch.held.push(Held { op, is_packet, shared_symbol });
+            self.held_count += 1;
+        } else {
+            self.finished.push(op);
+        }
+        if launch.expected() == Some(launch.records) {
+            self.end(id);
+        } else if self.held_count > MAX_HELD {
+            self.release_all();
+        }
+    }
+
+    /// Passes on the records that wait for the end of their graphs.
+    pub(super) fn release_all(&mut self) {
+        for launch in self.open.values_mut() {
+            release(launch, &mut self.kernels, &mut self.finished);
+        }
+        self.held_count = 0;
+    }
+
+    fn end(&mut self, id: u64) {
+        let Some(mut launch) = self.open.remove(&id) else { return };
+        self.held_count -= launch.held.len();
+        release(&mut launch, &mut self.kernels, &mut self.finished);
+        // A launch of one operation is completed by its record.
+        if launch.records == 0
+            || !matches!(launch.call.work, Work::Kernel | Work::Copy | Work::Fill)
+        {
+            self.ended.push(id);
+        }
+    }
+
+    /// Each place where records are due, with the id of its oldest launch.
+    pub(super) fn due(&self) -> FxHashMap<Place, u64> {
+        let mut places = FxHashMap::default();
+        for (&id, launch) in &self.open {
+            if matches!(launch.state, State::Returned | State::Awaited) {
+                places.entry(launch.call.place).or_insert(id);
+            }
+        }
+        places
+    }
+
+    /// Notes the launches that the coming wait will settle: those on the devices that it `covers`.
+    pub(super) fn begin_wait(&mut self, covers: impl Fn(Option<u32>) -> bool) {
+        for launch in self.open.values_mut() {
+            if matches!(launch.state, State::Returned | State::Awaited) {
+                let is_covered = covers(launch.call.place.device);
+                launch.state = if is_covered { State::Awaited } else { State::Returned };
+            }
+        }
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.open.values().any(|launch| launch.state == State::Awaited)
+    }
+
+    /// The wait is over, and every record that HIP wrote until then has been added.
+    pub(super) fn end_wait(&mut self) {
+        let mut whole = Vec::new();
+        for (&id, launch) in self.open.iter_mut().filter(|it| it.1.state == State::Awaited) {
+            if launch.call.may_be_empty || launch.expected().is_none() {
+                whole.push(id);
+                if let (Work::Graph, Some(executable), false) =
+                    (launch.call.work, launch.call.handle, launch.call.may_be_empty)
+                {
+                    self.graphs.learn(executable, id, launch.records);
+                }
+            } else {
+                launch.state = State::Lost;
+                self.held_count -= launch.held.len();
+                release(launch, &mut self.kernels, &mut self.finished);
+                status::note(
+                    "roctracer gave no record for kernels that have finished, so they count as \
+                     unanswered. Other code in the process may be taking its records",
+                );
+            }
+        }
+        whole.into_iter().for_each(|id| self.end(id));
+    }
+
+    /// While tracing is off, records are dropped and graphs change without our knowledge.
+    pub(super) fn forget(&mut self) {
+        self.release_all();
+        self.open.clear();
+        self.graphs = Graphs::default();
+    }
+
+    pub(super) fn send(&mut self, sink: &dyn Sink) {
+        if !self.finished.is_empty() {
+            sink.finished(&mut self.finished);
+        }
+        self.ended.drain(..).for_each(|id| sink.ended(id, End::Whole));
+    }
+}
+
+fn release(launch: &mut Launch, kernels: &mut KernelNames, finished: &mut Vec<RawOp>) {
+    if launch.held.is_empty() {
+        return;
+    }
+    let mut held = std::mem::take(&mut launch.held);
+    let mut packets: Vec<_> =
+        held.iter_mut().filter(|it| it.is_packet).map(|it| &mut it.op).collect();
+    if !packets.is_empty() {
+        graphs::repair_packet_times(&mut packets);
+        status::warn(graphs::PACKET_WARNING);
+    }
+    // In a chain, the kernels of one symbol start in the order of their nodes.
+    if launch.graph.as_ref().is_some_and(|graph| graph.nodes.is_chain) {
+        held.sort_by(|a, b| {
+            (&a.shared_symbol, a.op.start_ns).cmp(&(&b.shared_symbol, b.op.start_ns))
+        });
+        for alike in held.chunk_by_mut(|a, b| a.shared_symbol == b.shared_symbol) {
+            let Some(symbol) = &alike[0].shared_symbol else { continue };
+            let names = kernels.in_order(symbol, launch.functions());
+            if names.len() == alike.len() {
+                alike.iter_mut().zip(names).for_each(|(it, name)| it.op.name = name);
+            }
+        }
+    }
+    finished.extend(held.into_iter().map(|it| it.op));
+}

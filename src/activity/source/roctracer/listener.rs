@@ -1,0 +1,321 @@
+//! roctracer's callbacks. Those for HIP's calls run on the program's threads, and only take notes.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::code::ModuleIds;
+use super::copies::{LastWork, StatedCopy};
+use super::launches::{LaunchCall, Launches, Note, Place};
+use super::streams::{Change, StreamId, Streams};
+use crate::activity::source::tracer::{Expect, Sink};
+use crate::base::os;
+use crate::base::sync::{ForkSafeMutex, fork_generation};
+use crate::record::Kinds;
+use crate::sys::tracer::arguments::{Arguments, Made};
+use crate::sys::tracer::calls::{self, Effect, Work};
+use crate::sys::tracer::hip::{DEFAULT_STREAM, HipCalls, LEGACY_STREAM, PER_THREAD_STREAM};
+use crate::sys::tracer::roctracer::{Activity, Client};
+use crate::sys::tracer::sdk::code_ids::code_ids;
+
+/// A thread that adds this many notes before anyone reads them reads them itself.
+const MAX_NOTES: usize = 64 * 1024;
+/// After this long, a question of ours is past HIP's check for a capture, and only waits.
+const MAX_CAPTURE_WAIT: Duration = Duration::from_millis(500);
+/// Our threads that call HIP have names that start so.
+pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
+
+pub(super) struct Listener {
+    sink: &'static dyn Sink,
+    pub(super) hip: HipCalls,
+    /// Take it after `launches`, and call HIP under neither.
+    calls: ForkSafeMutex<Calls>,
+    launches: ForkSafeMutex<Launches>,
+    /// Hashes of kernel launches that have succeeded. Asking HIP each time costs 3% of a launch.
+    good_launches: [AtomicU64; 512],
+    /// Code that is built for per-thread streams passes the default stream's handle for them.
+    may_capture_by_default_handle: AtomicBool,
+    device_count: OnceLock<u32>,
+    pub(super) has_heard_call: AtomicBool,
+    pub(super) has_heard_probe: AtomicBool,
+    pub(super) is_interrupted: AtomicBool,
+    fork_generation: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    pub(super) streams: Streams,
+    notes: Vec<Note>,
+}
+
+impl Listener {
+    pub(super) fn new(sink: &'static dyn Sink, hip: HipCalls, has_faulty_packets: bool) -> Self {
+        let mut launches = Launches::default();
+        launches.has_faulty_packets = has_faulty_packets;
+        Self {
+            sink,
+            hip,
+            calls: ForkSafeMutex::default(),
+            launches: ForkSafeMutex::new(launches),
+            good_launches: std::array::from_fn(|_| AtomicU64::new(0)),
+            may_capture_by_default_handle: AtomicBool::new(false),
+            device_count: OnceLock::new(),
+            has_heard_call: AtomicBool::new(false),
+            has_heard_probe: AtomicBool::new(false),
+            is_interrupted: AtomicBool::new(false),
+            fork_generation: fork_generation(),
+        }
+    }
+
+    /// roctracer has one callback and one pool for each kind of event. The last client to ask gets
+    /// them, and any client can stop it for all, without a word to the others.
+    pub(super) fn interrupt(&self) {
+        if !self.is_interrupted.swap(true, Relaxed) {
+            self.sink.interrupted(
+                "other code in the process, such as PyTorch's profiler, has taken over or stopped \
+                 roctracer, which serves one client",
+            );
+        }
+    }
+
+    pub(super) fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock()
+    }
+
+    /// Gives `work` the launches with all notes read, and sends on what has finished.
+    pub(super) fn with_launches<R>(&self, work: impl FnOnce(&mut Launches) -> R) -> R {
+        let mut launches = self.launches.lock();
+        let mut calls = self.calls();
+        let empty = Vec::with_capacity(calls.notes.len());
+        let notes = std::mem::replace(&mut calls.notes, empty);
+        drop(calls);
+        notes.into_iter().for_each(|note| launches.note(note));
+        let result = work(&mut launches);
+        launches.send(self.sink);
+        result
+    }
+
+    /// Waits, with no lock held, for as long as a call of our threads is in the way.
+    pub(super) fn wait_while(&self, is_in_the_way: impl Fn(&Streams) -> bool) {
+        // A forked child lacks those threads.
+        while is_in_the_way(&self.calls().streams) && self.fork_generation == fork_generation() {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+    }
+
+    #[inline]
+    fn note(&self, mut calls: MutexGuard<'_, Calls>, note: Note) {
+        calls.notes.push(note);
+        if calls.notes.len() >= MAX_NOTES {
+            drop(calls);
+            self.with_launches(|_| ());
+        }
+    }
+
+    fn current_device(&self) -> u32 {
+        self.hip.device_of(DEFAULT_STREAM).unwrap_or(0)
+    }
+
+    /// Also takes the lock, as nearly every caller needs it next.
+    #[inline]
+    fn stream_id(&self, handle: usize) -> (MutexGuard<'_, Calls>, StreamId) {
+        let device = if handle <= PER_THREAD_STREAM { self.current_device() } else { 0 };
+        let mut calls = self.calls();
+        let id = calls.streams.id(handle, device);
+        (calls, id)
+    }
+
+    #[inline]
+    fn launch(&self, id: u64, work: Work, arguments: &Arguments<'_>) {
+        let (size, copy_kind) = (arguments.size(), arguments.copy_kind());
+        if size == Some(0) {
+            return;
+        }
+        let mut call = LaunchCall {
+            work,
+            handle: arguments.handle(),
+            place: Place { stream: None, device: None },
+            stream_number: None,
+            copy: StatedCopy::new(size, copy_kind),
+            may_start_early: true,
+            // HIP copies between two pageable buffers by itself, and leaves no record.
+            may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
+        };
+        // Within one GPU HIP copies with a kernel, whose times are exact.
+        let is_within_gpu = copy_kind == Some(calls::DEVICE_TO_DEVICE)
+            && *self.device_count.get_or_init(|| self.hip.device_count()) == 1;
+        let calls = match arguments.stream() {
+            Some(handle) => self.put_on_stream(handle, &mut call),
+            None => {
+                call.may_be_empty = true;
+                call.place.device = (work != Work::Kernels).then(|| self.current_device());
+                Some(self.calls())
+            }
+        };
+        let Some(calls) = calls else { return };
+        call.may_start_early &= !is_within_gpu;
+        self.note(calls, Note::Launched(id, call));
+        match work {
+            Work::Kernel => self.sink.launched(id, Kinds::KERNELS, Expect::One),
+            Work::Kernels => self.sink.launched(id, Kinds::KERNELS, Expect::Several),
+            Work::Copy | Work::Fill => self.sink.launched(id, Kinds::COPIES, Expect::One),
+            Work::Transfers => self.sink.launched(id, Kinds::COPIES, Expect::Several),
+            Work::Graph => self.sink.launched(id, Kinds::ALL, Expect::Several),
+            Work::Unknown => self.sink.launched(id, Kinds::ALL, Expect::Maybe),
+        }
+    }
+
+    /// Fills in what the stream says about `call`. `None` if the call only adds to a capture.
+    #[inline]
+    fn put_on_stream(&self, handle: usize, call: &mut LaunchCall) -> Option<MutexGuard<'_, Calls>> {
+        let (mut calls, id) = self.stream_id(handle);
+        let mut device = calls.streams.get(id).and_then(|stream| stream.runs_on);
+        if device.is_none() {
+            drop(calls);
+            // Asking would erase an error that a captured call leaves for the program to read.
+            let may_ask = handle <= LEGACY_STREAM || !self.hip.has_failed();
+            let is_capturing = may_ask.then(|| self.hip.is_capturing(handle)).flatten();
+            // HIP 6 runs a graph that is launched into a capture, and HIP 7 captures it.
+            if is_capturing == Some(true) && call.work != Work::Graph {
+                return None;
+            }
+            let own_device = self.hip.device_of(handle);
+            let runs_on = own_device.filter(|_| is_capturing == Some(false));
+            call.may_be_empty |= runs_on.is_none();
+            device = Some(own_device.unwrap_or_else(|| self.current_device()));
+            calls = self.calls();
+            if let Some(stream) = own_device.and_then(|_| calls.streams.get_or_add(id)) {
+                stream.runs_on = runs_on;
+            }
+        }
+        call.place = Place { stream: Some(id), device };
+        if handle <= LEGACY_STREAM {
+            call.may_be_empty |= self.may_capture_by_default_handle.load(Relaxed);
+            calls.streams.this_thread();
+        }
+        if let Some(stream) = calls.streams.get(id) {
+            let is_copy = call.work == Work::Copy;
+            call.stream_number = Some(stream.number);
+            call.may_start_early = !is_copy || call.copy.may_start_early(stream.last_work);
+            stream.last_work = if is_copy { call.copy.as_last_work() } else { LastWork::Kernel };
+            stream.launches += 1;
+            stream.has_new_work = true;
+        }
+        Some(calls)
+    }
+
+    #[inline]
+    fn has_failed(&self, work: Work, arguments: &Arguments<'_>) -> bool {
+        let Some(hash) = arguments.launch_hash() else {
+            return matches!(work, Work::Kernel | Work::Graph) && self.hip.has_failed();
+        };
+        let good = &self.good_launches[hash as usize % self.good_launches.len()];
+        if good.load(Relaxed) == hash {
+            return false;
+        }
+        let has_failed = self.hip.has_failed();
+        if !has_failed {
+            good.store(hash, Relaxed);
+        }
+        has_failed
+    }
+
+    fn begin_change(&self, id: u64, change: Change) {
+        let mut calls = self.calls();
+        calls.streams.begin(id, change);
+        if let Change::Destroy(stream @ StreamId::Created(_)) = change {
+            calls.streams.remove(stream);
+        }
+        drop(calls);
+        let began = Instant::now();
+        self.wait_while(|streams| {
+            streams.is_in_the_way_of(change)
+                && (!matches!(change, Change::MayCapture(_)) || began.elapsed() < MAX_CAPTURE_WAIT)
+        });
+    }
+
+    /// Once an event is the last thing on a stream, only a wait for the stream makes HIP report the
+    /// work before it. We cannot wait for the default stream or another thread's, so ask first.
+    fn query_before_event(&self, handle: usize) {
+        let (mut calls, id) = self.stream_id(handle);
+        let is_due = calls.streams.get(id).is_some_and(|it| std::mem::take(&mut it.has_new_work));
+        drop(calls);
+        if is_due {
+            self.hip.query(handle);
+        }
+    }
+}
+
+impl Client for Listener {
+    fn hip(&self) -> &HipCalls {
+        &self.hip
+    }
+
+    #[inline]
+    fn entered(&self, id: u64, arguments: Arguments<'_>) {
+        if !self.has_heard_call.load(Relaxed) {
+            self.has_heard_call.store(true, Relaxed);
+        }
+        let stream = |handle| self.stream_id(handle).1;
+        match (arguments.effect(), arguments.stream()) {
+            (Effect::Probe, _) => self.has_heard_probe.store(true, Relaxed),
+            (Effect::Launch(Work::Unknown), _) if os::thread_name().starts_with(THREAD_PREFIX) => {
+                self.has_heard_probe.store(true, Relaxed);
+            }
+            (Effect::Launch(work), _) => self.launch(id, work, &arguments),
+            (Effect::BeginCapture, Some(DEFAULT_STREAM | LEGACY_STREAM)) => {
+                self.may_capture_by_default_handle.store(true, Relaxed);
+            }
+            (Effect::BeginCapture | Effect::WaitForEvent, Some(handle @ PER_THREAD_STREAM..)) => {
+                self.begin_change(id, Change::MayCapture(stream(handle)));
+            }
+            (Effect::RecordEvent, Some(handle @ ..=PER_THREAD_STREAM)) => {
+                self.query_before_event(handle);
+            }
+            (Effect::SynchronizeStream, Some(handle)) => {
+                let (mut calls, id) = self.stream_id(handle);
+                calls.streams.get(id).into_iter().for_each(|stream| stream.synchronized());
+            }
+            (Effect::SynchronizeDevice, _) => {
+                let device = self.current_device();
+                self.calls().streams.device_synchronized(device);
+            }
+            (Effect::DestroyStream, Some(handle)) => {
+                self.begin_change(id, Change::Destroy(stream(handle)));
+            }
+            (Effect::ResetDevice, _) => self.begin_change(id, Change::ResetDevice),
+            (Effect::ChangeGraph | Effect::UpdateGraph, _) => {
+                self.begin_change(id, Change::OfGraph);
+                let executable = arguments.handle().unwrap_or(0);
+                self.note(self.calls(), Note::Graph { executable, nodes: None });
+            }
+            (Effect::UnloadModule, _) => {
+                let module = arguments.handle().unwrap_or(0);
+                self.note(self.calls(), Note::Module { module, ids: ModuleIds::default() });
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn returning(&self, id: u64, arguments: Arguments<'_>, made: Option<Made<'_>>) {
+        if let Effect::Launch(work) = arguments.effect() {
+            let has_failed = self.has_failed(work, &arguments);
+            return self.note(self.calls(), Note::Returned { id, has_failed });
+        }
+        self.calls().streams.end(id);
+        let note = match made {
+            Some(Made::Graph { executable, nodes }) => Note::Graph { executable, nodes },
+            Some(Made::Module { module, elf }) => Note::Module { module, ids: code_ids(&elf) },
+            Some(Made::Function { function, module, symbol }) => {
+                Note::Function { function, module, symbol: symbol.into() }
+            }
+            None => return,
+        };
+        self.note(self.calls(), note);
+    }
+
+    fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>) {
+        self.with_launches(|launches| records.for_each(|(it, symbol)| launches.add(it, symbol)));
+    }
+}

@@ -1,0 +1,122 @@
+//! Starts and stops roctracer, and notices when other code takes it over.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use super::fetch::Fetcher;
+use super::listener::Listener;
+use super::streams::Streams;
+use crate::activity::source::tracer::{Sink, Tracer, Urgency};
+use crate::base::os;
+use crate::base::sync::lock;
+use crate::base::{Error, status};
+use crate::sys;
+use crate::sys::tracer::hip::HipCalls;
+use crate::sys::tracer::hip_exit::ExitBarrier;
+use crate::sys::tracer::hip_handlers::Handlers;
+use crate::sys::tracer::install::Hip;
+use crate::sys::tracer::roctracer::{Api, Session};
+
+pub(in crate::activity::source) struct Roctracer {
+    session: Arc<Session<Listener>>,
+    exit: Option<&'static ExitBarrier>,
+    handlers: Mutex<Option<Handlers>>,
+    /// Started when it is first needed.
+    fetcher: OnceLock<Option<Fetcher>>,
+    has_checked_clock: AtomicBool,
+}
+
+impl Roctracer {
+    pub(in crate::activity::source) fn start(
+        api: Api,
+        hip: Hip,
+        sink: &'static dyn Sink,
+    ) -> Result<Self, Error> {
+        let listener = Listener::new(sink, HipCalls::bind(&hip)?, hip.is_version_6());
+        Ok(Self {
+            session: Arc::new(Session::open(api, listener)?),
+            exit: ExitBarrier::bind(&hip),
+            handlers: Mutex::new(Handlers::bind(&hip)),
+            fetcher: OnceLock::new(),
+            has_checked_clock: AtomicBool::new(false),
+        })
+    }
+
+    /// If so, roctracer is left to its new client.
+    fn is_taken_over(&self) -> bool {
+        let listener = self.session.client();
+        if self.session.has_another_client() {
+            listener.interrupt();
+        }
+        listener.is_interrupted.load(Relaxed)
+    }
+
+    fn start_fetcher(&self) -> Option<Fetcher> {
+        Fetcher::start(self.session.clone(), self.exit?, lock(&self.handlers).take())
+    }
+
+    fn check_clock(&self) {
+        const SLACK_NS: u64 = 1_000_000_000;
+        let (earliest, theirs) = (os::now_ns().saturating_sub(SLACK_NS), self.session.now_ns());
+        if theirs.is_some_and(|ns| !(earliest..os::now_ns() + SLACK_NS).contains(&ns)) {
+            status::note(
+                "roctracer's clock is not CLOCK_BOOTTIME: trust durations, not start times",
+            );
+        }
+    }
+}
+
+impl Tracer for Roctracer {
+    fn set_tracing(&self, is_on: bool) -> Result<(), Error> {
+        if self.is_taken_over() {
+            return Ok(());
+        }
+        let listener = self.session.client();
+        // Our threads may ask about a stream only while we hear of its capture or destruction.
+        listener.calls().streams.suspend(sys::hsa::is_started());
+        listener.wait_while(Streams::is_asking);
+        if !is_on {
+            return self.session.stop();
+        }
+        listener.with_launches(|launches| launches.forget());
+        self.session.trace()?;
+        listener.calls().streams.resume();
+        Ok(())
+    }
+
+    fn flush(&self) -> Result<(), Error> {
+        let outcome = self.session.flush();
+        let is_hip_running = self.session.client().with_launches(|it| it.has_had_record);
+        if is_hip_running && !self.has_checked_clock.swap(true, Relaxed) {
+            self.check_clock();
+        }
+        outcome
+    }
+
+    fn query_streams(&self, urgency: Urgency) {
+        let listener = self.session.client();
+        // A call of ours would start HIP.
+        if self.is_taken_over() || !listener.has_heard_call.load(Relaxed) {
+            return;
+        }
+        let Some(fetcher) = self.fetcher.get_or_init(|| self.start_fetcher()) else { return };
+        fetcher.fetch(match urgency {
+            Urgency::Overdue => Duration::ZERO,
+            Urgency::Flush => Duration::from_millis(50),
+            Urgency::Final => Duration::from_secs(1),
+        });
+        if urgency == Urgency::Final {
+            listener.with_launches(|launches| launches.release_all());
+        }
+    }
+
+    /// Its pool's thread is gone, so a full pool would block HIP for ever.
+    fn detach_in_child(&self) {
+        let _ = self.session.stop();
+    }
+
+    fn sees_hsa(&self) -> bool {
+        false
+    }
+}
