@@ -31,10 +31,6 @@ pub(crate) mod occurrences;
 pub(crate) mod plan;
 mod window;
 
-pub(crate) mod followers {
-    pub(crate) use super::listeners::{CaptureListener as Follower, add};
-}
-
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use window::{Capture, Window};

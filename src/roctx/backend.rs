@@ -8,7 +8,7 @@ use crate::base::status;
 use crate::base::sync::ForkSafeMutex;
 use crate::spans::{CrossThreadExits, thread_number};
 use crate::sys::roctx::{Api, Terminated};
-use crate::sys::tool::Behavior;
+use crate::sys::tool::{self, Behavior};
 
 /// One call that a [`Recorder`](super::Recorder) received.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,8 +40,7 @@ pub(super) enum Request<'a> {
     Mark(Terminated<'a>),
     Start(Terminated<'a>),
     Stop(u64),
-    Pause,
-    Resume,
+    SetPaused(bool),
 }
 
 #[derive(Default)]
@@ -66,8 +65,8 @@ impl Backend {
             Request::Mark(label) => self.mark(label),
             Request::Start(label) => return self.start(library, label),
             Request::Stop(id) => self.stop(library, id),
-            Request::Pause => self.pause(library),
-            Request::Resume => {
+            Request::SetPaused(true) => self.pause(library),
+            Request::SetPaused(false) => {
                 library.control(Api::resume);
                 self.mark_pairs.lock().resume(&|label| self.mark(label));
             }
@@ -103,7 +102,7 @@ impl Backend {
 
     fn pause(&self, library: &Library) {
         self.mark_pairs.lock().suspend(self.pause.phase().has_ended(), &|label| self.mark(label));
-        if self.tool.counts_resumes {
+        if tool::signs().counts_resumes {
             library.control(Api::pause);
         } else {
             // Other code may have paused already, and a second pause aborts the process.
@@ -144,8 +143,8 @@ impl CallLog {
             Request::Mark(label) => Call::Mark(label.as_str().into()),
             Request::Start(label) => Call::Start(self.last_range_id, label.as_str().into()),
             Request::Stop(id) => Call::Stop(id),
-            Request::Pause => Call::Pause,
-            Request::Resume => Call::Resume,
+            Request::SetPaused(true) => Call::Pause,
+            Request::SetPaused(false) => Call::Resume,
         };
         self.calls.push((thread_number(), call));
         self.last_range_id

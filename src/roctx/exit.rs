@@ -28,7 +28,7 @@ pub(super) fn end_all_ranges(profiler: &Profiler, may_interrupt: bool, end_own_r
     };
     let is_urgent = may_interrupt && backend.tool.aborts_on_open_ranges;
     if library.may_call() {
-        profiler.with_stack(|_| ());
+        profiler.catch_up();
         backend.end_started_ranges();
         backend.pause.threads.wait(GRACE, ThreadState::can_end_ranges);
         if is_urgent {

@@ -31,10 +31,6 @@ pub(crate) mod stack;
 pub(crate) mod teardown;
 mod threads;
 
-pub(crate) mod gate {
-    pub(crate) use super::pause::{EXCLUSIONS, REGIONS};
-}
-
 use std::ffi::c_void;
 use std::marker::PhantomData;
 

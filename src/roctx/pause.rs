@@ -61,13 +61,6 @@ pub(crate) struct PauseRequests {
     pub(crate) paused_by_hand: Option<bool>,
 }
 
-/// The calls that a change of phase makes.
-pub(super) trait Switch {
-    fn set_paused(&self, is_paused: bool);
-    /// Lets the calling thread act on the new phase.
-    fn catch_up(&self);
-}
-
 #[derive(Default)]
 pub(super) struct PauseState {
     phase: AtomicU64,
@@ -112,11 +105,12 @@ impl PauseState {
     }
 
     /// Changes the requests, and pauses or resumes to match. A thread that may no longer call the
-    /// library gives no `switch`, and can only stop new ranges.
+    /// library gives no `set_paused`, and can only stop new ranges. `catch_up` ends its own ranges.
     pub(super) fn update(
         &self,
         change: impl FnOnce(&mut PauseRequests),
-        switch: Option<&impl Switch>,
+        set_paused: Option<&dyn Fn(bool)>,
+        catch_up: impl FnOnce(),
     ) {
         let mut requests = self.requests.lock();
         change(&mut requests);
@@ -128,7 +122,7 @@ impl PauseState {
             || requests.open_windows > 0
             || !requests.paused_by_hand.unwrap_or(starts_paused);
         let is_recording = is_wanted && EXCLUSIONS.load(SeqCst) == 0;
-        let Some(switch) = switch else {
+        let Some(set_paused) = set_paused else {
             if !is_recording {
                 self.phase.fetch_or(Phase::STOPPED, SeqCst);
             }
@@ -142,10 +136,10 @@ impl PauseState {
             }
             self.phase.fetch_and(!Phase::ENDED, SeqCst);
             if is_recording {
-                self.resume(switch);
+                self.resume(set_paused);
             } else {
                 // An exclusion or `roctx::pause`: the ranges around it stay open.
-                self.pause(switch);
+                self.pause(set_paused);
             }
             return;
         }
@@ -153,27 +147,27 @@ impl PauseState {
         self.phase.fetch_or(Phase::STOPPED | Phase::ENDED, SeqCst);
         // Unlock, because the threads that we wait for may be about to open the next window.
         drop(requests);
-        switch.catch_up();
+        catch_up();
         let is_due = || self.phase().has_ended() && !self.phase().is_paused();
         self.threads.wait(RANGE_WAIT, |thread| is_due() && thread.may_soon_end_ranges());
         let _requests = self.requests.lock();
         if is_due() && !self.is_final() {
-            self.pause(switch);
+            self.pause(set_paused);
         }
     }
 
-    fn resume(&self, switch: &impl Switch) {
+    fn resume(&self, set_paused: &dyn Fn(bool)) {
         if self.phase().is_paused() {
-            switch.set_paused(false);
+            set_paused(false);
         }
         self.phase.fetch_and(!Phase::FLAGS, SeqCst);
     }
 
-    fn pause(&self, switch: &impl Switch) {
+    fn pause(&self, set_paused: &dyn Fn(bool)) {
         if Phase(self.phase.fetch_or(Phase::STOPPED | Phase::PAUSED, SeqCst)).is_paused() {
             return;
         }
         self.wait_for_calls();
-        switch.set_paused(true);
+        set_paused(true);
     }
 }

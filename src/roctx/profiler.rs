@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::backend::{Backend, Request, count_dropped};
 use super::fast_path::{self, Naming};
-use super::pause::{PauseRequests, Switch};
+use super::pause::PauseRequests;
 use super::stack::{Stack, Started};
 use super::teardown;
 use crate::base::sync::ForkSafeMutex;
@@ -58,7 +58,13 @@ impl Profiler {
     /// Changes the requests, and pauses or resumes the profiler to match.
     pub(crate) fn request(&self, change: impl FnOnce(&mut PauseRequests)) {
         let may_call = !self.is_library() || !teardown::is_thread_ending();
-        self.backend.pause.update(change, may_call.then_some(self));
+        let set_paused = |paused| _ = self.backend.send(Request::SetPaused(paused));
+        self.backend.pause.update(change, may_call.then_some(&set_paused), || self.catch_up());
+    }
+
+    /// Lets this thread act on a change of phase.
+    pub(super) fn catch_up(&self) {
+        self.with_stack(|_| ());
     }
 
     #[inline(always)]
@@ -121,15 +127,5 @@ impl Profiler {
     fn with_recorder_stack<R>(&self, body: impl FnOnce(&mut Stack) -> R) -> R {
         let mut stacks = self.recorder_stacks.lock();
         stacks.entry(thread_number()).or_insert_with(|| Stack::new(&self.backend)).in_call(body)
-    }
-}
-
-impl Switch for Profiler {
-    fn set_paused(&self, is_paused: bool) {
-        self.backend.send(if is_paused { Request::Pause } else { Request::Resume });
-    }
-
-    fn catch_up(&self) {
-        self.with_stack(|_| ());
     }
 }

@@ -47,13 +47,10 @@ impl Recorder {
 
     /// The calls of each thread, with threads in the order of their first call.
     pub fn calls_by_thread(&self) -> Vec<Vec<Call>> {
-        let mut positions = HashMap::new();
-        let mut threads: Vec<Vec<Call>> = Vec::new();
+        let (mut positions, mut threads) = (HashMap::new(), Vec::new());
         for (thread, call) in self.profiler.backend.log.lock().calls.clone() {
-            let position = *positions.entry(thread).or_insert_with(|| {
-                threads.push(Vec::new());
-                threads.len() - 1
-            });
+            let position = *positions.entry(thread).or_insert(threads.len());
+            threads.resize_with(positions.len(), Vec::new);
             threads[position].push(call);
         }
         threads

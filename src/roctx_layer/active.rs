@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 
-use super::callsite::{self, Callsite};
+use super::callsite::Callsite;
 use super::diagnose;
 use super::fields::{self, Fields};
+use crate::capture::Capture;
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
-use crate::capture::{Capture, listeners};
 use crate::roctx::fast_path::{self, Naming};
 use crate::roctx::label::Label;
 use crate::roctx::profiler::Profiler;
@@ -61,7 +61,7 @@ impl Active {
         }
         let plan = capture.and_then(Plan::new);
         if plan.is_some() {
-            diagnose::saw_plan();
+            diagnose::note(diagnose::PLAN);
             profiler.request(|requests| {
                 requests.starts_paused += 1;
                 requests.paused_by_hand = None;
@@ -82,15 +82,11 @@ impl Active {
         }
     }
 
-    pub(super) fn listen_to_regions(&self) {
-        listeners::add(&self.profiler);
-    }
-
     #[inline(never)]
     pub(super) fn new_span(&self, attributes: &Attributes<'_>, id: &Id) {
         let (key, site) = (self.layer_key.key(id), Callsite::of(attributes.metadata()));
         if self.uses_fast_path {
-            return callsite::remember_label(key, site.shown_label(self.options.target));
+            return site.remember_label(key, self.options.target);
         }
         site.remember_for(key);
         let chosen_by = self.window().filter(|window| window.made(id, site.metadata));
@@ -104,7 +100,7 @@ impl Active {
             Fields::with_scratch(|fields| {
                 // No lock is held here, since a field's `Debug` may log.
                 attributes.record(&mut fields.visitor(site, true));
-                self.with_data(id, |data| std::mem::swap(&mut data.fields, fields));
+                std::mem::swap(&mut self.spans.shard(id).entry(id).fields, fields);
             });
         }
         if self.options.lifetime_ranges {
@@ -112,7 +108,7 @@ impl Active {
                 self.profiler
                     .with_stack(|stack| stack.start(label.finish(), self.options.naming))?
             });
-            self.with_data(id, |data| data.lifetime = range);
+            self.spans.shard(id).entry(id).lifetime = range;
         }
     }
 
@@ -204,10 +200,6 @@ impl Active {
 
     fn site(&self, id: &Id, find: impl FindMetadata) -> Option<&'static Callsite> {
         Callsite::remembered(self.layer_key.key(id)).or_else(|| find().map(Callsite::of))
-    }
-
-    fn with_data(&self, id: &Id, change: impl FnOnce(&mut SpanData)) {
-        change(self.spans.shard(id).entry(id));
     }
 
     fn with_label<R>(

@@ -102,7 +102,7 @@ impl Callsite {
         let is_ours = metadata.is_event() && target.starts_with("tracing_roctx::");
         let is_shown = !is_ours && (is_log || passes_filter(target, metadata.level()));
         if metadata.is_span() {
-            diagnose::saw_span(is_shown);
+            diagnose::note(diagnose::SPAN | if is_shown { diagnose::SHOWN_SPAN } else { 0 });
         }
         let labels = [Label::of(&[name]), Label::of(&[target, "::", name])]
             .map(|label| Box::leak(Box::new(label)).finish());
@@ -123,8 +123,9 @@ impl Callsite {
     }
 
     #[inline(always)]
-    pub(super) fn shown_label(&'static self, with_target: bool) -> Option<StaticLabel> {
-        self.is_shown.then(|| self.label(with_target))
+    pub(super) fn remember_label(&'static self, key: u64, with_target: bool) {
+        let label = self.is_shown.then(|| self.label(with_target));
+        LABEL_BY_SPAN.with(|cache| slot(cache, key).set((key, label)));
     }
 
     #[inline]
@@ -136,12 +137,6 @@ impl Callsite {
     pub(super) fn remembered(key: u64) -> Option<&'static Self> {
         BY_SPAN.with(|cache| cached(cache, key))
     }
-}
-
-/// `None` for a span that is not shown.
-#[inline(always)]
-pub(super) fn remember_label(key: u64, label: Option<StaticLabel>) {
-    LABEL_BY_SPAN.with(|cache| slot(cache, key).set((key, label)));
 }
 
 #[inline(always)]

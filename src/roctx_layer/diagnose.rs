@@ -6,33 +6,21 @@ use tracing::level_filters::LevelFilter;
 
 use crate::base::{status, sync::fork_generation};
 use crate::capture::listeners;
-use crate::roctx::{session, teardown};
+use crate::roctx::session;
 use crate::sys::tool;
 
 /// Bit set of what has happened in any `RoctxLayer`.
 static SEEN: AtomicU8 = AtomicU8::new(0);
-const SPAN: u8 = 1;
-const SHOWN_SPAN: u8 = 2;
-const PLAN: u8 = 4;
-const DEFERRED_WARNING: u8 = 8;
-
-pub(super) fn explain_at_exit() {
-    teardown::at_exit(explain);
-}
-
-pub(super) fn saw_span(is_shown: bool) {
-    SEEN.fetch_or(if is_shown { SPAN | SHOWN_SPAN } else { SPAN }, Relaxed);
-}
-
-/// A plan explains by itself why it collected nothing.
-pub(super) fn saw_plan() {
-    SEEN.fetch_or(PLAN, Relaxed);
-}
-
+pub(super) const SPAN: u8 = 1;
+pub(super) const SHOWN_SPAN: u8 = 2;
+/// A capture plan, which explains by itself why it collected nothing.
+pub(super) const PLAN: u8 = 4;
 /// Capture was asked of a layer that cannot pause. That is no fault if an `ActivityLayer` comes to
 /// use the setting, so the warning waits until the subscriber is complete.
-pub(super) fn defer_capture_warning() {
-    SEEN.fetch_or(DEFERRED_WARNING, Relaxed);
+pub(super) const DEFERRED_WARNING: u8 = 8;
+
+pub(super) fn note(what: u8) {
+    SEEN.fetch_or(what, Relaxed);
 }
 
 pub(super) fn give_deferred_warning() {
@@ -41,7 +29,7 @@ pub(super) fn give_deferred_warning() {
     }
 }
 
-fn explain() {
+pub(super) fn explain_at_exit() {
     if fork_generation() != 0 {
         return;
     }

@@ -14,9 +14,9 @@ use super::active::{Active, Options};
 use super::callsite::{self, Callsite};
 use super::diagnose;
 use crate::base::{ENABLED, env};
-use crate::capture::{Capture, plan};
+use crate::capture::{Capture, listeners, plan};
 use crate::roctx::fast_path::{self, Naming};
-use crate::roctx::{Recorder, session};
+use crate::roctx::{Recorder, session, teardown};
 use crate::spans::LayerKey;
 use crate::spans::idle::{Idle, free_when_idle};
 
@@ -34,6 +34,7 @@ thread_local! {
 /// use tracing_subscriber::prelude::*;
 ///
 /// // Run with: rocprofv3 --marker-trace --kernel-trace -- ./app
+/// let _guard = tracing_roctx::exit_guard();
 /// tracing_subscriber::registry().with(tracing_roctx::RoctxLayer::new()).init();
 /// ```
 ///
@@ -64,7 +65,8 @@ impl RoctxLayer {
     /// Looks for a profiler and loads its roctx library. It cannot fail;
     /// [`status`](crate::status()) tells what it found.
     ///
-    /// Call it before starting threads: AMD's library sets environment variables as it starts.
+    /// Call it on the main thread, before starting others: AMD's library changes environment
+    /// variables as it starts.
     #[must_use]
     pub fn new() -> Self {
         let is_idle = session::profiler().is_none();
@@ -73,7 +75,7 @@ impl RoctxLayer {
             env::switch(FIELDS_VARIABLE);
             Lazy::force(&callsite::FILTER);
             plan::resolve(Capture::All);
-            diagnose::explain_at_exit();
+            teardown::at_exit(diagnose::explain_at_exit);
         }
         session::log_status_if_asked();
         Self {
@@ -185,7 +187,7 @@ impl RoctxLayer {
         let can_pause = self.recorder.is_some() || session::pausable().is_ok();
         let capture = plan::resolve(self.capture.clone());
         if !can_pause && capture.as_ref().is_some_and(|capture| *capture != Capture::All) {
-            diagnose::defer_capture_warning();
+            diagnose::note(diagnose::DEFERRED_WARNING);
         }
         let profiler = match &self.recorder {
             Some(recorder) => &recorder.profiler,
@@ -196,7 +198,7 @@ impl RoctxLayer {
         let active =
             Active::new(profiler.clone(), options, self.layer_key, capture.filter(|_| can_pause));
         if can_pause {
-            active.listen_to_regions();
+            listeners::add(profiler);
         }
         self.uses_fast_path.store(active.uses_fast_path, Relaxed);
         Some(active)
@@ -233,13 +235,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RoctxLayer {
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
-        match Callsite::cached(attributes.metadata()).filter(|_| self.uses_fast_path.load(Relaxed))
-        {
+        let site = Callsite::cached(attributes.metadata());
+        match site.filter(|_| self.uses_fast_path.load(Relaxed)) {
             _ if !ENABLED => {}
-            Some(site) => callsite::remember_label(
-                self.layer_key.key(id),
-                site.shown_label(self.options.target),
-            ),
+            Some(site) => site.remember_label(self.layer_key.key(id), self.options.target),
             None => self.slow_path(move |active| active.new_span(attributes, id)),
         }
     }

@@ -1,4 +1,6 @@
 //! What both layers need in order to keep track of spans without the registry's locks.
+//!
+//! It uses only `base`.
 
 pub(crate) mod idle;
 
@@ -12,7 +14,7 @@ use tracing::span::Id;
 
 use crate::base::sync::ForkSafeMutex;
 
-/// Makes span ids unique in the process: every registry counts from 1.
+/// Turns a layer's span ids into keys that are unique in the process, as every registry counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LayerKey(u64);
 
@@ -48,6 +50,7 @@ pub(crate) struct ShortStack<T> {
     slots: [Cell<T>; SHORT],
 }
 
+/// The capacity of a [`ShortStack`].
 pub(crate) const SHORT: usize = 48;
 
 impl<T: Copy> ShortStack<T> {
@@ -87,10 +90,11 @@ impl<T: Copy> ShortStack<T> {
     }
 }
 
-/// Exits that arrived on a thread that had not entered the span, until the one that had sees them.
+/// Span exits that happened on another thread than the entry, kept for the thread that entered.
 #[derive(Default)]
 pub(crate) struct CrossThreadExits {
     posted: u64,
+    /// The number of each exit, and its span's key.
     unclaimed: VecDeque<(u64, u64)>,
 }
 
@@ -112,8 +116,8 @@ impl CrossThreadExits {
         self.posted
     }
 
-    /// Offers each exit posted since `cursor` to `take`. Older ones are not this thread's: it
-    /// looks before every entry.
+    /// Offers each exit posted since `cursor` to `take`. Older ones cannot be this thread's,
+    /// because it claims before every entry.
     pub(crate) fn claim(&mut self, cursor: &mut u64, mut take: impl FnMut(u64) -> bool) {
         let mut at = self.unclaimed.partition_point(|&(number, _)| number <= *cursor);
         while let Some(&(_, key)) = self.unclaimed.get(at) {

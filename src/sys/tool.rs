@@ -2,6 +2,7 @@
 
 use once_cell::sync::Lazy;
 
+use super::roctx::{LEGACY, SDK};
 use super::{find, has_global_symbol};
 use crate::base::{env, status};
 
@@ -37,7 +38,6 @@ pub(crate) struct Behavior {
     pub(crate) starts_paused: bool,
     /// rocprofv3 acts on pauses with `--marker-trace`, and from SDK 1.3 with `--selected-regions`.
     pub(crate) ignores_pauses: bool,
-    pub(crate) counts_resumes: bool,
     /// Before SDK 1.0, a pop or stop during a pause goes unnoticed.
     pub(crate) misses_ends_while_paused: bool,
     /// A mark would name every later kernel of its thread, like a push that nobody pops.
@@ -65,7 +65,6 @@ impl Behavior {
             // Where nobody can resume, --kernel-rename still wants ranges.
             starts_paused: signs.selected_regions && hears_pauses,
             ignores_pauses: !hears_pauses && is_rocprofv3,
-            counts_resumes: signs.counts_resumes,
             misses_ends_while_paused: !is_from([1, 0, 0]),
             stacks_marks: signs.kernel_rename || names_regions,
             aborts_on_open_ranges: signs.expects_sdk_tool() && is_from([1, 0, 0]) && tracks_ranges,
@@ -124,9 +123,7 @@ fn read() -> Signs {
     status::update(|status| status.profiler = tool.map(Tool::name));
     Signs {
         tool,
-        roctx_was_loaded: ["librocprofiler-sdk-roctx.so", "libroctx64.so"]
-            .iter()
-            .any(|stem| find::loaded(stem).is_some()),
+        roctx_was_loaded: [SDK, LEGACY].iter().any(|roctx| find::loaded(roctx.stem).is_some()),
         awaits_attach: is_on("ROCP_TOOL_ATTACH"),
         traces_markers,
         kernel_rename,
