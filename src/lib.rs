@@ -1,28 +1,43 @@
 //! Profile Rust programs on AMD GPUs, through the [`tracing`] spans that they already have.
 //!
+//! The crate has two layers. Pick one, or add both and choose when you run.
+//!
+//! **[`RoctxLayer`] shows your spans in AMD's profiler, `rocprofv3`,** beside the GPU's kernels. It
+//! sends them through roctx, AMD's API for naming time ranges in a profile.
+//!
 //! ```
-//! use tracing_roctx::{ActivityLayer, RoctxLayer};
+//! use tracing_subscriber::prelude::*;
+//!
+//! // At the start of `main`. Run with: rocprofv3 --marker-trace --kernel-trace -- ./app
+//! let _guard = tracing_roctx::exit_guard();
+//! tracing_subscriber::registry().with(tracing_roctx::RoctxLayer::new()).init();
+//! ```
+//!
+//! **[`ActivityLayer`] measures each span's GPU time,** with no external tool.
+//!
+//! ```
 //! use tracing_subscriber::prelude::*;
 //! # fn run() {}
 //!
-//! let (gpu, guard) = ActivityLayer::new();
-//! tracing_subscriber::registry().with(gpu).with(RoctxLayer::new()).init();
+//! let (gpu, guard) = tracing_roctx::ActivityLayer::new();
+//! tracing_subscriber::registry().with(gpu).init();
 //! run();
 //! println!("{}", guard.report());
 //! ```
 //!
-//! AMD's libraries are loaded at run time. Neither layer can fail, and with no profiler or GPU each
-//! is idle and free. [`status()`] says what was found and what to do.
+//! Building needs none of AMD's software (ROCm), as its libraries are loaded at run time. Neither
+//! layer can fail, and with no profiler or GPU each is idle and free. If a result is empty, print
+//! [`status()`], which says what was found and what to do.
 //!
 //! | To | Use |
 //! |---|---|
-//! | See spans, events and thread names in rocprofv3 | [`RoctxLayer`] |
-//! | Get each span's GPU time, with no external tool | [`ActivityLayer`] and [`activity`] |
-//! | See where the GPU time went | [`activity::report`] |
+//! | Get GPU work as `tracing` events, or follow it across threads | [`activity`] |
+//! | Print, save or merge reports of GPU time | [`activity::report`] |
 //! | Record only some steps or requests | [`capture`] |
-//! | Test your instrumentation | [`Recorder`] |
+//! | Keep the trace when threads outlive `main` | [`exit_guard`] |
+//! | Test your instrumentation with no GPU | [`Recorder`] |
 //! | Make ranges without spans | [`roctx`] |
-//! | Describe devices, or time your own HSA queues | [`hsa`] |
+//! | Describe devices, or time queues of HSA, the runtime below HIP | [`hsa`] |
 //! | Find a kernel's slow instructions | `thread_trace` |
 //!
 //! # Features
@@ -37,8 +52,10 @@
 //!
 //! # Environment
 //!
-//! A variable beats the code's setting. Switches take `1/0`, `on/off`, `true/false` or `yes/no`, in
-//! any case. A bad value is named on stderr and ignored.
+//! **The variables configure the layers, and have no effect until the program adds one.**
+//!
+//! A variable overrides the code's setting. Switches take `1/0`, `on/off`, `true/false` or `yes/no`,
+//! in any case. A bad value is named on stderr and ignored.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -47,8 +64,8 @@
 //! | `TRACING_ROCTX_FILTER` | Which spans and events become ranges and marks, as in `my_app=debug,info`. |
 //! | `TRACING_ROCTX_FIELDS` | Show fields in labels. |
 //! | `TRACING_ROCTX_CAPTURE` | `regions`, `all`, or a window such as `train_step:skip=100,take=5`. |
-//! | `TRACING_ROCTX_BACKEND` | `sdk` or `roctracer`. |
-//! | `TRACING_ROCTX_REPORT` | Where to write the report: paths separated by `:`, or `-` for stderr. |
+//! | `TRACING_ROCTX_BACKEND` | The library that reports GPU work to `ActivityLayer`: `sdk` (rocprofiler-sdk) or `roctracer`. |
+//! | `TRACING_ROCTX_REPORT` | Where `ActivityLayer` writes its report: paths separated by `:`, or `-` for stderr. |
 //! | `TRACING_ROCTX_LOG` | Print the status as each layer is built. |
 
 #![deny(unsafe_code, missing_docs)]
