@@ -15,11 +15,11 @@
 //! # explain(&Report::default());
 //! ```
 
+#[cfg(fuzzing)]
+pub use crate::export::labels::fuzz_kernel_name;
 #[cfg(feature = "json")]
 pub use crate::export::load::Limits;
 #[cfg(all(fuzzing, feature = "json"))]
 pub use crate::export::load::fuzz_saved_report;
-#[cfg(fuzzing)]
-pub use crate::export::names::fuzz_kernel_name;
 pub use crate::record::OperationKind;
-pub use crate::report::{Device, Operation, Process, Report, Slowest, Span, Totals};
+pub use crate::report::{Budget, Device, Operation, Process, Report, Slowest, Span, Totals};

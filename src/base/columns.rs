@@ -12,56 +12,73 @@ const GAP: usize = 2;
 /// A name on the left, and cells aligned to the right.
 pub(crate) struct Columns<const N: usize> {
     rows: Vec<Row<N>>,
+    /// Of each column of cells, with the gap before it.
+    widths: [usize; N],
 }
 
 struct Row<const N: usize> {
     indent: usize,
     name: String,
-    shorten: fn(&str, usize) -> String,
     /// Without cells, the name may take the whole line.
     cells: Option<[String; N]>,
 }
 
 impl<const N: usize> Columns<N> {
     pub(crate) fn new(title: &str, headings: [&str; N]) -> Self {
-        let mut columns = Self { rows: Vec::new() };
+        let mut columns = Self { rows: Vec::new(), widths: [0; N] };
         columns.row(0, title, headings.map(String::from));
         columns
     }
 
     pub(crate) fn row(&mut self, indent: usize, name: &str, cells: [String; N]) {
-        self.rows.push(Row { indent, name: name.into(), shorten: cut_middle, cells: Some(cells) });
-    }
-
-    pub(crate) fn row_shortened_by(
-        &mut self,
-        shorten: fn(&str, usize) -> String,
-        name: &str,
-        cells: [String; N],
-    ) {
-        self.rows.push(Row { indent: 1, name: name.into(), shorten, cells: Some(cells) });
+        for (column, cell) in self.widths.iter_mut().zip(&cells).filter(|it| !it.1.is_empty()) {
+            *column = (width(cell) + GAP).max(*column);
+        }
+        self.rows.push(Row { indent, name: name.into(), cells: Some(cells) });
     }
 
     pub(crate) fn line(&mut self, text: &str) {
-        self.rows.push(Row { indent: 0, name: text.into(), shorten: cut_middle, cells: None });
+        self.rows.push(Row { indent: 0, name: text.into(), cells: None });
+    }
+
+    /// The width that the rows so far leave for a name. A wider one loses its middle.
+    pub(crate) fn room(&self, indent: usize) -> usize {
+        self.name_room().saturating_sub(self.margin(indent).len())
+    }
+
+    /// The names of the rows with cells, below the headings.
+    pub(crate) fn names_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.rows.iter_mut().skip(1).filter(|row| row.cells.is_some()).map(|row| &mut row.name)
+    }
+
+    fn name_room(&self) -> usize {
+        WIDTH.saturating_sub(self.widths.iter().sum())
+    }
+
+    fn margin(&self, indent: usize) -> String {
+        match self.name_room() / 2 {
+            // Indenting any further would leave no name, so the depth is spelt out.
+            half if 2 * indent > half => format!("{:>1$} ", format!("[{}]", indent + 1), half + 1),
+            _ => "  ".repeat(indent),
+        }
+    }
+
+    fn fitted_name(&self, row: &Row<N>) -> String {
+        let room = if row.cells.is_some() { self.room(row.indent) } else { WIDTH };
+        self.margin(row.indent) + &cut_middle(&super::text::printable(&row.name), room)
     }
 }
 
 impl<const N: usize> fmt::Display for Columns<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all_cells = || self.rows.iter().filter_map(|row| row.cells.as_ref());
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            all_cells().map(|cells| width(&cells[column]) + GAP).max().unwrap_or(0)
-        });
-        let room = WIDTH.saturating_sub(widths.iter().sum());
-        let names: Vec<_> = self.rows.iter().map(|row| row.name_within(room)).collect();
+        let names: Vec<_> = self.rows.iter().map(|row| self.fitted_name(row)).collect();
         let aligned = names.iter().zip(&self.rows).filter(|(_, row)| row.cells.is_some());
         let name_width = aligned.map(|(name, _)| width(name)).max().unwrap_or(0);
 
         for (name, row) in names.iter().zip(&self.rows) {
             let mut line = name.clone();
             let mut edge = name_width;
-            for (cell, column) in row.cells.iter().flatten().zip(widths) {
+            for (cell, column) in row.cells.iter().flatten().zip(self.widths) {
                 edge += column;
                 line += &" ".repeat(edge.saturating_sub(width(&line) + width(cell)));
                 line += cell;
@@ -69,20 +86,6 @@ impl<const N: usize> fmt::Display for Columns<N> {
             write!(f, "\n{}", line.trim_end())?;
         }
         Ok(())
-    }
-}
-
-impl<const N: usize> Row<N> {
-    fn name_within(&self, room: usize) -> String {
-        let room = if self.cells.is_some() { room } else { WIDTH };
-        let mut margin = "  ".repeat(self.indent);
-        // Indenting any further would leave no name, so the depth is spelt out.
-        if margin.len() > room / 2 {
-            margin = format!("{:>1$} ", format!("[{}]", self.indent + 1), room / 2 + 1);
-        }
-        let name = super::text::printable(&self.name);
-        let name = (self.shorten)(&name, room.saturating_sub(margin.len()));
-        margin + &name
     }
 }
 

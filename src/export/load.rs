@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use super::json::{FORMAT, NEWEST_VERSION};
 use crate::base::{Error, text};
 use crate::report::model::add;
-use crate::report::{Report, Span};
+use crate::report::{Report, Span, Stats};
 
 /// How large and how deep a saved report may be. Past these, loading it fails at once.
 ///
@@ -85,6 +85,13 @@ struct Header {
 struct Outline {
     spans: Vec<SpanOutline>,
     unattributed: SpanOutline,
+    total: TotalsOutline,
+}
+
+#[derive(Deserialize)]
+struct TotalsOutline {
+    /// Absent from the files of release 0.1.0.
+    incomplete: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -123,6 +130,11 @@ impl Report {
         limits.check_depth(&outline)?;
         let mut report: Self = serde_json::from_str(&json).map_err(damaged)?;
         check_sums(&report).map_err(damaged)?;
+        // An older file says that work is missing, but not from which spans.
+        let Stats { unanswered, lost, bad_times, .. } = report.stats;
+        if outline.total.incomplete.is_none() && [unanswered, lost, bad_times] != [0; 3] {
+            report.mark_all_incomplete();
+        }
         report.arrange();
         Ok(report)
     }

@@ -1,6 +1,6 @@
 //! The forms of a report (table, JSON, flame graph), the timeline, and the files that they go to.
 //!
-//! It uses `report`, `record` and `base`.
+//! A new form needs a file here and a variant in `form.rs`. It uses `report`, `record` and `base`.
 
 mod destination;
 mod file;
@@ -9,9 +9,11 @@ mod flame;
 mod form;
 #[cfg(feature = "json")]
 mod json;
+pub(crate) mod labels;
 #[cfg(feature = "json")]
 pub(crate) mod load;
-pub(crate) mod names;
+mod names;
+mod notes;
 mod output;
 mod table;
 #[cfg(test)]

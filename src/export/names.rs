@@ -34,6 +34,11 @@ pub(super) fn shorten(name: &str, columns: usize) -> String {
     }
 }
 
+/// A C++ name without its return type, parameters and namespaces.
+pub(super) fn bare(name: &str) -> String {
+    without_namespaces(without_signature(&name.replace("(anonymous namespace)::", "")))
+}
+
 fn without_signature(name: &str) -> &str {
     let name = name.strip_prefix("void ").unwrap_or(name);
     let function = name.rsplit_once(" [clone ").map_or(name, |(function, _)| function);
@@ -89,17 +94,6 @@ fn without_arguments_from(name: &str, limit: usize) -> String {
     short
 }
 
-/// Any name must fit any width.
-#[cfg(any(fuzzing, test))]
-#[cfg_attr(not(fuzzing), allow(unreachable_pub, reason = "public under cargo-fuzz"))]
-#[doc(hidden)]
-pub fn fuzz_kernel_name(data: &[u8]) {
-    let Some((&columns, name)) = data.split_first() else { return };
-    let columns = usize::from(columns).max(1);
-    let short = shorten(&String::from_utf8_lossy(name), columns);
-    assert!(width(&short) <= columns, "{short}");
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,15 +131,18 @@ mod tests {
     #[test]
     fn mutated_names_fit() {
         let mut random = fastrand::Rng::with_seed(6);
-        for _ in 0..5000 {
-            let mut data = TORCH.as_bytes().to_vec();
-            for _ in 0..random.usize(..8) {
-                let piece = random.choice(["<", ">", "(", ")", "::", "行", "\u{fe0f}", "\x1b", ""]);
-                let at = random.usize(..data.len());
-                data.splice(at..=at, piece.unwrap().bytes());
+        for _ in 0..1500 {
+            let mut data = vec![random.u8(..)];
+            for _ in 0..random.usize(1..5) {
+                let mut name = TORCH.as_bytes().to_vec();
+                for _ in 0..random.usize(..8) {
+                    let pieces = ["<", ">", "(", ")", "::", "行", "列", "\u{fe0f}", "\x1b", ""];
+                    let at = random.usize(..name.len());
+                    name.splice(at..=at, random.choice(pieces).unwrap().bytes());
+                }
+                data.extend(name.into_iter().chain(*b"\n"));
             }
-            data[0] = random.u8(..);
-            fuzz_kernel_name(&data);
+            crate::export::labels::fuzz_kernel_name(&data);
         }
     }
 }

@@ -42,7 +42,7 @@ impl Output {
             _ if !is_last && !self.is_rewritten() => return,
             Target::Stderr => return print_once(report),
             Target::File(file, form) => (file, form.save(report, &file.path)),
-            Target::Timeline(file, writer) => (file, timeline::finish(writer)),
+            Target::Timeline(file, writer) => (file, timeline::finish(writer, report)),
         };
         let has_failed = written.inspect_err(warn_of_fallback).is_err();
         if is_last {

@@ -1,11 +1,11 @@
 //! The report as text.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use super::names;
+use super::labels::{Subject, labels};
+use super::notes::{self, mark, marked_duration, ratio_mark};
 use crate::base::columns::{Columns, WIDTH, bytes, count, cut_middle, duration, percent};
-use crate::record::OperationKind;
 use crate::report::model::share;
 use crate::report::{Device, Operation, Report, Span, Totals};
 
@@ -14,22 +14,31 @@ const TOP_OPERATIONS: usize = 12;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(lines) = notes::instead_of_figures(self) {
+            return f.write_str(&lines.join("\n"));
+        }
         let is_empty = self.rows().next().is_none();
-        let time = if is_empty { "none".into() } else { duration(self.total.gpu_ns) };
-        f.write_str(&cut_middle(format!("GPU time: {time} {}", scope(self)).trim_end(), WIDTH))?;
+        let time =
+            if is_empty { "none".into() } else { marked_duration(&self.total, self.total.gpu_ns) };
+        let heading = format!("GPU time: {time} {}", notes::scope(self));
+        f.write_str(&cut_middle(heading.trim_end(), WIDTH))?;
         if is_empty {
             f.write_str(
                 "\nNo GPU work was recorded. If some ran, tracing_roctx::status() says why.",
             )?;
             return missing_work(self).try_for_each(|line| write!(f, "\n{line}"));
         }
+        write!(f, "\n{}", tree(self))?;
+        if self.total.operations() == 0 {
+            return Ok(());
+        }
         let listed = if f.alternate() { usize::MAX } else { TOP_OPERATIONS };
-        write!(f, "\n{}\n{}\n{}", tree(self), operations(self, listed), waits(self))?;
+        write!(f, "\n{}\n{}", operations(self, listed), waits(self))?;
         if self.processes.len() > 1 {
             write!(f, "\n{}", slowest(self))?;
         }
         write!(f, "\n{}", devices(self))?;
-        let notes = notes(self);
+        let notes = notes::notes(self);
         if !notes.is_empty() {
             write!(f, "\n\n{}", notes.join("\n"))?;
         }
@@ -37,22 +46,32 @@ impl fmt::Display for Report {
     }
 }
 
-/// Such as `in 2.10 s, rank 3 on node7`.
-pub(super) fn scope(report: &Report) -> String {
-    let longest_ns = report.processes.iter().map(|process| process.elapsed_ns).max();
-    let elapsed = duration(longest_ns.unwrap_or(0));
-    match &report.processes[..] {
-        [] => String::new(),
-        [only] => format!("in {elapsed}, {only}"),
-        several => format!("in {elapsed}, summed over {} processes", several.len()),
+/// Names the table's first rows, each given as its indent and its subject. The room for a label
+/// is known only once all cells are there.
+fn labelled<'a, const N: usize>(
+    mut table: Columns<N>,
+    rows: impl Iterator<Item = (usize, Subject<'a>)>,
+) -> Columns<N> {
+    let (rows, mut by_indent) = (Vec::from_iter(rows), BTreeMap::<_, Vec<_>>::new());
+    rows.iter().for_each(|&(indent, subject)| by_indent.entry(indent).or_default().push(subject));
+    let labels: BTreeMap<_, _> = (by_indent.into_iter())
+        .map(|(indent, subjects)| (indent, labels(subjects, table.room(indent), str::to_owned)))
+        .collect();
+    for (name, (indent, subject)) in table.names_mut().zip(rows) {
+        name.clone_from(&labels[&indent][&subject]);
     }
+    table
+}
+
+fn spans(report: &Report) -> impl Iterator<Item = (usize, Subject<'_>)> {
+    report.rows().map(|span| (indent(span), Subject::named(span.name())))
 }
 
 fn indent(span: &Span) -> usize {
     span.path.len().saturating_sub(1)
 }
 
-fn unless_zero(number: u64, text: fn(u64) -> String) -> String {
+fn unless_zero(number: u64, text: impl Fn(u64) -> String) -> String {
     if number == 0 { "-".into() } else { text(number) }
 }
 
@@ -60,30 +79,32 @@ fn tree(report: &Report) -> Columns<8> {
     let headings = ["entries", "CPU", "GPU", "own", "busy", "share", "kernels", "copied"];
     let mut table = Columns::new("Span", headings);
     let cells = |entries: String, cpu: String, own_ns, total: &Totals| {
+        let at_least = mark(total.incomplete, 0);
         let copied = match (total.bytes, total.unsized_copies) {
-            (known, 0) => unless_zero(known, bytes),
+            (0, 0) => "-".into(),
             (0, _) => "?".into(),
+            (known, 0) => format!("{at_least}{}", bytes(known)),
             (known, _) => format!("≥{}", bytes(known)),
         };
         [
             entries,
             cpu,
-            duration(total.gpu_ns),
-            unless_zero(own_ns, duration),
-            duration(total.busy_ns),
-            percent(share(total.gpu_ns, report.total.gpu_ns)),
-            count(total.kernels),
+            marked_duration(total, total.gpu_ns),
+            unless_zero(own_ns, |ns| marked_duration(total, ns)),
+            marked_duration(total, total.busy_ns),
+            marked_percent(total, share(total.gpu_ns, report.total.gpu_ns)),
+            format!("{at_least}{}", count(total.kernels)),
             copied,
         ]
     };
     for span in report.rows() {
         let (entries, cpu) = (unless_zero(span.entries, count), unless_zero(span.cpu_ns, duration));
-        table.row(indent(span), span.name(), cells(entries, cpu, span.own_gpu_ns, &span.total));
+        table.row(indent(span), "", cells(entries, cpu, span.own_gpu_ns, &span.total));
     }
     let total = &report.total;
     table.row(0, "(total)", cells(String::new(), String::new(), total.gpu_ns, total));
-    missing_work(report).for_each(|line| table.line(&line));
-    table
+    missing_work(report).chain(notes::legend(report)).for_each(|line| table.line(&line));
+    labelled(table, spans(report))
 }
 
 /// The rows for work whose time is not known.
@@ -117,27 +138,36 @@ fn operations(report: &Report, listed: usize) -> Columns<6> {
     top.sort_by_key(|&(span, _)| first_places[&std::ptr::from_ref(span)]);
     for of_span in top.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         table.line(&of_span[0].0.full_name());
-        for (_, operation) in of_span {
-            let &&Operation { gpu_ns, p50_ns, p99_ns, max_ns, .. } = operation;
-            let [gpu, mean, p50, p99, max] =
-                [gpu_ns, operation.mean_ns(), p50_ns, p99_ns, max_ns].map(duration);
-            table.row_shortened_by(
-                names::shorten,
-                &operation.name,
-                [count(operation.count), gpu, mean, p50, p99, max],
-            );
+        for &(span, operation) in of_span {
+            let &Operation { p50_ns, p99_ns, max_ns, estimates, .. } = operation;
+            let [count, gpu] = sums(&[(span, operation)]);
+            let [mean, p50, p99, max] = [operation.mean_ns(), p50_ns, p99_ns, max_ns]
+                .map(|ns| mark(false, estimates).to_owned() + &duration(ns));
+            table.row(1, "", [count, gpu, mean, p50, p99, max]);
         }
     }
     if !rest.is_empty() {
-        let sum = |field: fn(&Operation) -> u64| {
-            rest.iter().map(|(_, operation)| field(operation)).fold(0, u64::saturating_add)
-        };
         let mut cells: [String; 6] = Default::default();
-        cells[0] = count(sum(|operation| operation.count));
-        cells[1] = duration(sum(|operation| operation.gpu_ns));
+        [cells[0], cells[1]] = sums(rest);
         table.row(0, &format!("({} more)", rest.len()), cells);
     }
-    table
+    labelled(table, top.iter().map(|(_, operation)| (1, Subject::operation(operation))))
+}
+
+/// The count and the GPU time of some operations, with their marks.
+fn sums(operations: &[(&Span, &Operation)]) -> [String; 2] {
+    let sum = |field: fn(&Operation) -> u64| {
+        operations.iter().map(|(_, operation)| field(operation)).fold(0, u64::saturating_add)
+    };
+    let incomplete = operations.iter().any(|(span, _)| span.total.incomplete);
+    [
+        mark(incomplete, 0).to_owned() + &count(sum(|it| it.count)),
+        mark(incomplete, sum(|it| it.estimates)).to_owned() + &duration(sum(|it| it.gpu_ns)),
+    ]
+}
+
+fn marked_percent(total: &Totals, share: Option<f64>) -> String {
+    share.map_or("", |_| ratio_mark(total)).to_owned() + &percent(share)
 }
 
 fn waits(report: &Report) -> Columns<4> {
@@ -145,17 +175,27 @@ fn waits(report: &Report) -> Columns<4> {
     let mut table = Columns::new("Why the GPU waited", headings);
     for span in report.rows() {
         let total = &span.total;
+        let time = |ns| mark(false, total.estimates).to_owned() + &duration(ns);
         let [mean, longest] = match total.mean_wait_ns() {
-            Some(mean_ns) => [mean_ns, total.max_wait_ns].map(duration),
+            Some(mean_ns) => [mean_ns, total.max_wait_ns].map(time),
             None => ["-", "-"].map(String::from),
         };
-        let cells = [mean, longest, duration(total.idle_ns), percent(total.idle_share())];
-        table.row(indent(span), span.name(), cells);
+        let share = marked_percent(total, total.idle_share());
+        table.row(indent(span), "", [mean, longest, time(total.idle_ns), share]);
     }
-    table.line(
-        "A high idle share is launch-bound: the GPU waits for the CPU. A low one is compute-bound.",
-    );
-    table
+    let uncollected_ns = notes::uncollected_ns(report);
+    let is_whole = uncollected_ns == 0 && !report.total.incomplete;
+    let is_idle = |total: &Totals| !total.incomplete && total.idle_ns > total.busy_ns;
+    if is_whole || report.rows().any(|span| is_idle(&span.total)) {
+        table.line(
+            "A high idle share is launch-bound: the GPU waits for the CPU. A low one is compute-bound.",
+        );
+    }
+    if uncollected_ns > 0 {
+        let time = duration(uncollected_ns);
+        table.line(&format!("{time} was not collected, and counts as neither busy nor idle."));
+    }
+    labelled(table, spans(report))
 }
 
 fn slowest(report: &Report) -> Columns<4> {
@@ -169,80 +209,57 @@ fn slowest(report: &Report) -> Columns<4> {
             let excess = share(slowest.gpu_ns.saturating_sub(mean_ns), mean_ns).unwrap_or(0.);
             cells = [
                 cut_middle(&process.to_string(), 32),
-                duration(slowest.gpu_ns),
-                duration(mean_ns),
-                format!("+{:.0}%", excess.min(1e6) * 100.),
+                marked_duration(&span.total, slowest.gpu_ns),
+                marked_duration(&span.total, mean_ns),
+                format!("{}+{:.0}%", ratio_mark(&span.total), excess.min(1e6) * 100.),
             ];
         }
-        table.row(indent(span), span.name(), cells);
+        table.row(indent(span), "", cells);
     }
-    table
+    labelled(table, spans(report))
 }
 
-fn devices(report: &Report) -> Columns<5> {
-    let mut table = Columns::new("Device", ["operations", "GPU", "busy", "idle", "idle share"]);
+/// It is not known on which device missing or estimated work ran, so all get the total's marks.
+fn devices(report: &Report) -> Columns<6> {
+    let total = &report.total;
+    let is_shown = notes::uncollected_ns(report) > 0;
+    let if_shown = |cell: String| if is_shown { cell } else { String::new() };
+    let last = if_shown("not collected".into());
+    let mut table =
+        Columns::new("Device", ["operations", "GPU", "busy", "idle", "idle share", &last]);
     for device in &report.devices {
         let &Device { gpu_ns, busy_ns, idle_ns, .. } = device;
-        let [gpu, busy, idle] = [gpu_ns, busy_ns, idle_ns].map(duration);
-        let idle_share = percent(share(idle_ns, idle_ns.saturating_add(busy_ns)));
-        let cells = [count(device.operations), gpu, busy, idle, idle_share];
-        table.row(0, &device_name(device, report.processes.len() == 1), cells);
+        let cells = [
+            mark(total.incomplete, 0).to_owned() + &count(device.operations),
+            marked_duration(total, gpu_ns),
+            marked_duration(total, busy_ns),
+            mark(false, total.estimates).to_owned() + &duration(idle_ns),
+            marked_percent(total, share(idle_ns, idle_ns.saturating_add(busy_ns))),
+            if_shown(unless_zero(device.uncollected_ns, duration)),
+        ];
+        table.row(0, "", cells);
     }
-    table
+    let names = device_names(report);
+    labelled(table, names.iter().map(|name| (0, Subject::named(name))))
 }
 
-fn device_name(device: &Device, with_ordinal: bool) -> String {
-    let place = match (&device.pci_address, device.node) {
-        (Some(address), _) => address.clone(),
-        (None, Some(node)) => format!("node {node}"),
-        (None, None) => "unknown device".into(),
+/// Such as `GPU 0: node7 0000:01:00.0 AMD Instinct MI300X`.
+fn device_names(report: &Report) -> Vec<String> {
+    let by_address =
+        report.devices.chunk_by(|a, b| (&a.host, &a.pci_address) == (&b.host, &b.pci_address));
+    let name = |device: &Device, is_partition: bool| {
+        let ordinal = device.ordinal.filter(|_| report.processes.len() == 1);
+        let node = device.node.filter(|_| is_partition || device.pci_address.is_none());
+        let is_unknown = device.node.is_none() && device.pci_address.is_none();
+        let words = [
+            ordinal.map(|ordinal| format!("GPU {ordinal}:")),
+            Some(device.host.clone()),
+            device.pci_address.clone(),
+            node.map(|node| format!("node {node}")),
+            is_unknown.then(|| "unknown device".into()),
+            device.product.clone(),
+        ];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     };
-    let ordinal = device.ordinal.filter(|_| with_ordinal).map(|ordinal| format!("GPU {ordinal}:"));
-    let words = [ordinal, Some(device.host.clone()), Some(place), device.product.clone()];
-    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
-/// What a reader must know before trusting the numbers.
-fn notes(report: &Report) -> Vec<String> {
-    let shared = report.devices.iter().filter(|device| device.processes > 1).count() as u64;
-    let mut notes: Vec<_> = [
-        (report.late_operations, "Busy and idle times are approximate. Records that came too late"),
-        (
-            report.rounded_operations,
-            "Percentiles are approximate. Durations rounded by a full histogram",
-        ),
-        (
-            report.missed_entries,
-            "Entries and CPU times are too low. Entries dropped by a full queue",
-        ),
-        (report.total.unsized_copies, "More was copied than is shown. Copies of unknown size"),
-        (shared, "Busy and idle times are each process's own, summed. Devices that were shared"),
-    ]
-    .into_iter()
-    .filter(|(number, _)| *number > 0)
-    .map(|(number, text)| format!("{text}: {}.", count(number)))
-    .collect();
-
-    if copies_look_padded(report) {
-        let text = "Copies took longer than their sizes explain: their times may include waiting.";
-        notes.push(text.into());
-    }
-    let ranks: BTreeSet<_> = report.processes.iter().filter_map(|process| process.rank).collect();
-    let in_job = report.processes.iter().filter_map(|process| process.ranks).max().unwrap_or(0);
-    if report.processes.len() > 1 && ranks.len() < in_job as usize {
-        notes.push(format!("Only {} of the job's {in_job} ranks are here.", ranks.len()));
-    }
-    notes
-}
-
-/// roctracer counts a copy's hand-over to the copy engine, which a busy CPU can make very long.
-fn copies_look_padded(report: &Report) -> bool {
-    // Any link to a GPU is quicker than this for each copy and 1 ns for each byte.
-    const SET_UP_NS: u64 = 50_000;
-    let Totals { gpu_ns, copies, bytes, unsized_copies, .. } = report.total;
-    let operations = report.rows().flat_map(|span| &span.operations);
-    let copy_ns = operations.filter(|it| it.kind == OperationKind::Copy).map(|it| it.gpu_ns);
-    let explained_ns = copies.saturating_mul(SET_UP_NS).saturating_add(bytes);
-    let excess_ns = copy_ns.fold(0, u64::saturating_add).saturating_sub(explained_ns);
-    unsized_copies == 0 && excess_ns > gpu_ns / 20
+    by_address.flat_map(|same| same.iter().map(|device| name(device, same.len() > 1))).collect()
 }

@@ -41,6 +41,8 @@ struct Shared {
 pub(super) struct State {
     /// The text that the thread will write next.
     pub(super) buffer: Vec<u8>,
+    /// Text that may still be replaced. It is written when the file is closed.
+    pub(super) provisional: Vec<u8>,
     dropped: u64,
     pieces_written: u64,
     is_woken: bool,
@@ -96,7 +98,9 @@ impl Writer {
         };
         let (started, mut state) = (Instant::now(), sync::lock(state));
         if !std::mem::replace(&mut state.is_closed, true) {
-            state.buffer.extend_from_slice(last);
+            let State { buffer, provisional, .. } = &mut *state;
+            buffer.append(provisional);
+            buffer.extend_from_slice(last);
         }
         changed.notify_all();
         loop {

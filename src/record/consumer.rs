@@ -47,7 +47,6 @@ pub(crate) struct SpanEntry<'a> {
     pub(crate) thread: &'a Thread,
     pub(crate) time: Range<u64>,
     /// The thread was still in a span that it had entered later.
-    #[allow(dead_code)]
     pub(crate) is_out_of_order: bool,
 }
 

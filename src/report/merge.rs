@@ -34,8 +34,13 @@ impl Report {
         }
 
         let earlier = self.processes.len();
+        let is_merged = earlier + other.processes.len() > 1;
+        let why_not_measured = |report: &Self| match (&report.not_measured, &report.processes[..]) {
+            (Some(why), [only]) if is_merged => Some(format!("{only}: {why}")),
+            (why, _) => why.clone(),
+        };
+        self.not_measured = why_not_measured(self).or_else(|| why_not_measured(other));
         self.processes.extend_from_slice(&other.processes);
-        let is_merged = self.processes.len() > 1;
         let merge_span = |ours: &mut Span, theirs: &Span| {
             let their_slowest = slowest(theirs).map(|slowest| Slowest {
                 process: slowest.process.saturating_add(earlier),
@@ -68,6 +73,9 @@ impl Report {
         add(&mut self.late_operations, other.late_operations);
         add(&mut self.rounded_operations, other.rounded_operations);
         add(&mut self.missed_entries, other.missed_entries);
+        if is_merged && self.not_measured.is_some() {
+            self.mark_all_incomplete();
+        }
         self.arrange();
         Ok(())
     }
@@ -102,6 +110,7 @@ impl Span {
 impl Operation {
     fn add(&mut self, other: &Self) {
         add(&mut self.count, other.count);
+        add(&mut self.estimates, other.estimates);
         add(&mut self.gpu_ns, other.gpu_ns);
         self.min_ns = self.min_ns.min(other.min_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
@@ -117,6 +126,7 @@ impl Device {
         add(&mut self.gpu_ns, other.gpu_ns);
         add(&mut self.busy_ns, other.busy_ns);
         add(&mut self.idle_ns, other.idle_ns);
+        add(&mut self.uncollected_ns, other.uncollected_ns);
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Report {
     #[cfg_attr(feature = "json", serde(default))]
     pub missed_entries: u64,
     /// Why no GPU work could be collected, if none could. The figures are then 0, and mean nothing.
+    /// A merged report has the reason of its first such process, and the others' figures, which
+    /// are all marked as incomplete.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub not_measured: Option<String>,
 }
@@ -119,7 +121,7 @@ pub struct Slowest {
     pub gpu_ns: u64,
 }
 
-/// The kernels, copies or fills of one name in one span path.
+/// The kernels, copies or fills of one name and one code in one span path.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -129,7 +131,9 @@ pub struct Operation {
     /// The demangled name, or `(other)` for all the names that came after the limit.
     pub name: String,
     /// Tells apart different kernels of one name. It is the same across runs and ranks.
+    /// The JSON has it as 16 hexadecimal digits.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    #[cfg_attr(feature = "json", serde(with = "super::code_id"))]
     pub code_id: Option<u64>,
     /// How many ran.
     pub count: u64,
@@ -195,10 +199,17 @@ impl Report {
         all
     }
 
-    /// The spans, and then the unattributed work if there is any.
+    /// The spans, and then the unattributed work if there is or may be any.
     pub(crate) fn rows(&self) -> impl Iterator<Item = &Span> {
-        let unattributed = Some(&self.unattributed).filter(|span| !span.operations.is_empty());
-        self.spans.iter().chain(unattributed)
+        let is_shown = |span: &&Span| !span.operations.is_empty() || span.total.incomplete;
+        self.spans.iter().chain(Some(&self.unattributed).filter(is_shown))
+    }
+
+    /// Marks every row, for work that is missing from an unknown span.
+    pub(crate) fn mark_all_incomplete(&mut self) {
+        self.total.incomplete = true;
+        self.spans.iter_mut().for_each(|span| span.total.incomplete = true);
+        self.unattributed.total.incomplete |= !self.unattributed.operations.is_empty();
     }
 
     /// Works out the percentiles, and puts every list in its documented order.
@@ -309,8 +320,8 @@ impl Operation {
     }
 
     /// What tells it from the other operations of its span.
-    pub(crate) fn identity(&self) -> (OperationKind, &str) {
-        (self.kind, &self.name)
+    pub(crate) fn identity(&self) -> (OperationKind, &str, Option<u64>) {
+        (self.kind, &self.name, self.code_id)
     }
 
     pub(crate) fn new(kind: OperationKind, name: &str) -> Self {

@@ -13,7 +13,7 @@ pub struct Process {
     pub host: String,
     /// The process id.
     pub pid: u32,
-    /// The rank, from Open MPI, MPICH, `RANK` or Slurm.
+    /// The rank, from the variables of an MPI launcher, `torchrun` or Slurm.
     pub rank: Option<u32>,
     /// The number of ranks in its job.
     pub ranks: Option<u32>,

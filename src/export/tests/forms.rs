@@ -58,24 +58,6 @@ fn the_table() {
 }
 
 #[test]
-fn the_table_doubts_copies_that_are_too_slow_and_matter() {
-    let is_doubted = |bytes, kernel_ns: u64| {
-        let mut feed = Feed::new();
-        feed.launch("a", 1, &kernel("k", 1, 1 + kernel_ns));
-        feed.launch(
-            "a",
-            1,
-            &RawOp { kind: OperationKind::Copy, bytes, ..kernel("copy", 1, 2_000_001) },
-        );
-        feed.report(0).to_string().contains("longer than their sizes explain")
-    };
-    assert!(is_doubted(Some(64), 1_000_000));
-    assert!(!is_doubted(Some(64), 100_000_000));
-    assert!(!is_doubted(Some(8 << 20), 1_000_000));
-    assert!(!is_doubted(None, 1_000_000));
-}
-
-#[test]
 fn an_empty_table_says_where_to_look() {
     let stats = Stats { launches: 5, unanswered: 5, ..Stats::default() };
     let table = Report { stats, ..Report::default() }.to_string();
@@ -142,23 +124,6 @@ fn mutated_json_never_panics() {
         super::super::load::fuzz_saved_report(data.as_bytes());
     }
     assert!(loaded > 30, "{loaded}");
-}
-
-#[cfg(feature = "flamegraph")]
-fn frames(report: &Report) -> Vec<(String, u64)> {
-    let svg = report.to_flame_graph();
-    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
-    let svg = roxmltree::Document::parse_with_options(&svg, options).unwrap();
-    assert!(svg.descendants().filter(|node| node.has_tag_name("script")).count() <= 1);
-    let titles = svg.descendants().filter(|node| node.has_tag_name("title"));
-    let frame = |title: &str| {
-        let (name, rest) = title.rsplit_once(" (").unwrap();
-        let ns = rest.split_once(" ns").unwrap().0.replace(',', "").parse().unwrap();
-        (name.replace('\u{a0}', " "), ns)
-    };
-    let mut frames: Vec<_> = titles.map(|title| frame(title.text().unwrap())).collect();
-    frames.sort();
-    frames
 }
 
 #[cfg(feature = "flamegraph")]

@@ -1,11 +1,12 @@
-//! The timeline's lanes, and its stream when the disk stalls.
+//! The timeline's tracks and names, and its writer when the disk stalls.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::*;
-use crate::export::Output;
+use crate::export::{Output, Timeline};
+use crate::record::{Consumer, Gap, Record};
 
 fn alone() -> crate::report::Process {
     crate::report::Process { rank: None, ..process(0) }
@@ -76,4 +77,131 @@ fn a_stalled_disk_costs_events_and_never_blocks() {
     assert!(
         crate::base::status::snapshot().problems().iter().any(|problem| problem.contains(&count))
     );
+}
+
+/// The timeline of what `body` feeds, ended with `report`.
+fn timeline_of(
+    report: &Report,
+    body: impl FnOnce(&mut Feed<Timeline>),
+) -> (tempfile::TempPath, Vec<Value>) {
+    let path = tempfile::NamedTempFile::with_suffix(".trace.json").unwrap().into_temp_path();
+    let output = Output::new(&path, &alone());
+    body(&mut Feed::to(output.timeline(&alone()).unwrap()));
+    output.write(report, true);
+    let events = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    (path, events)
+}
+
+fn texts<'a>(events: &'a [Value], key: &str, value: &str, pointer: &str) -> Vec<&'a str> {
+    let chosen = events.iter().filter(|event| event[key] == value);
+    chosen.map(|event| event.pointer(pointer).and_then(Value::as_str).unwrap_or("")).collect()
+}
+
+#[test]
+fn streams_that_share_a_queue_get_a_track_each() {
+    let (_, events) = timeline_of(&Report::default(), |feed| {
+        for (at, queue, stream) in
+            [(10, 1, Some(0)), (20, 1, Some(5)), (30, 2, Some(5)), (40, 1, None)]
+        {
+            feed.op(&RawOp { queue, stream, ..kernel("k", at, at + 5) });
+        }
+    });
+    let names = texts(&events, "name", "thread_name", "/args/name");
+    assert_eq!(names, ["queue 1 (stream 0)", "queue 1 (stream 5)", "queue 1"]);
+    assert_eq!(events.iter().filter(|event| event["args"]["queue"] == 2).count(), 1);
+}
+
+#[test]
+fn different_kernels_have_different_names() {
+    let long = "k".repeat(2000);
+    let (_, events) = timeline_of(&Report::default(), |feed| {
+        [1, u64::MAX, 1].iter().for_each(|&id| feed.op(&kernel_of_code("k", id)));
+        for name in ["k", &format!("{long}1"), &format!("{long}2")] {
+            feed.op(&kernel(name, 1, 2));
+        }
+    });
+    let names = texts(&events, "cat", "kernel", "/name");
+    assert_eq!(names[..4], ["k", "k [ffffffffffffffff]", "k", "k [unknown code]"]);
+    assert!(names[4] != names[5] && names[4].len() < 1100);
+    let ids = texts(&events, "cat", "kernel", "/args/code_id");
+    assert_eq!(ids[..4], ["0000000000000001", "ffffffffffffffff", "0000000000000001", ""]);
+}
+
+#[test]
+fn estimates_gaps_and_missing_work_are_marked() {
+    let mut totals = Feed::new();
+    totals.consumer.add(&Record::Missing(path("a/b").as_ref(), 1));
+    let report = Report { not_measured: Some("no tracer".into()), ..totals.report(0) };
+    let (_, events) = timeline_of(&report, |feed| {
+        feed.op(&RawOp { is_estimate: true, ..kernel("guessed", 10, 20) });
+        feed.op(&kernel("exact", 20, 30));
+        for time in [30..50, 50..90, 95..99] {
+            feed.consumer.add(&Record::Gap(Gap::Launched(time)));
+        }
+    });
+    let estimates = events.iter().filter(|event| event["args"]["estimate"] == true);
+    assert_eq!(Vec::from_iter(estimates.map(|event| &event["name"])), ["guessed"]);
+    let gaps = events.iter().filter(|event| event["name"] == "not collected");
+    assert_eq!(Vec::from_iter(gaps.map(|gap| nanoseconds(&gap["dur"]))), [60, 4]);
+    let marks = ["incomplete: a", "incomplete: a/b", "not measured: no tracer", "end"];
+    assert_eq!(texts(&events, "cat", "mark", "/name"), marks);
+}
+
+/// Feeds slices that overlap, touch, coincide or are empty. Returns their number and their time.
+fn feed_crowded(feed: &mut Feed<Timeline>, base_ns: u64) -> (u64, u64) {
+    let mut random = fastrand::Rng::with_seed(9);
+    let staggered = (0..300).map(|index| (index, index + 1000));
+    let back_to_back = (0..1000).map(|index| (2000 + index * 1001, 2000 + (index + 1) * 1001));
+    let crowded = (0..2000).map(|_| {
+        let start = 2_000_000 + random.u64(..500);
+        (start, start + random.u64(..4))
+    });
+    let (mut count, mut sum_ns) = (0, 0);
+    for (start, end) in staggered.chain(back_to_back).chain(crowded) {
+        feed.launch("a", base_ns + start / 7 * 7, &kernel("k", base_ns + start, base_ns + end));
+        (count, sum_ns) = (count + 1, sum_ns + end - start);
+    }
+    (count, sum_ns)
+}
+
+#[test]
+fn any_number_of_operations_may_run_at_once() {
+    let (_, events) = timeline_of(&Report::default(), |feed| _ = feed_crowded(feed, 10));
+    let kernels = events.iter().filter(|event| event["cat"] == "kernel");
+    let slice = |it: &Value| (it["tid"].as_u64(), nanoseconds(&it["ts"]), nanoseconds(&it["dur"]));
+    let mut slices = Vec::from_iter(kernels.map(slice));
+    slices.sort_unstable();
+    assert_eq!(slices.len(), 3300);
+    assert!(slices.windows(2).all(|two| two[0].0 != two[1].0 || two[0].1 + two[0].2 <= two[1].1));
+}
+
+#[test]
+#[ignore = "needs node, and TEST_PERFETTO_DIR with Perfetto's engine_bundle.js"]
+fn perfetto_keeps_every_slice_and_arrow() {
+    const DAY_NS: u64 = 86_400_000_000_000;
+    for uptime_ns in [DAY_NS / 24, 50 * DAY_NS, 700 * DAY_NS] {
+        let mut fed = (0, 0);
+        let (path, _) = timeline_of(&Report::default(), |feed| {
+            fed = feed_crowded(feed, uptime_ns);
+            for (start, end) in
+                [(0, 0), (0, 7), (0, 7), (7, 7), (7, 14), (0, 14), (14, 14), (14, 21)]
+            {
+                feed.entry("a", DAY_NS + start, DAY_NS + end, true);
+            }
+        });
+        let output = std::process::Command::new("node")
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/report/query_trace.cjs"))
+            .arg(std::env::var_os("TEST_PERFETTO_DIR").expect("TEST_PERFETTO_DIR"))
+            .arg(&path)
+            .arg("select '= ' || count() || ' ' || sum(dur) from slice where name = 'k'")
+            .arg("select '= ' || count() || ' ' || sum(dur) from slice where name = 'a'")
+            .arg("select '= ' || count() from flow")
+            .arg("select '= ' || name from stats where severity != 'info' and value > 0")
+            .output()
+            .expect("node");
+        let stdout = String::from_utf8(output.stdout).unwrap();
+        let rows = Vec::from_iter(stdout.lines().filter_map(|row| row.strip_prefix("= ")));
+        let expected = [format!("{} {}", fed.0, fed.1), "8 42".into(), fed.0.to_string()];
+        assert_eq!(rows, expected, "{uptime_ns}: {}", String::from_utf8_lossy(&output.stderr));
+    }
 }

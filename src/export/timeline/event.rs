@@ -1,15 +1,19 @@
 //! The text of the timeline's events: one line each, ending in a comma.
 
-use crate::base::text::cut;
-use crate::record::{RawOp, SpanPath};
+use std::ops::Range;
 
-/// Every event repeats its name, and a kernel's can take many kilobytes.
-const MAX_NAME_BYTES: usize = 1024;
+use crate::record::{RawOp, SpanPath};
 
 #[derive(Clone, Copy)]
 pub(super) struct Track {
     pub(super) pid: u64,
     pub(super) tid: u64,
+}
+
+/// How far apart two times near `ns` must be for Perfetto to keep their order. It reads them as
+/// floats, which lose nanoseconds once the machine has been up for 51 days.
+pub(super) fn rounding_ns(ns: u64) -> u64 {
+    if ns / 1000 < 1 << 42 { 0 } else { ns >> 50 }
 }
 
 /// An event that is being written.
@@ -22,11 +26,10 @@ impl<'a> Event<'a> {
         track: Track,
         category: &str,
         name: &str,
-        start_ns: u64,
-        end_ns: u64,
+        time: Range<u64>,
     ) -> Self {
-        let event = Self::new(out, "X", track, name).text("cat", category);
-        event.time("ts", start_ns).time("dur", end_ns.saturating_sub(start_ns))
+        let event = Self::new(out, "X", track, name).word("cat", category);
+        event.time("ts", time.start).time("dur", time.end.saturating_sub(time.start))
     }
 
     /// `end` is `flow_out` or `flow_in`.
@@ -38,18 +41,27 @@ impl<'a> Event<'a> {
         let _ = self.raw("},\n");
     }
 
-    pub(super) fn end_with_details(self, record: &RawOp, path: Option<&SpanPath>) {
-        let mut args = self.key("args").raw("{").number("correlation_id", record.correlation_id);
+    pub(super) fn end_with_details(self, op: &RawOp, path: Option<&SpanPath>) {
+        let mut args = self.key("args").raw("{").number("correlation_id", op.correlation_id);
         if let Some(path) = path {
             args = args.text("span_path", &path.text);
         }
-        if let Some(bytes) = record.bytes {
+        if let Some(stream) = op.stream {
+            args = args.number("stream", stream).number("queue", op.queue);
+        }
+        if let Some(id) = op.name.code_id() {
+            args = args.code_id(id);
+        }
+        if op.is_estimate {
+            args = args.key("estimate").raw("true");
+        }
+        if let Some(bytes) = op.bytes {
             args = args.number("bytes", bytes);
         }
-        if let Some(direction) = record.direction {
-            args = args.text("direction", direction.as_str());
+        if let Some(direction) = op.direction {
+            args = args.word("direction", direction.as_str());
         }
-        if let Some(shape) = record.shape {
+        if let Some(shape) = op.shape {
             args = args.size("grid", shape.grid).size("workgroup", shape.workgroup);
             args = args.number("lds_bytes", shape.lds_bytes.into());
             args = args.number("scratch_bytes", shape.scratch_bytes.into());
@@ -58,7 +70,7 @@ impl<'a> Event<'a> {
     }
 
     fn new(out: &'a mut Vec<u8>, phase: &str, track: Track, name: &str) -> Self {
-        let event = Self(out).raw("{").text("ph", phase).text("name", cut(name, MAX_NAME_BYTES));
+        let event = Self(out).raw("{").word("ph", phase).text("name", name);
         event.number("pid", track.pid).number("tid", track.tid)
     }
 
@@ -80,12 +92,25 @@ impl<'a> Event<'a> {
         self.key(key).digits(number)
     }
 
+    /// Text that needs no escaping.
+    fn word(self, key: &str, word: &str) -> Self {
+        self.key(key).raw("\"").raw(word).raw("\"")
+    }
+
+    /// As text, like the saved report's, since JavaScript would round the number.
+    fn code_id(self, id: u64) -> Self {
+        let event = self.key("code_id").raw("\"");
+        let digit = |place: u32| b"0123456789abcdef"[(id >> (4 * place)) as usize % 16];
+        event.0.extend((0..16).rev().map(digit));
+        event.raw("\"")
+    }
+
     fn size(self, key: &str, size: [u32; 3]) -> Self {
         let [x, y, z] = size.map(u64::from);
         self.key(key).raw("\"").digits(x).raw("x").digits(y).raw("x").digits(z).raw("\"")
     }
 
-    /// In microseconds. A float would lose nanoseconds on a machine that has been up for months.
+    /// In microseconds, with every digit.
     fn time(self, key: &str, ns: u64) -> Self {
         let event = self.number(key, ns / 1000).raw(".");
         event.digits(ns / 100 % 10).digits(ns / 10 % 10).digits(ns % 10)
@@ -118,5 +143,5 @@ fn name_track(out: &mut Vec<u8>, what: &str, track: Track, name: &str) {
 pub(super) fn mark(out: &mut Vec<u8>, name: &str, at_ns: u64) {
     let pid = std::process::id().into();
     let event = Event::new(out, "i", Track { pid, tid: pid }, name);
-    event.text("cat", "mark").text("s", "p").time("ts", at_ns).end();
+    event.word("cat", "mark").word("s", "p").time("ts", at_ns).end();
 }

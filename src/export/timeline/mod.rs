@@ -1,41 +1,28 @@
 //! The timeline, in the JSON trace format that Perfetto opens.
 //!
 //! That format needs no closing bracket and no order, so a file is valid after any whole event.
+//! It uses `record`, `report`, `base` and the outputs' `Writer`.
 
 mod event;
-mod lanes;
+mod names;
+mod tracks;
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 use self::event::{Event, Track};
-use self::lanes::Lanes;
-use super::writer::Writer;
+use self::names::OpNames;
+use self::tracks::Tracks;
+use super::writer::{State, Writer};
 use crate::base::{Error, os, status};
-use crate::record::{Consumer, DeviceId, DeviceInfo, GpuOp, Origin, Record, SpanEntry, Thread};
-use crate::report::Process;
+use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry};
+use crate::report::{Process, Report};
 
-/// Above every id that Linux gives, so that a GPU's tracks are never taken for a thread's.
-const FIRST_SYNTHETIC_ID: u64 = 1 << 23;
-
-/// At this many threads or queues they are forgotten, and named again when they next show.
-const MAX_TRACKS: usize = 1024;
-
-/// Turns span entries and operations into events.
+/// Turns records into events.
 pub(crate) struct Timeline {
     writer: Writer,
-    pid: u64,
-    threads: FxHashMap<u64, Box<str>>,
-    /// The id of the process that stands for each device.
-    devices: FxHashMap<DeviceId, u64>,
-    device_names: FxHashMap<DeviceId, String>,
-    queues: FxHashMap<(DeviceId, u64), Queue>,
-    next_id: u64,
-}
-
-#[derive(Default)]
-struct Queue {
-    lanes: Lanes,
-    tracks: Vec<Track>,
+    tracks: Tracks,
+    op_names: OpNames,
+    last_gap: Option<(Track, Range<u64>)>,
 }
 
 impl Timeline {
@@ -45,67 +32,7 @@ impl Timeline {
             state.buffer.extend_from_slice(b"[\n");
             event::name_process(&mut state.buffer, pid, &process.to_string());
         }
-        Self {
-            writer,
-            pid,
-            threads: FxHashMap::default(),
-            devices: FxHashMap::default(),
-            device_names: FxHashMap::default(),
-            queues: FxHashMap::default(),
-            next_id: FIRST_SYNTHETIC_ID,
-        }
-    }
-
-    fn entry(&mut self, SpanEntry { name, thread, time, .. }: &SpanEntry<'_>) {
-        let Some(mut state) = self.writer.lock() else { return };
-        let out = &mut state.buffer;
-        let track = thread_track(out, &mut self.threads, self.pid, thread);
-        Event::slice(out, track, "span", name, time.start, time.end).end();
-    }
-
-    fn op(&mut self, &GpuOp { raw: record, origin: launch }: &GpuOp<'_>) {
-        let Some(mut state) = self.writer.lock() else { return };
-        let out = &mut state.buffer;
-        let mut new_id = || {
-            self.next_id += 1;
-            self.next_id
-        };
-        let pid = *self.devices.entry(record.device).or_insert_with(|| {
-            let pid = new_id();
-            event::name_process(
-                out,
-                pid,
-                self.device_names.get(&record.device).map_or("GPU", String::as_str),
-            );
-            pid
-        });
-        let key = (record.device, record.queue);
-        if self.queues.len() == MAX_TRACKS && !self.queues.contains_key(&key) {
-            self.queues.clear();
-        }
-        let queue = self.queues.entry(key).or_default();
-        let lane = queue.lanes.place(record.start_ns, record.end_ns);
-        if lane == queue.tracks.len() {
-            let track = Track { pid, tid: new_id() };
-            let suffix = if lane == 0 { String::new() } else { format!(" ({})", lane + 1) };
-            event::name_thread(out, track, &format!("queue {}{suffix}", record.queue));
-            queue.tracks.push(track);
-        }
-
-        let arrow = launch.map(|Origin { thread, launch_ns: at_ns, .. }| {
-            let (id, track) = (new_id(), thread_track(out, &mut self.threads, self.pid, thread));
-            // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
-            let at_ns = at_ns.min(record.start_ns.saturating_sub(1));
-            Event::slice(out, track, "launch", "launch", at_ns, at_ns).arrow("flow_out", id).end();
-            id
-        });
-        let (kind, name) = (record.kind.as_str(), record.name.as_str());
-        let mut event =
-            Event::slice(out, queue.tracks[lane], kind, name, record.start_ns, record.end_ns);
-        if let Some(id) = arrow {
-            event = event.arrow("flow_in", id);
-        }
-        event.end_with_details(record, launch.and_then(|launch| launch.path).map(|path| &**path));
+        Self { writer, tracks: Tracks::new(pid), op_names: OpNames::default(), last_gap: None }
     }
 
     pub(crate) fn mark(&mut self, name: &str, at_ns: u64) {
@@ -113,26 +40,86 @@ impl Timeline {
             event::mark(&mut state.buffer, name, at_ns);
         }
     }
+
+    fn add_entry(&mut self, entry: &SpanEntry<'_>) {
+        let Some(mut state) = self.writer.lock() else { return };
+        let (out, time) = (&mut state.buffer, entry.time.clone());
+        // Of two entries that overlap without nesting, the first to end was left out of order.
+        let track = match entry.is_out_of_order {
+            true => self.tracks.beside_thread(out, entry.thread, time.clone()),
+            false => self.tracks.of_thread(out, entry.thread),
+        };
+        Event::slice(out, track, "span", &names::shortened(entry.name), time).end();
+    }
+
+    fn add_op(&mut self, &GpuOp { raw, origin }: &GpuOp<'_>) {
+        let Some(mut state) = self.writer.lock() else { return };
+        let out = &mut state.buffer;
+        let track = self.tracks.of_op(out, raw);
+        let arrow = origin.map(|Origin { thread, launch_ns, .. }| {
+            let (id, track) = (self.tracks.new_id(), self.tracks.of_thread(out, thread));
+            // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
+            let ns =
+                launch_ns.min(raw.start_ns.saturating_sub(1 + event::rounding_ns(raw.start_ns)));
+            Event::slice(out, track, "launch", "launch", ns..ns).arrow("flow_out", id).end();
+            id
+        });
+        let name = self.op_names.of(&raw.name);
+        let mut event =
+            Event::slice(out, track, raw.kind.as_str(), &name, raw.start_ns..raw.end_ns);
+        if let Some(id) = arrow {
+            event = event.arrow("flow_in", id);
+        }
+        event.end_with_details(raw, origin.and_then(|origin| origin.path).map(|path| &**path));
+    }
+
+    fn add_gap(&mut self, gap: &Gap) {
+        let Some(mut state) = self.writer.lock() else { return };
+        let State { buffer, provisional, .. } = &mut *state;
+        let (device, mut time) = match gap {
+            Gap::Ran(device, time) => (Some(*device), time.clone()),
+            Gap::Launched(time) => (None, time.clone()),
+        };
+        // A pause that goes on comes in pieces, which are drawn as one slice.
+        let before = self.last_gap.take().filter(|(_, before)| before.end == time.start);
+        let skipped_ns = before.as_ref().map_or(0, |_| event::rounding_ns(time.start));
+        let start_ns = time.start.saturating_add(skipped_ns).min(time.end);
+        let track = self.tracks.of_gap(buffer, device, start_ns..time.end);
+        match before.filter(|(before, _)| before.tid == track.tid) {
+            Some((_, before)) => {
+                time.start = before.start;
+                provisional.clear();
+            }
+            None => buffer.append(provisional),
+        }
+        Event::slice(provisional, track, "gap", "not collected", time.clone()).end();
+        self.last_gap = Some((track, time));
+    }
 }
 
 impl Consumer for Timeline {
     fn device(&mut self, id: DeviceId, info: &DeviceInfo) {
-        self.device_names.insert(id, device_name(info));
+        self.tracks.describe(id, info);
     }
 
     fn add(&mut self, record: &Record<'_>) {
         match record {
-            Record::Gpu(op) => self.op(op),
-            Record::Entry(entry) => self.entry(entry),
+            Record::Gpu(op) => self.add_op(op),
+            Record::Entry(entry) => self.add_entry(entry),
+            Record::Gap(gap) => self.add_gap(gap),
             Record::MissedEntries { all, .. } => _ = self.writer.add_dropped(*all),
-            Record::Gap(_) | Record::Missing(..) | Record::Partial(_) => {}
+            // Missing work may still come, so `finish` marks it.
+            Record::Missing(..) | Record::Partial(_) => {}
         }
     }
 }
 
-/// Ends the file, and waits until it is written.
-pub(super) fn finish(writer: &Writer) -> Result<(), Error> {
-    let name = match writer.add_dropped(0) {
+/// Ends the file with marks for what it lacks, and waits until it is written.
+pub(super) fn finish(writer: &Writer, report: &Report) -> Result<(), Error> {
+    let incomplete = report.rows().filter(|span| span.total.incomplete);
+    let mut marks = Vec::from_iter(incomplete.map(|it| format!("incomplete: {}", it.full_name())));
+    marks.extend(report.not_measured.iter().map(|why| format!("not measured: {why}")));
+    marks.push(match writer.add_dropped(0) {
         0 => "end".into(),
         dropped => {
             status::warn(format!(
@@ -142,33 +129,10 @@ pub(super) fn finish(writer: &Writer) -> Result<(), Error> {
             ));
             format!("end: {dropped} spans and operations were dropped")
         }
-    };
-    let mut last = Vec::new();
-    event::mark(&mut last, &name, os::now_ns());
+    });
+    let (mut last, now_ns) = (Vec::new(), os::now_ns());
+    marks.iter().for_each(|name| event::mark(&mut last, &names::shortened(name), now_ns));
     last.truncate(last.len() - ",\n".len());
     last.extend_from_slice(b"\n]\n");
     writer.close(&last)
-}
-
-fn thread_track(
-    out: &mut Vec<u8>,
-    named: &mut FxHashMap<u64, Box<str>>,
-    pid: u64,
-    thread: &Thread,
-) -> Track {
-    let track = Track { pid, tid: thread.id };
-    if named.get(&thread.id) != Some(&thread.name) {
-        if named.len() == MAX_TRACKS {
-            named.clear();
-        }
-        named.insert(thread.id, thread.name.clone());
-        event::name_thread(out, track, &thread.name);
-    }
-    track
-}
-
-fn device_name(device: &DeviceInfo) -> String {
-    let ordinal = device.ordinal.map(|ordinal| ordinal.to_string());
-    let words = [Some("GPU".into()), ordinal, device.pci_address.clone(), device.product.clone()];
-    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }

@@ -17,6 +17,12 @@ use crate::support::gpu::{Gpu, Sim, Source};
 
 pub const VARIABLE: &str = "TRACING_ROCTX_REPORT";
 
+/// A file's name for each form of output.
+pub fn forms() -> Vec<&'static str> {
+    let flame_graph = cfg!(feature = "flamegraph").then_some("gpu.svg");
+    ["gpu.txt", "gpu.json", "gpu.trace.json"].into_iter().chain(flame_graph).collect()
+}
+
 pub fn tables(run: &Run) -> usize {
     run.stderr.lines().filter(|line| line.starts_with("GPU time:")).count()
 }

@@ -1,6 +1,8 @@
 //! Reports, from saved files and from programs on the simulated GPU.
 
+mod budgets;
 mod files;
+mod labels;
 mod limits;
 mod otel;
 mod pipes;

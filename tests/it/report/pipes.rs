@@ -12,15 +12,10 @@ use std::time::Duration;
 use tracing::info_span;
 use tracing_roctx::activity::report::Report;
 
-use crate::report::files::{VARIABLE, tables};
-use crate::report::{saved, start};
+use crate::report::files::{VARIABLE, forms, tables};
+use crate::report::{names_in, saved, start};
 use crate::support::gpu::{Gpu, Sim, Source};
 use crate::support::{Child, Run};
-
-fn forms() -> Vec<&'static str> {
-    let flame_graph = cfg!(feature = "flamegraph").then_some("gpu.svg");
-    ["gpu.txt", "gpu.json", "gpu.trace.json"].into_iter().chain(flame_graph).collect()
-}
 
 fn make_fifo(path: PathBuf) -> PathBuf {
     assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
@@ -149,6 +144,69 @@ fn a_stdout_whose_reader_has_left_does_not_kill_the_program() {
         return;
     };
     check_fell_back(&run, "Broken pipe");
+}
+
+#[test]
+fn a_stderr_that_is_full_or_has_no_reader_harms_nothing() {
+    for (path, has_reader) in
+        [("-", true), ("-", false), ("/dev/stderr", true), ("/dev/stderr", false)]
+    {
+        Sim::case(Source::Roctracer, (path, has_reader)).env(VARIABLE, path).run(|| {
+            let_write_signals_kill();
+            let folder = tempfile::tempdir().unwrap();
+            let fifo = make_fifo(folder.path().join("stderr"));
+            let reader = stalled_reader(&fifo);
+            let redirected = redirect(2, &File::options().write(true).open(&fifo).unwrap());
+            let _reader = has_reader.then_some(reader);
+            let guard = start();
+            launch_one_kernel();
+            let handle = guard.clone();
+            drop((guard, redirected));
+            assert_eq!(handle.report().total.kernels, 1);
+        });
+    }
+}
+
+#[test]
+fn the_limit_on_file_sizes_does_not_kill_the_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let list = std::env::join_paths(forms().iter().map(|name| folder.path().join(name))).unwrap();
+    Sim::new(Source::Roctracer).env(VARIABLE, list).run(|| {
+        let_write_signals_kill();
+        let limit_sizes = |bytes| {
+            let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+            // SAFETY: the pointer is a reference.
+            assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
+        };
+        let guard = start();
+        launch_one_kernel();
+        limit_sizes(0);
+        drop(guard);
+        limit_sizes(libc::RLIM_INFINITY);
+        let problems = tracing_roctx::status().problems().join("\n");
+        for name in forms() {
+            assert!(problems.contains(&format!("{name}: File too large")), "{problems}");
+        }
+    });
+    assert!(names_in(folder.path()).iter().all(|name| !name.starts_with('.')), "no draft is left");
+}
+
+#[test]
+fn the_programs_locks_on_stdout_and_stderr_are_not_needed() {
+    let list = "/dev/null/gpu.json:/dev/null/gpu.trace.json:/dev/stdout";
+    let Some(run) = Sim::new(Source::Roctracer).env(VARIABLE, list).run(|| {
+        let _locks = (std::io::stdout().lock(), std::io::stderr().lock());
+        let _guard = start();
+        launch_one_kernel();
+        // The warning comes from the thread that rewrites reports during the run.
+        while !tracing_roctx::status().problems().iter().any(|it| it.contains("gpu.json")) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }) else {
+        return;
+    };
+    assert_eq!((run.warnings().len(), tables(&run)), (2, 1), "{}", run.stderr);
+    assert!(run.stdout.contains("GPU time: 100 µs"), "{}", run.stdout);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn other_files_are_refused_with_the_cause() {
         ("GPU time: 5 ms".into(), "Tables, flame graphs and timelines cannot be loaded"),
         (r#"{"traceEvents": []}"#.into(), "not a tracing-roctx report"),
         (edited("/format", 7), "not a tracing-roctx report"),
-        (r#"{"format": "tracing-roctx-report", "version": 2}"#.into(), "use a newer release"),
+        (r#"{"format": "tracing-roctx-report", "version": 3}"#.into(), "use a newer release"),
         (edited("/version", "1"), "\"version\" is not a whole number"),
         (text() + &text(), "trailing characters at line"),
         (edited("/total/kernels", -1), "invalid value: integer `-1`"),
@@ -89,5 +89,31 @@ fn errors_name_the_file() {
     for (name, cause) in [("gpu.xlsx", "use .txt"), ("gpu.trace.json", "a timeline is written")] {
         let error = Report::default().save(folder.path().join(name)).unwrap_err().to_string();
         assert!(error.contains(&format!("{name}: {cause}")), "{error}");
+    }
+}
+
+#[test]
+fn version_1_is_saved_again_with_every_value() {
+    fn check(old: &Value, new: &Value) {
+        match old {
+            Value::Object(fields) => fields.iter().for_each(|(key, old)| check(old, &new[key])),
+            Value::Array(items) => {
+                assert_eq!(items.len(), new.as_array().unwrap().len());
+                items.iter().enumerate().for_each(|(place, old)| check(old, &new[place]));
+            }
+            _ => assert_eq!(old, new),
+        }
+    }
+    let saved = Report::load(fixture()).unwrap().to_json();
+    check(&serde_json::from_str(&text()).unwrap(), &serde_json::from_str(&saved).unwrap());
+    assert!(!saved.contains("code_id") && !saved.contains("not_measured"), "unknowns are absent");
+}
+
+#[test]
+fn an_older_file_with_missing_work_is_marked_as_incomplete() {
+    assert!(!Report::load(fixture()).unwrap().total.incomplete);
+    for counter in ["unanswered", "lost", "bad_times"] {
+        let report = Report::from_json(edited(&format!("/stats/{counter}"), 1)).unwrap();
+        assert!(report.total.incomplete && report.spans.iter().all(|it| it.total.incomplete));
     }
 }

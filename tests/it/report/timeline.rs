@@ -1,13 +1,14 @@
 //! The timeline, read as JSON and by Perfetto's trace processor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
+use tracing::info_span;
 use tracing_roctx::activity::report::Report;
 
-use crate::support::gpu::{Sim, Source};
+use crate::support::gpu::{Gpu, Sim, Source};
 use crate::support::{repo_path, required_path};
 
 /// The events of a timeline, finished or not.
@@ -24,7 +25,7 @@ fn record(folder: &Path) -> Option<Report> {
     let sim = Sim::new(Source::Roctracer).gpus(2).env("TRACING_ROCTX_REPORT", list);
     sim.run(|| {
         let _guard = crate::report::start();
-        tracing::info_span!("no_gpu_work").in_scope(|| {});
+        info_span!("no_gpu_work").in_scope(|| {});
         crate::report::totals::serve();
     })?;
     let report = Report::load(folder.join("gpu.json")).unwrap();
@@ -50,6 +51,8 @@ fn it_is_json_with_the_reports_sums() {
     assert_eq!(found, spans.map(|span| (span.path.join("/"), span.own_gpu_ns)).collect());
     assert!(events.iter().any(|event| event["name"] == "no_gpu_work"));
 }
+
+const IMPORT_ERRORS: &str = "select '= ' || name from stats where severity != 'info' and value > 0";
 
 fn query(trace: &Path, sql: &[&str]) -> Vec<String> {
     let mut node = Command::new("node");
@@ -95,8 +98,78 @@ fn perfetto_reads_it_back_with_the_same_sums() {
         ),
         "select '= ' || count() || ' ' || sum(dur) from slice where name = 'decode'",
         &format!("select '= ' || count() || ' ' || sum(b.ts - a.ts) from {arrows}"),
-        "select '= ' || name from stats where severity != 'info' and value > 0",
+        IMPORT_ERRORS,
     ];
     assert_eq!(query(&whole, &sql), expected);
     assert_eq!(query(&cut, &sql[..4]), expected);
 }
+
+/// Runs `body` in a child that writes a timeline, and gives that file.
+fn timeline_of(source: Source, body: impl FnOnce(Gpu)) -> Option<tempfile::TempPath> {
+    let path = tempfile::NamedTempFile::with_suffix(".trace.json").unwrap().into_temp_path();
+    Sim::new(source).env("TRACING_ROCTX_REPORT", &path).run(|| {
+        let _guard = crate::report::start();
+        let gpu = Gpu::open();
+        body(gpu);
+        gpu.wait_for_device();
+    })?;
+    Some(path)
+}
+
+/// The names of the tracks of the events in `category`, with those events' names.
+fn tracks(events: &[Value], category: &str) -> BTreeMap<String, Vec<String>> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let mut tracks = BTreeMap::<_, Vec<_>>::new();
+    for event in events.iter().filter(|event| event["cat"] == category) {
+        let names_it = |it: &&Value| it["name"] == "thread_name" && it["tid"] == event["tid"];
+        let track = text(&events.iter().find(names_it).unwrap()["args"]["name"]);
+        tracks.entry(track).or_default().push(text(&event["name"]));
+    }
+    tracks
+}
+
+/// Inside `outer`, enters `a`, `b` and `c`, leaves them in the same order, and launches in each.
+fn leave_out_of_order(gpu: Gpu) {
+    let _outer = info_span!("outer").entered();
+    let entered = [info_span!("a"), info_span!("b"), info_span!("c")].map(|span| span.entered());
+    for span in entered {
+        info_span!("inner").in_scope(|| gpu.work(10));
+        drop(span);
+    }
+}
+
+#[test]
+fn spans_that_are_left_out_of_order_get_tracks_of_their_own() {
+    let Some(path) = timeline_of(Source::Roctracer, leave_out_of_order) else { return };
+    let found: Vec<_> = tracks(&events(&path), "span").values().map(|it| it.join(" ")).collect();
+    assert_eq!(found, ["inner inner inner c outer", "a", "b"]);
+}
+
+#[test]
+#[ignore = "needs node, and TEST_PERFETTO_DIR with Perfetto's engine_bundle.js"]
+fn perfetto_shows_spans_that_are_left_out_of_order() {
+    let Some(path) = timeline_of(Source::Roctracer, leave_out_of_order) else { return };
+    let spans = "select '= ' || name from slice where category = 'span' order by ts";
+    let found = query(&path, &[spans, "select '= ' || count() from flow", IMPORT_ERRORS]);
+    assert_eq!(found, ["outer", "a", "b", "c", "inner", "inner", "inner", "3"]);
+}
+
+fn each_stream_has_a_named_track(source: Source) {
+    let Some(path) = timeline_of(source, |gpu| {
+        let streams = [(); 8].map(|()| gpu.stream());
+        for _ in 0..3 {
+            (1..).zip(streams).for_each(|(number, stream)| gpu.work_on(stream, 100 * number));
+        }
+    }) else {
+        return;
+    };
+    let events = events(&path);
+    let tracks = tracks(&events, "kernel");
+    assert_eq!(Vec::from_iter(tracks.values().map(Vec::len)), [3; 8], "{tracks:?}");
+    assert!(tracks.keys().all(|name| name.starts_with("queue ") && name.contains(" (stream ")));
+    let kernels = events.iter().filter(|event| event["cat"] == "kernel");
+    let pairs: BTreeSet<_> =
+        kernels.map(|it| (it["tid"].as_u64(), it["dur"].to_string())).collect();
+    assert_eq!(pairs.len(), 8, "each track has the kernels of one stream");
+}
+on_every_source!(each_stream_has_a_named_track);
