@@ -117,6 +117,7 @@ fn a_runtime_that_never_reaches_the_sdk_is_named(source: Source) {
         traced.gpu.wait_for_device();
         assert_eq!((traced.guard.flush().launches, status().gpu_source()), (0, Some("sdk")));
         assert_status_has("without telling rocprofiler-sdk");
+        assert!(traced.guard.report().not_measured.unwrap().contains("without telling"));
     });
     run.inspect(|run| run.assert_one_warning(&["without telling", "BACKEND=roctracer"]));
 }
