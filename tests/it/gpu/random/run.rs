@@ -55,6 +55,9 @@ struct Shared<'a> {
     requests: Mutex<u64>,
     /// Goes up before and after each switch: modulo 4, it is 0 while on and 2 while off.
     switch_count: AtomicU64,
+    /// Steps that destroy streams write, and the rest read. HIP 6 can crash in a launch on the
+    /// default stream while another thread destroys a stream.
+    destruction: RwLock<()>,
     /// A global capture writes. Waits and allocations, which would spoil it, read.
     global_capture: RwLock<()>,
     /// Calls that spoil any capture write. Captures read.
@@ -77,6 +80,7 @@ pub fn run(program: &Program) -> Outcome {
         handle: guard.handle(),
         requests: Mutex::default(),
         switch_count: AtomicU64::default(),
+        destruction: RwLock::default(),
         global_capture: RwLock::default(),
         any_capture: RwLock::default(),
         launches: Mutex::default(),
@@ -148,6 +152,7 @@ struct Thread<'a> {
     spans: Vec<(&'static str, u32)>,
     /// Whether the window chose the request that it is in.
     is_chosen: Option<bool>,
+    is_capturing: bool,
     /// `Some` while this thread has collection switched off.
     off: Option<Option<Exclusion>>,
 }
@@ -155,7 +160,16 @@ struct Thread<'a> {
 impl<'a> Thread<'a> {
     fn new(shared: &'a Shared<'a>) -> Self {
         let (streams, graphs, replaced, spans) = Default::default();
-        Self { shared, streams, graphs, replaced, spans, is_chosen: None, off: None }
+        Self {
+            shared,
+            streams,
+            graphs,
+            replaced,
+            spans,
+            is_chosen: None,
+            is_capturing: false,
+            off: None,
+        }
     }
 
     fn run_to_end(&mut self, steps: &[Step]) {
@@ -166,13 +180,21 @@ impl<'a> Thread<'a> {
         if self.shared.program.ends_by_drop {
             for Place(device, kind) in Vec::from_iter(self.streams.keys().copied()) {
                 let kind = if kind == StreamKind::Legacy { StreamKind::Default } else { kind };
-                self.step(&Step::Wait(Place(device, kind), Wait::Event));
+                self.run(&[Step::Wait(Place(device, kind), Wait::Event)]);
             }
         }
     }
 
     fn run(&mut self, steps: &[Step]) {
-        steps.iter().for_each(|step| self.step(step));
+        let destruction = &self.shared.destruction;
+        for step in steps {
+            let destroys = matches!(step, Step::DestroyStream(_) | Step::DestroyGraph(_));
+            // A span's steps take the lock for themselves, and a capture holds it for its own.
+            let reads = !destroys && !self.is_capturing && !matches!(step, Step::Span(..));
+            let _writing = destroys.then(|| destruction.write().unwrap());
+            let _reading = reads.then(|| destruction.read().unwrap());
+            self.step(step);
+        }
     }
 
     fn step(&mut self, step: &Step) {
@@ -240,7 +262,9 @@ impl<'a> Thread<'a> {
                 );
                 let template = device.gpu.capture_template(streams[0], mode, || {
                     device.capture_nodes(nodes, &streams);
+                    self.is_capturing = true;
                     self.run(meanwhile);
+                    self.is_capturing = false;
                 });
                 self.keep(slot, Replayable::captured(device.gpu.instantiate(template), nodes));
             }
