@@ -72,14 +72,12 @@ fn circular(imports: &BTreeSet<Import>) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "the tree does not pass yet"]
 fn there_is_no_circle() {
     let found = circular(&imports_of(&repo_path("src")));
     assert!(found.is_empty(), "these imports form circles:\n{}", found.join("\n"));
 }
 
 #[test]
-#[ignore = "the tree does not pass yet"]
 fn each_part_uses_only_those_below_it() {
     let found = forbidden(&imports_of(&repo_path("src")));
     assert!(found.is_empty(), "`PARTS` does not allow these:\n{}", found.join("\n"));
