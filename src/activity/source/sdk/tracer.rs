@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use super::external_id::{ExternalId, StreamNumbers};
 use super::reader::RecordReader;
 use crate::activity::source::tracer::{End, Expect, Sink, Tracer};
+use crate::base::Error;
 use crate::base::sync::ForkSafeMutex;
-use crate::base::{Error, env};
 use crate::record::Kinds;
 use crate::sys::tracer::sdk::code_ids::code_ids;
 use crate::sys::tracer::sdk::{Api, Client, Session};
@@ -29,8 +29,8 @@ struct SinkClient {
 
 impl Sdk {
     pub(crate) fn start(api: Api, sink: &'static dyn Sink) -> Result<Self, Error> {
-        if let Some(value) = env::text("AMD_DIRECT_DISPATCH").filter(|value| !is_true_to_hip(value))
-        {
+        let direct_dispatch = std::env::var("AMD_DIRECT_DISPATCH").ok();
+        if let Some(value) = direct_dispatch.filter(|value| !is_true_to_hip(value)) {
             return Err(Error::unsupported(format!(
                 "rocprofiler-sdk cannot tell which span launched a kernel while \
                  AMD_DIRECT_DISPATCH={value} has HIP launch from threads of its own: unset it"
@@ -56,9 +56,10 @@ impl Sdk {
     }
 }
 
-/// HIP reads a switch as on only if it is `true` or starts with a number other than 0.
+/// HIP reads a switch as on only if it is `true` or starts with a number other than 0. Empty is off.
 fn is_true_to_hip(value: &str) -> bool {
-    let mut digits = value.trim_start_matches(['+', '-']).chars().take_while(char::is_ascii_digit);
+    let mut digits =
+        value.trim_start_matches([' ', '+', '-']).chars().take_while(char::is_ascii_digit);
     value == "true" || digits.any(|digit| digit != '0')
 }
 

@@ -14,10 +14,13 @@ on_sdk!(
     work_that_never_ends_does_not_hold_up_exit,
     a_thread_may_launch_while_the_sdk_finalises,
     exit_may_follow_a_copy_at_once,
+    a_child_forked_after_all_work_runs_its_exit_handlers,
 );
 
 fn it_is_refused_where_hip_launches_from_its_own_threads(source: Source) {
-    for (value, is_refused) in [("0", true), ("on", true), ("1", false), ("true", false)] {
+    for (value, is_refused) in
+        [("0", true), ("on", true), ("", true), ("1", false), ("true", false)]
+    {
         let run = Sim::case(source, value).env("AMD_DIRECT_DISPATCH", value).run(|| {
             let _built = ActivityLayer::new();
             assert_eq!(tracing_roctx::status().gpu_source(), (!is_refused).then_some("sdk"));
@@ -25,6 +28,14 @@ fn it_is_refused_where_hip_launches_from_its_own_threads(source: Source) {
         let Some(run) = run else { continue };
         assert_eq!(run.stderr.contains("AMD_DIRECT_DISPATCH="), is_refused, "{}", run.stderr);
     }
+    let either = Sim::case(source, "either").env("TRACING_ROCTX_BACKEND", "");
+    either.env("AMD_DIRECT_DISPATCH", "0").run(|| {
+        let traced = Traced::start();
+        info_span!("a").in_scope(|| traced.gpu.work(7));
+        traced.finish();
+        traced.assert_all(&[("a", &[7])]);
+        assert_eq!(tracing_roctx::status().gpu_source(), Some("roctracer"));
+    });
 }
 
 fn work_that_never_ends_does_not_hold_up_exit(source: Source) {
@@ -89,4 +100,33 @@ fn exit_may_follow_a_copy_at_once(source: Source) {
         let Some(run) = sim.run(body) else { return };
         assert_eq!(run.warnings(), [""; 0]);
     }
+}
+
+fn a_child_forked_after_all_work_runs_its_exit_handlers(source: Source) {
+    extern "C" fn older_handler() {
+        if IS_CHILD.load(SeqCst) {
+            // SAFETY: it takes no pointer.
+            unsafe { libc::_exit(7) };
+        }
+    }
+    static IS_CHILD: AtomicBool = AtomicBool::new(false);
+    Sim::new(source).run(|| {
+        // SAFETY: the handler is a safe function.
+        unsafe { libc::atexit(older_handler) };
+        let traced = Traced::start();
+        info_span!("a").in_scope(|| traced.gpu.work(1));
+        traced.finish();
+        let mut status = 0;
+        // SAFETY: the child only exits, the alarm ends it if that hangs, and `status` is valid.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                IS_CHILD.store(true, SeqCst);
+                libc::alarm(60);
+                libc::exit(0);
+            }
+            libc::waitpid(child, &mut status, 0);
+        }
+        assert_eq!(status, 7 << 8);
+    });
 }
