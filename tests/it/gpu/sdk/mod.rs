@@ -12,3 +12,4 @@ macro_rules! on_sdk {
 
 mod attribution;
 mod start_and_exit;
+mod streams;
