@@ -13,7 +13,6 @@ pub(crate) mod install;
 pub(crate) mod register;
 pub(crate) mod roctracer;
 pub(crate) mod sdk;
-pub(crate) mod sdk_records;
 
 use ffi::{bytes_of, check_layout, slice_of};
 pub(crate) use fork::warn_of_fork;

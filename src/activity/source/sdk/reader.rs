@@ -6,7 +6,7 @@ use super::external_id::ExternalId;
 use super::kernels::Kernels;
 use crate::activity::source::plain_names::PlainNames;
 use crate::record::{DeviceId, Direction, Name, OperationKind, RawOp, Shape};
-use crate::sys::tracer::sdk_records::{Dispatch, MemoryCopy, Traced, Work};
+use crate::sys::tracer::sdk::records::{Dispatch, MemoryCopy, Traced, Work};
 
 #[derive(Default)]
 pub(super) struct RecordReader {
@@ -98,7 +98,7 @@ fn raw_op(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(not(fuzzing), allow(unreachable_pub, reason = "exported only for fuzzing"))]
 pub fn fuzz_sdk_records(data: &[u8]) {
-    use crate::sys::tracer::sdk_records::{KERNEL_DISPATCH, MEMORY_COPY};
+    use crate::sys::tracer::sdk::records::{KERNEL_DISPATCH, MEMORY_COPY};
     let mut reader = RecordReader::default();
     reader.kernels.add_code(0, crate::sys::tracer::sdk::code_ids::code_ids(data));
     reader.kernels.add(0, 0, data);
@@ -112,7 +112,7 @@ pub fn fuzz_sdk_records(data: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::tracer::sdk_records::MEMORY_COPY;
+    use crate::sys::tracer::sdk::records::MEMORY_COPY;
 
     #[test]
     fn damaged_records_are_read_or_counted() {

@@ -10,8 +10,8 @@ use crate::base::Error;
 use crate::base::sync::ForkSafeMutex;
 use crate::record::Kinds;
 use crate::sys::tracer::sdk::code_ids::code_ids;
+use crate::sys::tracer::sdk::records::Traced;
 use crate::sys::tracer::sdk::{Api, Client, Session};
-use crate::sys::tracer::sdk_records::Traced;
 
 pub(crate) struct Sdk {
     session: &'static Session,

@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::PathBuf;
 
+use super::records::{Agent, Header};
 use crate::base::Error;
 use crate::sys::find::{self, Wanted};
-use crate::sys::tracer::sdk_records::{Agent, Header};
 use crate::sys::tracer::{bytes_of, check_layout};
 use crate::sys::{Library, Visibility};
 

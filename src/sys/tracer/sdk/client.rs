@@ -1,6 +1,6 @@
 //! The safe side of the SDK's callbacks.
 
-use crate::sys::tracer::sdk_records::Traced;
+use super::records::Traced;
 
 /// Receives what the SDK reports.
 pub(crate) trait Client: Sync {

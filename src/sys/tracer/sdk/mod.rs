@@ -9,6 +9,7 @@ mod client;
 pub(crate) mod code_ids;
 mod hip_hooks;
 mod hsa_hooks;
+pub(crate) mod records;
 mod session;
 mod slots;
 mod table;

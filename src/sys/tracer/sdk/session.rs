@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use super::api::{Api, Callbacks, Data, Handle};
 use super::client::Client;
+use super::records::{
+    Agent, CallbackRecord, CodeObject, Header, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
+};
 use super::{hip_hooks, hsa_hooks};
 use crate::base::sync::{fork_generation, lock};
 use crate::base::{Error, os, status};
 use crate::sys::contain;
-use crate::sys::tracer::sdk_records::{
-    Agent, CallbackRecord, CodeObject, Header, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
-};
 use crate::sys::tracer::{bytes_of, slice_of, warn_of_fork};
 
 /// Major × 10000 + minor × 100 + patch.

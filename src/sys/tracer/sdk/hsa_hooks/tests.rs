@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::base::sync::lock;
-use crate::sys::tracer::sdk_records::Traced;
+use crate::sys::tracer::sdk::records::Traced;
 
 #[test]
 fn kernels_are_told_from_barriers_before_and_after_they_are_taken() {

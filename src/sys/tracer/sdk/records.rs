@@ -1,6 +1,6 @@
 //! The records of rocprofiler-sdk 0.4 to 1.x, as far as they are read. Each starts with its size.
 
-use super::check_layout;
+use crate::sys::tracer::check_layout;
 
 /// The kinds of buffer records, and of requests for their correlation ids.
 pub(crate) const MEMORY_COPY: u32 = 10;
