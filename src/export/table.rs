@@ -54,8 +54,9 @@ fn labelled<'a, const N: usize>(
 ) -> Columns<N> {
     let (rows, mut by_indent) = (Vec::from_iter(rows), BTreeMap::<_, Vec<_>>::new());
     rows.iter().for_each(|&(indent, subject)| by_indent.entry(indent).or_default().push(subject));
+    let trim = |label: &str| label.trim().to_owned();
     let labels: BTreeMap<_, _> = (by_indent.into_iter())
-        .map(|(indent, subjects)| (indent, labels(subjects, table.room(indent), str::to_owned)))
+        .map(|(indent, subjects)| (indent, labels(subjects, table.room(indent), trim)))
         .collect();
     for (name, (indent, subject)) in table.names_mut().zip(rows) {
         name.clone_from(&labels[&indent][&subject]);
