@@ -32,6 +32,7 @@ fn nothing_happens_whatever_is_asked_for() {
         assert!(roctx::pause().unwrap_err().is_unavailable());
         assert!(hsa::Runtime::start().unwrap_err().is_unavailable());
         assert_eq!((guard.flush(), guard.report().stats), (Stats::default(), Stats::default()));
+        drop(tracing_roctx::exit_guard());
         assert_eq!(recorder.calls(), []);
 
         let status = tracing_roctx::status();

@@ -93,7 +93,7 @@ impl fmt::Display for Status {
         lines.extend(self.variables.iter().map(|line| ("set:", line.clone())));
         if self.dropped_ranges > 0 {
             let count = self.dropped_ranges;
-            lines.push(("dropped:", format!("{count} ranges that outlasted a pause")));
+            lines.push(("dropped:", format!("{count} ranges that could not be ended")));
         }
         lines.extend(self.attempts.iter().map(|tried| ("tried:", tried.to_string())));
         lines.extend(self.problems.iter().map(|text| ("problem:", text.clone())));

@@ -22,8 +22,9 @@
 //!
 //! When the last region or window ends, no new range begins, and each thread ends its open ranges
 //! at its next span entry, exit or mark. The thread that ended the window waits up to 25 ms for
-//! that, then pauses. A range whose thread stays silent until the next window has begun is left
-//! out, and [counted](crate::Status::dropped_ranges), rather than drawn across the gap.
+//! that, then pauses. A thread that is blocked for longer ends its ranges when it next runs. If
+//! the next window has begun by then, a [`Recorder`](crate::Recorder) or a profiler before ROCm 7
+//! leaves them out, and they are [counted](crate::Status::dropped_ranges).
 
 // This folder uses `base`, `sys`, `spans` and `roctx`.
 pub(crate) mod listeners;

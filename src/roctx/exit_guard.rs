@@ -30,7 +30,7 @@ use super::session;
 /// channels retry, and so does tokio.
 ///
 /// Under rocprofv3 the same steps run by themselves in [`std::process::exit`], which drops no
-/// guard, and when `main` returns if the layer was built on the main thread.
+/// guard. On x86-64 they also run as `main` returns, if the layer was built on the main thread.
 ///
 /// [`Interrupted`]: std::io::ErrorKind::Interrupted
 pub fn exit_guard() -> ExitGuard {

@@ -50,7 +50,7 @@ fn a_log_record_shows_its_message_and_its_own_target() {
 }
 
 #[test]
-fn variables_beat_the_code_and_bad_ones_are_named() {
+fn variables_override_the_code_and_bad_ones_are_named() {
     let all = "+a{n=1} +b - -";
     for (name, value, expected, is_bad) in [
         ("TRACING_ROCTX_FIELDS", " OFF ", "+a +b - -", false),

@@ -266,14 +266,14 @@ fn a_range_that_cannot_be_ended_is_named_with_its_thread(tool: Tool) {
         install(|layer| layer);
         let _guard = exit_guard();
         let (ready, is_ready) = mpsc::channel();
-        spawn_in_range("deaf", move || {
+        spawn_in_range("worker", move || {
             // SAFETY: zeroes are a valid set, which the calls fill and read.
             unsafe {
                 let mut all = std::mem::zeroed();
                 libc::sigfillset(&mut all);
                 libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
             }
-            let _inner = info_span!("inner").entered();
+            let _inner = info_span!("job").entered();
             ready.send(()).unwrap();
             park_for_good();
         });
@@ -281,7 +281,12 @@ fn a_range_that_cannot_be_ended_is_named_with_its_thread(tool: Tool) {
     }) else {
         return;
     };
-    trace.run.assert_one_warning(&["`deaf > inner`", "thread `deaf-1`", "blocks signals", "join"]);
+    trace.run.assert_one_warning(&[
+        "`worker > job`",
+        "thread `worker-1`",
+        "blocks signals",
+        "join",
+    ]);
     if tool != Tool::Rocprofv3 {
         assert_eq!(trace.run.status.signal(), Some(libc::SIGABRT));
         assert_eq!(

@@ -121,7 +121,7 @@ fn the_crates_own_events_never_become_marks() {
     assert_eq!(calls, "*theirs");
 }
 
-fn hostile_text_damages_no_output(tool: Tool) {
+fn quotes_and_control_characters_damage_no_output(tool: Tool) {
     let huge = "é".repeat(1 << 20);
     let Some(trace) = Profile::new(tool).run(|| {
         install(|layer| layer.with_fields(true));
@@ -142,4 +142,4 @@ fn hostile_text_damages_no_output(tool: Tool) {
     }
 }
 
-under_each_tool!(and_legacy hostile_text_damages_no_output);
+under_each_tool!(and_legacy quotes_and_control_characters_damage_no_output);
