@@ -40,6 +40,17 @@ pub(super) fn end_all_ranges(profiler: &Profiler, may_interrupt: bool, end_own_r
     }
 }
 
+/// For the last moment before the tool finalises. No call reaches it after this.
+pub(super) fn close(backend: &Backend) {
+    backend.library.iter().for_each(Library::close);
+    backend.pause.wait_for_calls();
+    let is_inherited = |it: &&ThreadState| it.is_lost_to_fork() && it.open_labels().is_some();
+    if backend.tool.aborts_on_open_ranges && backend.pause.threads.all().iter().any(is_inherited) {
+        // The parent would take an abort for a failure of the child's own work.
+        keep_exit_code_on_abort();
+    }
+}
+
 fn interrupt_threads(backend: &Backend, end_own_ranges: fn()) {
     let mut threads = backend.pause.threads.all();
     let deadline = Instant::now() + INTERRUPT_LIMIT;
@@ -79,10 +90,6 @@ fn report_open_ranges(backend: &Backend, library: &Library) {
              leave the span or join it before the program ends, or wait outside the span"
         };
         if number < MAX_THREADS_NAMED {
-            if thread.is_lost_to_fork() {
-                // The parent would take an abort for a failure of the child's own work.
-                keep_exit_code_on_abort();
-            }
             status::warn(format!(
                 "the range `{}` on {} could not be ended. It will be missing from the trace, and \
                  from ROCm 7.13 the profiler aborts without writing one. {remedy}",

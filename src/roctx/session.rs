@@ -95,8 +95,7 @@ fn before_tool_finalizes() {
     // Other signs of a tool, such as libtorch's export of `rocprofiler_configure`, are too weak to
     // signal the program's threads unasked.
     end_all_ranges(tool::signs().tool == Some(Tool::Rocprofv3));
-    library().inspect(|library| library.close());
-    opened().inspect(|profiler| profiler.backend.pause.wait_for_calls());
+    opened().inspect(|profiler| exit::close(&profiler.backend));
 }
 
 extern "C" fn after_fork() {

@@ -1,4 +1,4 @@
-//! Keeps the program's exit code when AMD's tool aborts during `exit`.
+//! Keeps the program's exit code when AMD's tool aborts as it finalises.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -7,18 +7,21 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, usize), data: usize) -> c_int;
 }
 
-/// If an exit handler that is registered already aborts, the process ends with the code of `exit`.
+/// What `main` returned, or what `exit` was given.
+pub(super) static EXIT_CODE: AtomicI32 = AtomicI32::new(0);
+
+/// For a process that is ending. From now on, an abort ends it with its own exit code.
 pub(crate) fn keep_exit_code_on_abort() {
-    static CODE: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn note_code(code: c_int, _: usize) {
+        EXIT_CODE.store(code, Relaxed);
+    }
     extern "C" fn on_abort(_: c_int) {
         // SAFETY: `_exit` may be called in a signal handler.
-        unsafe { libc::_exit(CODE.load(Relaxed)) }
+        unsafe { libc::_exit(EXIT_CODE.load(Relaxed)) }
     }
-    extern "C" fn catch_abort(code: c_int, _: usize) {
-        CODE.store(code, Relaxed);
-        // SAFETY: the handler has the type that `signal` expects.
-        unsafe { libc::signal(libc::SIGABRT, (on_abort as *const ()).expose_provenance()) };
+    // SAFETY: both handlers have the expected types. One that is registered during `exit` runs next.
+    unsafe {
+        on_exit(note_code, 0);
+        libc::signal(libc::SIGABRT, (on_abort as *const ()).expose_provenance());
     }
-    // SAFETY: the handler ignores its data. It may be registered during `exit`, and then runs next.
-    unsafe { on_exit(catch_abort, 0) };
 }

@@ -7,7 +7,9 @@
 
 use std::arch::{asm, naked_asm};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
+use super::exit_code::EXIT_CODE;
 use super::frames::{self, Frame};
 use crate::sys::{contain, thread_id};
 
@@ -70,6 +72,7 @@ extern "C" fn return_stub() {
         "nop",
         "push rax", // Room for the real return address.
         "push rax", // The exit code.
+        "mov edi, eax",
         "call {run_handler}",
         "mov [rsp + 8], rax",
         "pop rax",
@@ -79,7 +82,8 @@ extern "C" fn return_stub() {
     )
 }
 
-extern "C" fn run_handler() -> usize {
+extern "C" fn run_handler(exit_code: i32) -> usize {
+    EXIT_CODE.store(exit_code, Ordering::Relaxed);
     HOOK.get().map_or(0, |&(handler, return_address)| {
         contain(handler);
         return_address
