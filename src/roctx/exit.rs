@@ -10,7 +10,7 @@ use super::library::Library;
 use super::profiler::Profiler;
 use super::threads::{self, ThreadState};
 use crate::base::status;
-use crate::sys::roctx::{Interrupter, keep_exit_code_on_abort};
+use crate::sys::roctx::{Api, Interrupter, keep_exit_code_on_abort};
 
 /// How long running threads have to end their own ranges, before any is interrupted.
 const GRACE: Duration = Duration::from_millis(200);
@@ -69,10 +69,10 @@ fn interrupt_threads(backend: &Backend, end_own_ranges: fn()) {
     }
 }
 
-/// Runs in a signal handler, so it takes no lock and leaves the thread's `Stack` alone.
+/// Runs in a signal handler, so it leaves the thread's `Stack` and labels alone.
 pub(super) fn pop_all_on_this_thread(library: &Library) {
     if let Some(thread) = threads::current().filter(|_| library.may_call()) {
-        thread.end_ranges_with(|| library.api.pop());
+        thread.end_ranges_with(|| library.write_row(Api::pop));
     }
 }
 

@@ -5,20 +5,30 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::label::Label;
 use super::teardown::{self, CallKind};
 use super::threads;
+use crate::base::sync::ForkSafeMutex;
 use crate::base::{Error, status};
 use crate::sys::roctx::{Api, Sdk, Terminated};
+use crate::sys::tool::{Signs, Tool};
 
 pub(super) struct Library {
     pub(super) api: Api,
-    pub(super) on_thread_end: extern "C" fn(usize),
+    on_thread_end: extern "C" fn(usize),
     /// A rocprofiler-sdk tool listens, so calls must stop when it finalises.
     pub(super) has_sdk_tool: bool,
     /// Under rocprofv3, the SDK to ask about that. Other tools finalise after our exit handler.
     pub(super) sdk: Option<Sdk>,
-    pub(super) is_closed: AtomicBool,
+    is_closed: AtomicBool,
+    writing_row: ForkSafeMutex<()>,
 }
 
 impl Library {
+    pub(super) fn new(api: Api, signs: &Signs, on_thread_end: extern "C" fn(usize)) -> Self {
+        let has_sdk_tool = api.is_sdk() && signs.expects_sdk_tool();
+        let sdk = Sdk::loaded().filter(|_| has_sdk_tool && signs.tool == Some(Tool::Rocprofv3));
+        let (is_closed, writing_row) = Default::default();
+        Self { api, on_thread_end, has_sdk_tool, sdk, is_closed, writing_row }
+    }
+
     #[inline(always)]
     pub(super) fn push(&self, label: Terminated<'_>) {
         if self.has_sdk_tool { self.push_to_tool(label) } else { self.api.push(label) }
@@ -40,15 +50,25 @@ impl Library {
     #[inline(never)]
     fn pop_to_tool(&self) {
         if self.may_call() && threads::current().is_none_or(|thread| thread.note_pop()) {
-            self.api.pop();
+            self.write_row(Api::pop);
         }
     }
 
     #[inline(always)]
     pub(super) fn mark(&self, label: Terminated<'_>) {
-        if !self.has_sdk_tool || self.may_call() {
+        if !self.has_sdk_tool {
             self.api.mark(label);
+        } else if self.may_call() {
+            self.write_row(|api| api.mark(label));
         }
+    }
+
+    /// For a call that adds a row to the trace. When threads do that at once as its buffer fills,
+    /// rocprofv3 loses rows, and a strict build may abort.
+    #[inline(never)]
+    pub(super) fn write_row<R>(&self, call: impl FnOnce(&Api) -> R) -> R {
+        let _turn = self.sdk.as_ref().map(|_| self.writing_row.lock());
+        call(&self.api)
     }
 
     /// Once false, it stays so: with two clients, the SDK reports finalising only while it lasts.
@@ -76,7 +96,7 @@ impl Library {
 
     /// For the calls that have no method here. `None` if the tool has finalised.
     pub(super) fn call_api<R>(&self, kind: CallKind, call: impl FnOnce(&Api) -> R) -> Option<R> {
-        self.may_call().then(|| self.call(kind, || call(&self.api)))
+        self.may_call().then(|| self.call(kind, || self.write_row(call)))
     }
 
     pub(super) fn name_thread(&self, name: &str) {

@@ -24,15 +24,13 @@ static SESSION: Lazy<Result<Arc<Profiler>, Error>> =
 fn start(api: Api) -> Profiler {
     status::update(|status| status.library = Some(api.path().to_owned()));
     let signs = tool::signs();
-    let has_sdk_tool = api.is_sdk() && signs.expects_sdk_tool();
-    let sdk = Sdk::loaded().filter(|_| has_sdk_tool && signs.tool == Some(Tool::Rocprofv3));
-    let library = Library { api, on_thread_end, has_sdk_tool, sdk, is_closed: false.into() };
+    let library = Library::new(api, signs, on_thread_end);
     // The first call starts the SDK. That sets environment variables, which races with other
     // threads' `getenv`, so it is made early. Naming the thread leaves no row in a trace.
     library.name_thread(&sys::thread_name());
     let tool = if library.api.is_sdk() { Behavior::of(signs) } else { Behavior::default() };
     library.sdk.iter().filter(|_| tool.accepts_late_client).for_each(Sdk::add_idle_client);
-    if has_sdk_tool {
+    if library.has_sdk_tool {
         teardown::at_exit(before_tool_finalizes);
     }
     if library.sdk.is_some() {

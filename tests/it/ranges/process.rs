@@ -138,6 +138,21 @@ fn main_may_return_while_threads_make_spans(tool: Tool) {
     }
 }
 
+fn threads_that_make_ranges_at_once_lose_none(tool: Tool) {
+    const EACH: usize = 5000;
+    let Some(trace) = Profile::new(tool).run(|| {
+        install(|layer| layer);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (0..EACH).for_each(|_| info_span!("step").in_scope(|| ())));
+            }
+        });
+    }) else {
+        return;
+    };
+    assert_eq!(trace.labels("step").len(), 4 * EACH);
+}
+
 fn under_kernel_rename_a_mark_is_an_empty_range(tool: Tool) {
     let Some(trace) = Profile::new(tool).option("--kernel-rename").run(|| {
         install(|layer| layer);
@@ -173,6 +188,7 @@ under_each_tool!(and_legacy
     guards_in_an_early_thread_local_abort_nothing,
     a_forked_child_goes_on_with_ranges_of_its_own,
     main_may_return_while_threads_make_spans,
+    threads_that_make_ranges_at_once_lose_none,
     a_profiler_that_got_no_span_is_told_why,
 );
 

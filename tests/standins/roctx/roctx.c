@@ -43,7 +43,11 @@ static void hear(const char *call, const char *text) {
     if (thread_state == UNUSED) __cxa_thread_atexit_impl(destroy_thread_state, NULL, &__dso_handle);
     thread_state = ALIVE;
     open_ids++;
+    static atomic_int writers;
+    bool writes_row = sdk && (!strcmp(call, "pop") || !strcmp(call, "mark"));
+    require(!writes_row || writers++ == 0, "two threads write rows at once, which can lose some");
     if (attached) log_call(call, text);
+    writers -= writes_row;
     require(!sdk || !(sdk->finalized || has_written), "a call during or after finalising");
     open_ids--;
 }
