@@ -78,7 +78,7 @@ impl<'a> Arguments<'a> {
         self.call.handle_at.map(|at| unsafe { self.read(at) })
     }
 
-    /// A hash of what HIP checks in a kernel's launch: function, grid, workgroup and LDS bytes.
+    /// A hash of what HIP checks in a kernel's launch: function, sizes, LDS bytes and stream.
     #[inline]
     pub(crate) fn launch_hash(&self) -> Option<u64> {
         let lds_at = match (self.call.effect, self.call.stream) {
@@ -87,9 +87,8 @@ impl<'a> Arguments<'a> {
         };
         // SAFETY: these calls start with a pointer and six 32-bit sizes, and have the LDS bytes,
         // in 32 bits or more, before the stream.
-        Some(
-            FxBuildHasher.hash_one(unsafe { (self.read::<[u64; 4]>(0), self.read::<u32>(lds_at)) }),
-        )
+        let sizes = unsafe { (self.read::<[u64; 4]>(0), self.read::<u32>(lds_at)) };
+        Some(FxBuildHasher.hash_one((sizes, self.stream())))
     }
 
     /// Bytes for a copy, elements for a fill.

@@ -1,6 +1,6 @@
 //! Each operation goes to the span that launched it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use tracing::{Level, info_span};
 
@@ -140,11 +140,16 @@ const PACKETS: &str = "DEBUG_CLR_GRAPH_PACKET_CAPTURE";
 
 fn a_replayed_graph_goes_to_each_span(source: Source) {
     let run = Sim::new(source).run(|| {
-        let mut expected: BTreeMap<_, _> = std::env::vars_os().collect();
+        let before: BTreeSet<_> = std::env::vars_os().collect();
         replay_in_two_spans(false);
         if !source.is_sdk() {
-            expected.insert(PACKETS.into(), "0".into());
-            assert_eq!(BTreeMap::from_iter(std::env::vars_os()), expected);
+            let after: BTreeSet<_> = std::env::vars_os().collect();
+            let mut changed: Vec<_> = after.symmetric_difference(&before).cloned().collect();
+            // rocprofiler-register sets these as HIP starts, with or without the layer.
+            changed.retain(|it| {
+                !(source.is_registered() && it.0.to_string_lossy().starts_with("GLOG_"))
+            });
+            assert_eq!(changed, [(PACKETS.into(), "0".into())]);
         }
     });
     let Some(run) = run else { return };
@@ -194,6 +199,7 @@ fn replay_in_two_spans(is_mended: bool) {
             if is_mended {
                 // It takes in any time that the GPU spent waiting for the packet.
                 seen[49].1 = seen[49].1.min(50_000);
+                assert_eq!(ops[49].get("estimate"), Some("true"));
             }
             let expected = kernels().map(|(name, micros)| (name, u64::from(micros) * 1000));
             assert_eq!(seen, Vec::from_iter(expected), "{span}");

@@ -19,7 +19,7 @@ use crate::sys::tracer::calls::Work;
 use crate::sys::tracer::hip::GraphNodes;
 use crate::sys::tracer::roctracer::{Activity, COPY, DISPATCH};
 
-/// Beyond this many open launches the oldest is forgotten, and stays unanswered.
+/// Beyond this many open launches the oldest is given up, and stays unanswered.
 const MAX_OPEN: usize = 256 * 1024;
 /// Beyond this many records that wait for the end of their graphs, all are passed on as they are.
 const MAX_HELD: usize = 64 * 1024;
@@ -71,8 +71,6 @@ enum State {
     Returned,
     /// It had returned before the wait for its device that is under way.
     Awaited,
-    /// It has finished, and a record is missing.
-    Lost,
 }
 
 struct Held {
@@ -94,7 +92,7 @@ pub(super) struct Launches {
     pub(super) has_faulty_packets: bool,
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
-    ended: Vec<u64>,
+    ended: Vec<(u64, End)>,
 }
 
 impl Launch {
@@ -116,10 +114,9 @@ impl Launches {
         match note {
             Note::Launched(id, call) => {
                 if self.open.len() == MAX_OPEN
-                    && let Some((_, mut oldest)) = self.open.pop_first()
+                    && let Some((&oldest, _)) = self.open.first_key_value()
                 {
-                    self.held_count -= oldest.held.len();
-                    release(&mut oldest, &mut self.kernels, &mut self.finished);
+                    self.end(oldest, End::Incomplete);
                 }
                 let executable = call.handle.filter(|_| call.work == Work::Graph);
                 let graph = executable.map(|it| self.graphs.launched(it, id));
@@ -131,7 +128,7 @@ impl Launches {
                 launch.state = State::Returned;
                 launch.call.may_be_empty |= has_failed;
                 if launch.expected() == Some(0) {
-                    self.end(id);
+                    self.end(id, End::Whole);
                 }
             }
             Note::Graph { executable, nodes } => self.graphs.set(executable, nodes),
@@ -207,7 +204,7 @@ impl Launches {
             self.finished.push(op);
         }
         if launch.expected() == Some(launch.records) {
-            self.end(id);
+            self.end(id, End::Whole);
         } else if self.held_count > MAX_HELD {
             self.release_all();
         }
@@ -221,7 +218,7 @@ impl Launches {
         self.held_count = 0;
     }
 
-    fn end(&mut self, id: u64) {
+    fn end(&mut self, id: u64, end: End) {
         let Some(mut launch) = self.open.remove(&id) else { return };
         self.held_count -= launch.held.len();
         release(&mut launch, &mut self.kernels, &mut self.finished);
@@ -229,7 +226,7 @@ impl Launches {
         if launch.records == 0
             || !matches!(launch.call.work, Work::Kernel | Work::Copy | Work::Fill)
         {
-            self.ended.push(id);
+            self.ended.push((id, end));
         }
     }
 
@@ -237,7 +234,7 @@ impl Launches {
     pub(super) fn due(&self) -> FxHashMap<Place, u64> {
         let mut places = FxHashMap::default();
         for (&id, launch) in &self.open {
-            if matches!(launch.state, State::Returned | State::Awaited) {
+            if launch.state != State::InCall {
                 places.entry(launch.call.place).or_insert(id);
             }
         }
@@ -247,7 +244,7 @@ impl Launches {
     /// Notes the launches that the coming wait will settle: those on the devices that it `covers`.
     pub(super) fn begin_wait(&mut self, covers: impl Fn(Option<u32>) -> bool) {
         for launch in self.open.values_mut() {
-            if matches!(launch.state, State::Returned | State::Awaited) {
+            if launch.state != State::InCall {
                 let is_covered = covers(launch.call.place.device);
                 launch.state = if is_covered { State::Awaited } else { State::Returned };
             }
@@ -260,26 +257,21 @@ impl Launches {
 
     /// The wait is over, and every record that HIP wrote until then has been added.
     pub(super) fn end_wait(&mut self) {
-        let mut whole = Vec::new();
-        for (&id, launch) in self.open.iter_mut().filter(|it| it.1.state == State::Awaited) {
-            if launch.call.may_be_empty || launch.expected().is_none() {
-                whole.push(id);
-                if let (Work::Graph, Some(executable), false) =
-                    (launch.call.work, launch.call.handle, launch.call.may_be_empty)
-                {
-                    self.graphs.learn(executable, id, launch.records);
-                }
-            } else {
-                launch.state = State::Lost;
-                self.held_count -= launch.held.len();
-                release(launch, &mut self.kernels, &mut self.finished);
+        let mut ends = Vec::new();
+        for (&id, launch) in self.open.iter().filter(|it| it.1.state == State::Awaited) {
+            let LaunchCall { work, handle, may_be_empty, .. } = launch.call;
+            let is_whole = may_be_empty || launch.expected().is_none();
+            if !is_whole {
                 status::note(
                     "roctracer gave no record for kernels that have finished, so they count as \
                      unanswered. Other code in the process may be taking its records",
                 );
+            } else if let (Work::Graph, Some(executable), false) = (work, handle, may_be_empty) {
+                self.graphs.learn(executable, id, launch.records);
             }
+            ends.push((id, if is_whole { End::Whole } else { End::Incomplete }));
         }
-        whole.into_iter().for_each(|id| self.end(id));
+        ends.into_iter().for_each(|(id, end)| self.end(id, end));
     }
 
     /// While tracing is off, records are dropped and graphs change without our knowledge.
@@ -293,7 +285,7 @@ impl Launches {
         if !self.finished.is_empty() {
             sink.finished(&mut self.finished);
         }
-        self.ended.drain(..).for_each(|id| sink.ended(id, End::Whole));
+        self.ended.drain(..).for_each(|(id, end)| sink.ended(id, end));
     }
 }
 

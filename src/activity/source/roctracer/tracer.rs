@@ -76,10 +76,10 @@ impl Tracer for Roctracer {
         // Our threads may ask about a stream only while we hear of its capture or destruction.
         listener.calls().streams.suspend(sys::hsa::is_started());
         listener.wait_while(Streams::is_asking);
+        listener.with_launches(|launches| launches.forget());
         if !is_on {
             return self.session.stop();
         }
-        listener.with_launches(|launches| launches.forget());
         self.session.trace()?;
         listener.calls().streams.resume();
         Ok(())

@@ -6,7 +6,7 @@ use tracing::info_span;
 use tracing_roctx::ActivityLayer;
 
 use crate::gpu::{Traced, wait_until};
-use crate::support::gpu::hip::{Stream, Wait};
+use crate::support::gpu::hip::{Handle, Route, Stream, Wait, call};
 use crate::support::gpu::{self, Gpu, Sim, Source};
 
 on_every_source!(
@@ -16,6 +16,10 @@ on_every_source!(
     a_report_makes_no_stream_wait_for_another,
     a_running_kernel_keeps_no_other_streams_work_back,
     an_unread_error_keeps_no_work_back,
+);
+on_real_hip!(
+    calls_that_bring_several_records_or_none_are_whole,
+    a_launch_with_its_own_events_arrives
 );
 
 /// Runs `work` on a thread that then lives on for good.
@@ -130,6 +134,48 @@ fn an_unread_error_keeps_no_work_back(source: Source) {
         traced.flush();
         traced.assert_total("a", 1, 5);
         assert!(error != 0 && gpu.take_last_error() == error);
+    });
+}
+
+fn calls_that_bring_several_records_or_none_are_whole(source: Source) {
+    Sim::new(source).gpus(2).run(|| {
+        let traced = Traced::start();
+        let elsewhere = Gpu::on_device(1).device_memory(100_000);
+        let gpu = Gpu::on_device(0);
+        let (stream, device) = (gpu.stream(), gpu.device_memory(100_000));
+        let [host, other] = [(); 2].map(|()| gpu.pageable_memory(100_000));
+        info_span!("none").in_scope(|| gpu.copy(host, other, Route::Inferred, stream));
+        // HIP moves this copy to the other device's default stream.
+        info_span!("moved").in_scope(|| gpu.copy(host, elsewhere, Route::HostToDevice, stream));
+        info_span!("rows").in_scope(|| {
+            call!(gpu, hipMemset2DAsync(
+                device.address => usize, 256 => usize, 0 => i32, 100 => usize, 3 => usize,
+                stream.0 => Handle,
+            ));
+        });
+        traced.flush();
+        wait_until("the spans close", || traced.events.closed().len() == 3);
+        assert_eq!(traced.events.totals().len(), 2);
+        assert_eq!(traced.events.total("moved").number("copies"), 1);
+        assert_ne!(traced.events.total("rows").number("fills"), 0);
+    });
+}
+
+fn a_launch_with_its_own_events_arrives(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let (gpu, stream) = (traced.gpu, traced.gpu.stream());
+        let [start, stop] = [(); 2].map(|()| gpu.record(stream));
+        info_span!("a").in_scope(|| {
+            call!(gpu, hipExtModuleLaunchKernel(
+                gpu.named("work").0 => Handle, 700 => u32, 1 => u32, 1 => u32,
+                100 => u32, 1 => u32, 1 => u32, 0 => usize, stream.0 => Handle,
+                0 => usize, 0 => usize, start.0 => Handle, stop.0 => Handle, 0 => u32,
+            ));
+        });
+        gpu.wait_for_event(stop);
+        traced.flush();
+        traced.assert_total("a", 1, 7);
     });
 }
 
