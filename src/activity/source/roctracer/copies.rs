@@ -21,13 +21,16 @@ pub(super) struct StatedCopy {
 ///
 /// Before it hands a copy to the copy engine, HIP queues a barrier behind any such kernel, and
 /// reports the barrier's start as the copy's. The copy then seems to include its own wait.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum LastWork {
     #[default]
     NoKernel,
     /// Some versions of HIP do a small copy with a kernel.
     SmallCopy,
+    /// Or anything else that may leave HIP with one, as far as we can tell.
     Kernel,
+    /// A wait for a graph need not queue the barrier.
+    Graph,
 }
 
 impl StatedCopy {
@@ -56,7 +59,7 @@ impl StatedCopy {
     }
 
     pub(super) fn may_start_early(self, after: LastWork) -> bool {
-        after == LastWork::Kernel || after == LastWork::SmallCopy && self.as_last_work() != after
+        after >= LastWork::Kernel || after == LastWork::SmallCopy && self.as_last_work() != after
     }
 
     /// HIP runs a copy whatever direction is stated, so one that the record contradicts is dropped.

@@ -44,6 +44,8 @@ pub(super) struct LaunchCall {
     pub(super) stream_number: Option<u64>,
     pub(super) copy: StatedCopy,
     pub(super) may_start_early: bool,
+    /// The launch that was made before it on its stream. Another thread's may still get between.
+    pub(super) previous_launch: u64,
     /// It may have queued less than usual or nothing, so a missing record is no loss.
     pub(super) may_be_empty: bool,
 }
@@ -73,6 +75,14 @@ enum State {
     Awaited,
 }
 
+/// The latest record of a queue.
+struct Latest {
+    launch: u64,
+    /// HIP gives a queue's number to another stream when one is destroyed.
+    stream: Option<u64>,
+    end_ns: u64,
+}
+
 struct Held {
     op: RawOp,
     is_packet: bool,
@@ -86,10 +96,11 @@ pub(super) struct Launches {
     graphs: Graphs,
     kernels: KernelNames,
     plain: PlainNames,
-    /// When the latest operation ended, by the record's device and queue.
-    queue_ends: FxHashMap<(u32, u64), (Option<u64>, u64)>,
+    /// By the record's device and queue.
+    latest: FxHashMap<(u32, u64), Latest>,
     held_count: usize,
     pub(super) has_faulty_packets: bool,
+    has_missed_calls: bool,
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
     ended: Vec<(u64, End)>,
@@ -141,6 +152,10 @@ impl Launches {
 
     pub(super) fn add(&mut self, record: &Activity, symbol: Option<&[u8]>) {
         let id = record.correlation_id;
+        // HIP reports some of the work that was launched while tracing was off, or being switched on.
+        if id == 0 && self.has_missed_calls {
+            return;
+        }
         let launch = self.open.get(&id);
         let call = launch.map(|launch| &launch.call);
         let mut op = RawOp {
@@ -158,8 +173,8 @@ impl Launches {
             shape: None,
             is_estimate: false,
         };
-        // HIP gives a queue's number to another stream when one is destroyed.
-        let earlier = self.queue_ends.insert((record.node, op.queue), (op.stream, op.end_ns));
+        let latest = Latest { launch: id, stream: op.stream, end_ns: op.end_ns };
+        let earlier = self.latest.insert((record.node, op.queue), latest);
         let mut shared_symbol = None;
         match (record.op, symbol) {
             (DISPATCH, None | Some([])) => {}
@@ -184,9 +199,12 @@ impl Launches {
                 let stated = call.map(|call| call.copy).unwrap_or_default();
                 (op.direction, op.bytes) = (stated.direction(record), op.bytes.or(stated.bytes));
                 (op.kind, op.name) = (OperationKind::Copy, self.plain.copy(op.direction));
-                if call.is_none_or(|call| call.may_start_early) {
-                    let on_stream = earlier.filter(|it| it.0 == op.stream).map(|it| it.1);
-                    copies::correct_early_start(&mut op, on_stream);
+                let earlier = earlier.filter(|it| it.stream == op.stream);
+                let was_overtaken = |call: &LaunchCall| {
+                    earlier.as_ref().is_some_and(|it| it.launch != call.previous_launch)
+                };
+                if call.is_none_or(|call| call.may_start_early || was_overtaken(call)) {
+                    copies::correct_early_start(&mut op, earlier.map(|it| it.end_ns));
                 }
             }
             _ => return,
@@ -275,7 +293,9 @@ impl Launches {
     }
 
     /// While tracing is off, records are dropped and graphs change without our knowledge.
-    pub(super) fn forget(&mut self) {
+    pub(super) fn forget(&mut self, has_hip_run: bool) {
+        self.has_missed_calls |= has_hip_run;
+        self.latest.clear();
         self.release_all();
         self.open.clear();
         self.graphs = Graphs::default();

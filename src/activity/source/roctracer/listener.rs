@@ -138,6 +138,7 @@ impl Listener {
             stream_number: None,
             copy: StatedCopy::new(size, copy_kind),
             may_start_early: true,
+            previous_launch: 0,
             // HIP copies between two pageable buffers by itself, and leaves no record.
             may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
         };
@@ -145,7 +146,7 @@ impl Listener {
         let is_within_gpu = copy_kind == Some(calls::DEVICE_TO_DEVICE)
             && *self.device_count.get_or_init(|| self.hip.device_count()) == 1;
         let calls = match arguments.stream() {
-            Some(handle) => self.put_on_stream(handle, &mut call),
+            Some(handle) => self.put_on_stream(id, handle, &mut call),
             None => {
                 call.may_be_empty = true;
                 call.place.device = (work != Work::Kernels).then(|| self.current_device());
@@ -167,7 +168,12 @@ impl Listener {
 
     /// Fills in what the stream says about `call`. `None` if the call only adds to a capture.
     #[inline]
-    fn put_on_stream(&self, handle: usize, call: &mut LaunchCall) -> Option<MutexGuard<'_, Calls>> {
+    fn put_on_stream(
+        &self,
+        launch: u64,
+        handle: usize,
+        call: &mut LaunchCall,
+    ) -> Option<MutexGuard<'_, Calls>> {
         let (mut calls, id) = self.stream_id(handle);
         let mut device = calls.streams.get(id).and_then(|stream| stream.runs_on);
         if device.is_none() {
@@ -189,15 +195,20 @@ impl Listener {
             }
         }
         call.place = Place { stream: Some(id), device };
-        if handle <= LEGACY_STREAM {
-            call.may_be_empty |= self.may_capture_by_default_handle.load(Relaxed);
-            calls.streams.this_thread();
-        }
+        call.may_be_empty |=
+            handle <= LEGACY_STREAM && self.may_capture_by_default_handle.load(Relaxed);
+        let thread = calls.streams.this_thread();
         if let Some(stream) = calls.streams.get(id) {
-            let is_copy = call.work == Work::Copy;
-            call.stream_number = Some(stream.number);
-            call.may_start_early = !is_copy || call.copy.may_start_early(stream.last_work);
-            stream.last_work = if is_copy { call.copy.as_last_work() } else { LastWork::Kernel };
+            let (previous, by) = std::mem::replace(&mut stream.last_launch, (launch, thread));
+            (call.stream_number, call.previous_launch) = (Some(stream.number), previous);
+            call.may_start_early = call.work != Work::Copy
+                || call.copy.may_start_early(stream.last_work)
+                || previous != 0 && by != thread;
+            stream.last_work = match call.work {
+                Work::Copy => call.copy.as_last_work(),
+                Work::Graph => LastWork::Graph,
+                _ => LastWork::Kernel,
+            };
             stream.launches += 1;
             stream.has_new_work = true;
         }
@@ -232,6 +243,32 @@ impl Listener {
             streams.is_in_the_way_of(change)
                 && (!matches!(change, Change::MayCapture(_)) || began.elapsed() < MAX_CAPTURE_WAIT)
         });
+    }
+
+    /// Keeps `Stream::last_work` up to date, as a call returns.
+    fn follow_waits(&self, arguments: &Arguments<'_>) {
+        match (arguments.effect(), arguments.stream()) {
+            (Effect::SynchronizeStream, Some(handle)) if !self.hip.has_failed() => {
+                let (mut calls, id) = self.stream_id(handle);
+                let thread = calls.streams.this_thread();
+                calls.streams.get(id).into_iter().for_each(|it| it.synchronized(thread));
+            }
+            (Effect::SynchronizeDevice, _) if !self.hip.has_failed() => {
+                let device = self.current_device();
+                let streams = &mut self.calls().streams;
+                let thread = streams.this_thread();
+                streams.device_synchronized(device, thread);
+            }
+            (Effect::WaitForEvent, Some(handle)) => {
+                let (mut calls, id) = self.stream_id(handle);
+                calls
+                    .streams
+                    .get(id)
+                    .into_iter()
+                    .for_each(|it| it.last_work = it.last_work.max(LastWork::Kernel));
+            }
+            _ => {}
+        }
     }
 
     /// Once an event is the last thing on a stream, only a wait for the stream makes HIP report the
@@ -272,14 +309,6 @@ impl Client for Listener {
             (Effect::RecordEvent, Some(handle @ ..=PER_THREAD_STREAM)) => {
                 self.query_before_event(handle);
             }
-            (Effect::SynchronizeStream, Some(handle)) => {
-                let (mut calls, id) = self.stream_id(handle);
-                calls.streams.get(id).into_iter().for_each(|stream| stream.synchronized());
-            }
-            (Effect::SynchronizeDevice, _) => {
-                let device = self.current_device();
-                self.calls().streams.device_synchronized(device);
-            }
             (Effect::DestroyStream, Some(handle)) => {
                 self.begin_change(id, Change::Destroy(stream(handle)));
             }
@@ -304,6 +333,7 @@ impl Client for Listener {
             return self.note(self.calls(), Note::Returned { id, has_failed });
         }
         self.calls().streams.end(id);
+        self.follow_waits(&arguments);
         let note = match made {
             Some(Made::Graph { executable, nodes }) => Note::Graph { executable, nodes },
             Some(Made::Module { module, elf }) => Note::Module { module, ids: code_ids(&elf) },

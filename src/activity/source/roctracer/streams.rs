@@ -49,13 +49,18 @@ pub(super) struct Stream {
     pub(super) runs_on: Option<u32>,
     pub(super) launches: u64,
     pub(super) last_work: LastWork,
+    /// The ids of the latest launch and of its thread.
+    pub(super) last_launch: (u64, u64),
     /// It has had a launch since it was last made to report its work.
     pub(super) has_new_work: bool,
 }
 
 impl Stream {
-    pub(super) fn synchronized(&mut self) {
-        (self.last_work, self.has_new_work) = (LastWork::NoKernel, false);
+    /// `thread` has waited for the stream. Another thread's launch may have been queued too late.
+    pub(super) fn synchronized(&mut self, thread: u64) {
+        if self.last_launch.1 == thread && self.last_work != LastWork::Graph {
+            (self.last_work, self.has_new_work) = (LastWork::NoKernel, false);
+        }
     }
 }
 
@@ -147,6 +152,7 @@ impl Streams {
                 runs_on: None,
                 launches: 0,
                 last_work: self.unseen_work,
+                last_launch: (0, 0),
                 has_new_work: false,
             };
             self.streams.insert(id, stream);
@@ -154,9 +160,9 @@ impl Streams {
         self.get(id)
     }
 
-    pub(super) fn device_synchronized(&mut self, device: u32) {
+    pub(super) fn device_synchronized(&mut self, device: u32, thread: u64) {
         let on_device = self.streams.values_mut().filter(|it| it.runs_on == Some(device));
-        on_device.for_each(Stream::synchronized);
+        on_device.for_each(|stream| stream.synchronized(thread));
     }
 
     /// The call must then wait until `is_in_the_way_of` is false.

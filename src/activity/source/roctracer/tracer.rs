@@ -73,10 +73,11 @@ impl Tracer for Roctracer {
             return Ok(());
         }
         let listener = self.session.client();
+        let has_hip_run = listener.has_heard_call.load(Relaxed) || sys::hsa::is_started();
         // Our threads may ask about a stream only while we hear of its capture or destruction.
-        listener.calls().streams.suspend(sys::hsa::is_started());
+        listener.calls().streams.suspend(has_hip_run);
         listener.wait_while(Streams::is_asking);
-        listener.with_launches(|launches| launches.forget());
+        listener.with_launches(|launches| launches.forget(has_hip_run));
         if !is_on {
             return self.session.stop();
         }
