@@ -20,17 +20,20 @@ pub(super) struct Graph {
     /// A kernel node brings one record. What a copy, a fill or a child graph brings depends on
     /// HIP's version, so that is learnt from a launch that is known to have ended.
     pub(super) records: Option<usize>,
+    /// An update leaves disabled nodes disabled, so it may bring fewer records.
+    pub(super) is_updated: bool,
     /// The id of the first launch since the graph last changed.
     first_launch: Option<u64>,
 }
 
 impl Graphs {
     /// The graph is new or has changed. `nodes` is what it holds now, if that is known.
-    pub(super) fn set(&mut self, executable: usize, nodes: Option<GraphNodes>) {
+    pub(super) fn set(&mut self, executable: usize, nodes: Option<GraphNodes>, is_updated: bool) {
         self.0.remove(&executable);
         if let Some(nodes) = nodes {
             let records = nodes.has_only_kernels.then_some(nodes.functions.len());
-            *self.entry(executable) = Graph { nodes: Arc::new(nodes), records, first_launch: None };
+            *self.entry(executable) =
+                Graph { nodes: Arc::new(nodes), records, is_updated, first_launch: None };
         }
     }
 
@@ -124,7 +127,7 @@ mod tests {
     fn nothing_is_learnt_from_a_launch_before_a_change() {
         let mut graphs = Graphs::default();
         graphs.launched(100, 1);
-        graphs.set(100, None);
+        graphs.set(100, None, false);
         graphs.launched(100, 2);
         graphs.learn(100, 1, 5);
         assert_eq!(graphs.launched(100, 3).records, None);

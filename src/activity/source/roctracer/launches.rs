@@ -30,7 +30,7 @@ const PACKET: u32 = 0x11f1;
 pub(super) enum Note {
     Launched(u64, LaunchCall),
     Returned { id: u64, has_failed: bool },
-    Graph { executable: usize, nodes: Option<GraphNodes> },
+    Graph { executable: usize, nodes: Option<GraphNodes>, is_updated: bool },
     Module { module: usize, ids: ModuleIds },
     Function { function: usize, module: usize, symbol: Box<[u8]> },
 }
@@ -142,7 +142,9 @@ impl Launches {
                     self.end(id, End::Whole);
                 }
             }
-            Note::Graph { executable, nodes } => self.graphs.set(executable, nodes),
+            Note::Graph { executable, nodes, is_updated } => {
+                self.graphs.set(executable, nodes, is_updated)
+            }
             Note::Module { module, ids } => self.kernels.set_module(module, ids),
             Note::Function { function, module, symbol } => {
                 self.kernels.set_function(function, module, &symbol);
@@ -278,7 +280,9 @@ impl Launches {
         let mut ends = Vec::new();
         for (&id, launch) in self.open.iter().filter(|it| it.1.state == State::Awaited) {
             let LaunchCall { work, handle, may_be_empty, .. } = launch.call;
-            let is_whole = may_be_empty || launch.expected().is_none();
+            let is_whole = may_be_empty
+                || launch.expected().is_none()
+                || launch.graph.as_ref().is_some_and(|it| it.is_updated);
             if !is_whole {
                 status::note(
                     "roctracer gave no record for kernels that have finished, so they count as \

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::code::ModuleIds;
 use super::copies::{LastWork, StatedCopy};
 use super::launches::{LaunchCall, Launches, Note, Place};
-use super::streams::{Change, StreamId, Streams};
+use super::streams::{Change, MAX_DELAY, StreamId, Streams};
 use crate::activity::source::tracer::{Expect, Sink};
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, fork_generation};
@@ -20,8 +20,6 @@ use crate::sys::tracer::sdk::code_ids::code_ids;
 
 /// A thread that adds this many notes before anyone reads them reads them itself.
 const MAX_NOTES: usize = 64 * 1024;
-/// After this long, a question of ours is past HIP's check for a capture, and only waits.
-const MAX_CAPTURE_WAIT: Duration = Duration::from_millis(500);
 /// Our threads that call HIP have names that start so.
 pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
 
@@ -239,10 +237,7 @@ impl Listener {
         }
         drop(calls);
         let began = Instant::now();
-        self.wait_while(|streams| {
-            streams.is_in_the_way_of(change)
-                && (!matches!(change, Change::MayCapture(_)) || began.elapsed() < MAX_CAPTURE_WAIT)
-        });
+        self.wait_while(|streams| streams.is_in_the_way_of(change, began.elapsed() < MAX_DELAY));
     }
 
     /// Keeps `Stream::last_work` up to date, as a call returns.
@@ -316,7 +311,7 @@ impl Client for Listener {
             (Effect::ChangeGraph | Effect::UpdateGraph, _) => {
                 self.begin_change(id, Change::OfGraph);
                 let executable = arguments.handle().unwrap_or(0);
-                self.note(self.calls(), Note::Graph { executable, nodes: None });
+                self.note(self.calls(), Note::Graph { executable, nodes: None, is_updated: false });
             }
             (Effect::UnloadModule, _) => {
                 let module = arguments.handle().unwrap_or(0);
@@ -335,7 +330,11 @@ impl Client for Listener {
         self.calls().streams.end(id);
         self.follow_waits(&arguments);
         let note = match made {
-            Some(Made::Graph { executable, nodes }) => Note::Graph { executable, nodes },
+            Some(Made::Graph { executable, nodes }) => Note::Graph {
+                executable,
+                nodes,
+                is_updated: arguments.effect() == Effect::UpdateGraph,
+            },
             Some(Made::Module { module, elf }) => Note::Module { module, ids: code_ids(&elf) },
             Some(Made::Function { function, module, symbol }) => {
                 Note::Function { function, module, symbol: symbol.into() }

@@ -3,10 +3,15 @@
 //! Asking about a stream that is being captured spoils the capture, and asking about one that is
 //! being destroyed crashes. So a call that could do either waits for our question about its stream,
 //! and no question starts during such a call.
+//!
+//! A wait for the device keeps every stream alive. One that is destroyed meanwhile would be freed
+//! later, on our thread, while HIP 6.3 may read it on another. So its destruction waits too.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst, fence};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -17,10 +22,30 @@ use crate::sys::tracer::hip::{DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM};
 /// Streams beyond this many have no number, and are reached only by a wait for their device.
 const MAX: usize = 4096;
 
+/// The longest that a call of the program waits for one of ours that may be waiting for the GPU,
+/// whose work could depend on that thread. By then ours is past HIP's check for a capture.
+pub(super) const MAX_DELAY: Duration = Duration::from_millis(500);
+
 thread_local! {
-    /// The thread's id. It is made inside a HIP call, so it is dropped before HIP's own per-thread
-    /// data, which holds the thread's streams.
-    static THIS_THREAD: OnceCell<Arc<u64>> = const { OnceCell::new() };
+    /// Made inside a HIP call, so it is dropped before HIP destroys the thread's streams.
+    static THIS_THREAD: OnceCell<ThisThread> = const { OnceCell::new() };
+}
+
+struct ThisThread {
+    id: u64,
+    running: Option<Arc<()>>,
+    is_waiting_for_device: Arc<AtomicBool>,
+}
+
+impl Drop for ThisThread {
+    fn drop(&mut self) {
+        self.running = None;
+        fence(SeqCst);
+        let began = Instant::now();
+        while self.is_waiting_for_device.load(SeqCst) && began.elapsed() < MAX_DELAY {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,12 +106,12 @@ pub(super) struct Streams {
     /// By the id of the call.
     changes: Vec<(u64, Change)>,
     /// The threads that may have per-thread streams: whether each still runs, and its id.
-    threads: Vec<(Weak<u64>, u64)>,
+    threads: Vec<(Weak<()>, u64)>,
     is_tracing: bool,
     /// What may be on a stream that is seen for the first time.
     unseen_work: LastWork,
     asked: Option<StreamId>,
-    is_waiting_for_device: bool,
+    is_waiting_for_device: Arc<AtomicBool>,
 }
 
 impl Streams {
@@ -118,11 +143,12 @@ impl Streams {
     pub(super) fn this_thread(&mut self) -> u64 {
         let add = || {
             self.forget_ended_threads();
-            let id = Arc::new(os::thread_id());
-            self.threads.push((Arc::downgrade(&id), *id));
-            id
+            let (id, running) = (os::thread_id(), Arc::new(()));
+            self.threads.push((Arc::downgrade(&running), id));
+            let is_waiting_for_device = self.is_waiting_for_device.clone();
+            ThisThread { id, running: Some(running), is_waiting_for_device }
         };
-        THIS_THREAD.try_with(|id| **id.get_or_init(add)).unwrap_or_else(|_| os::thread_id())
+        THIS_THREAD.try_with(|it| it.get_or_init(add).id).unwrap_or_else(|_| os::thread_id())
     }
 
     fn forget_ended_threads(&mut self) {
@@ -186,12 +212,15 @@ impl Streams {
         self.streams.remove(&id);
     }
 
-    /// Whether a call of ours is under way that `change` has to wait for.
-    pub(super) fn is_in_the_way_of(&self, change: Change) -> bool {
+    /// Whether a call of ours is under way that `change` has to wait for. `may_delay` is false once
+    /// it has waited for `MAX_DELAY`.
+    pub(super) fn is_in_the_way_of(&self, change: Change, may_delay: bool) -> bool {
+        let is_waiting = self.is_waiting_for_device.load(SeqCst);
         match change {
-            Change::MayCapture(id) | Change::Destroy(id) => self.asked == Some(id),
+            Change::MayCapture(id) => self.asked == Some(id) && may_delay,
+            Change::Destroy(id) => self.asked == Some(id) || is_waiting && may_delay,
             Change::OfGraph => false,
-            Change::ResetDevice => self.asked.is_some() || self.is_waiting_for_device,
+            Change::ResetDevice => self.asked.is_some() || is_waiting,
         }
     }
 
@@ -216,18 +245,25 @@ impl Streams {
 
     /// Returns whether a device may be waited for until `end_waiting`.
     pub(super) fn begin_waiting(&mut self) -> bool {
-        let is_resetting = self.changes.iter().any(|it| it.1 == Change::ResetDevice);
-        self.is_waiting_for_device = self.is_tracing && !is_resetting;
-        self.is_waiting_for_device
+        self.is_waiting_for_device.store(true, SeqCst);
+        fence(SeqCst);
+        let may_wait = self.is_tracing && !self.is_destroying();
+        self.is_waiting_for_device.store(may_wait, SeqCst);
+        may_wait
     }
 
     /// Returns whether the wait reached all streams. HIP takes a stream off its list before it
     /// waits for the stream's last work, so the wait may have missed one that is being destroyed.
     pub(super) fn end_waiting(&mut self) -> bool {
-        self.is_waiting_for_device = false;
+        let is_whole = !self.is_destroying();
+        self.is_waiting_for_device.store(false, SeqCst);
+        is_whole
+    }
+
+    fn is_destroying(&mut self) -> bool {
         self.forget_ended_threads();
-        self.changes.iter().all(|it| matches!(it.1, Change::MayCapture(_)))
-            && self.threads.iter().all(|(running, _)| running.strong_count() > 0)
+        self.changes.iter().any(|it| !matches!(it.1, Change::MayCapture(_)))
+            || self.threads.iter().any(|(running, _)| running.strong_count() == 0)
     }
 }
 
@@ -250,11 +286,11 @@ mod tests {
         let mut streams = with_two();
         assert!(streams.begin_asking(A));
         let changes = [Change::Destroy(A), Change::MayCapture(A), Change::ResetDevice];
-        assert!(changes.iter().all(|&change| streams.is_in_the_way_of(change)));
-        assert!(!streams.is_in_the_way_of(Change::Destroy(B)));
-        assert!(!streams.is_in_the_way_of(Change::MayCapture(B)));
+        assert!(changes.iter().all(|&change| streams.is_in_the_way_of(change, true)));
+        assert!(!streams.is_in_the_way_of(Change::Destroy(B), true));
+        assert!(!streams.is_in_the_way_of(Change::MayCapture(B), true));
         streams.end_asking();
-        assert!(!changes.iter().any(|&change| streams.is_in_the_way_of(change)));
+        assert!(!changes.iter().any(|&change| streams.is_in_the_way_of(change, true)));
     }
 
     #[test]
@@ -272,8 +308,13 @@ mod tests {
     #[test]
     fn a_wait_proves_nothing_while_a_stream_is_being_destroyed() {
         let mut streams = with_two();
+        assert!(streams.begin_waiting());
         streams.begin(1, Change::Destroy(A));
-        assert!(streams.begin_waiting() && !streams.end_waiting());
+        assert_eq!(
+            [true, false].map(|it| streams.is_in_the_way_of(Change::Destroy(A), it)),
+            [true, false]
+        );
+        assert!(!streams.end_waiting() && !streams.begin_waiting());
         streams.end(1);
         assert!(streams.begin_waiting() && streams.end_waiting());
     }
