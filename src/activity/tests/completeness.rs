@@ -27,7 +27,8 @@ fn marked_totals(witness: &Witness) -> Vec<String> {
 
 #[test]
 fn a_span_that_is_collected_in_part_is_marked_however_that_came_about() {
-    let cases: [(&str, fn(&Guard, &Span)); 8] = [
+    type Body = fn(&Guard, &Span);
+    let cases: [(&str, Body); 8] = [
         ("on half way", |guard, span| {
             guard.set_enabled(false);
             span.in_scope(|| [false, true].map(|on| (guard.set_enabled(on), run_kernel())));
