@@ -32,7 +32,6 @@ impl Name {
     }
 
     /// The same text for the code that has this hash, so that it differs from other code's name.
-    #[allow(dead_code)]
     pub(crate) fn with_code_id(&self, code_id: u64) -> Self {
         Self::of_parts(self.as_str(), Some(code_id))
     }

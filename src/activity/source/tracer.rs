@@ -16,7 +16,6 @@ pub(crate) enum Expect {
 
 /// How a launch ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
 pub(crate) enum End {
     /// All of its operations were reported. If there were none, it does not count as a launch.
     Whole,
@@ -25,7 +24,6 @@ pub(crate) enum End {
 }
 
 /// Where a source sends what it sees. No method blocks for long, runs user code or calls back.
-#[allow(dead_code)]
 pub(crate) trait Sink: Sync {
     /// Notes the calling thread's spans. Call it before an operation of the launch can be reported.
     ///
