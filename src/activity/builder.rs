@@ -28,7 +28,14 @@ impl ActivityLayer {
 
     /// Starts choosing options.
     pub fn builder() -> Builder {
-        Builder::new()
+        Builder {
+            kinds: Kinds::ALL,
+            max_level: LevelFilter::TRACE,
+            has_op_events: true,
+            capture: Capture::All,
+            hold_limit: Duration::from_secs(10),
+            reports: Vec::new(),
+        }
     }
 }
 
@@ -55,17 +62,6 @@ pub struct Builder {
 }
 
 impl Builder {
-    fn new() -> Self {
-        Self {
-            kinds: Kinds::ALL,
-            max_level: LevelFilter::TRACE,
-            has_op_events: true,
-            capture: Capture::All,
-            hold_limit: Duration::from_secs(10),
-            reports: Vec::new(),
-        }
-    }
-
     /// Collects kernels. On by default.
     pub fn with_kernels(mut self, collected: bool) -> Self {
         self.kinds.kernels = collected;

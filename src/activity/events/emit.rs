@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tracing::field::{Field, Value, display};
+use tracing::field::{Value, display};
 use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
 use tracing::{Dispatch, Event, Level, Metadata};
@@ -169,14 +169,9 @@ fn send<const N: usize>(
     parent: Option<Id>,
     values: [&dyn Value; N],
 ) {
-    let mut declared = metadata.fields().iter();
-    let fields: [Option<Field>; N] = std::array::from_fn(|_| declared.next());
-    let Some(Some(first)) = fields.first() else { return };
-    let pairs: [_; N] = std::array::from_fn(|at| match &fields[at] {
-        Some(field) => (field, Some(values[at])),
-        None => (first, None),
-    });
-    dispatch.event(&Event::new_child_of(parent, metadata, &metadata.fields().value_set(&pairs)));
+    let values = values.map(Some);
+    let values = metadata.fields().value_set_all(&values);
+    dispatch.event(&Event::new_child_of(parent, metadata, &values));
 }
 
 struct Extent([u32; 3]);

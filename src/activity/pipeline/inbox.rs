@@ -79,11 +79,7 @@ impl Inbox {
         if owner.layer().is_some_and(|it| wants_kinds(it) && it.selection.collects(is_chosen)) {
             owner.scope().into_iter().for_each(|scope| scope.mark_launched());
         } else {
-            owner
-                .scope()
-                .filter(|it| wants_kinds(&it.layer))
-                .into_iter()
-                .for_each(|it| it.mark_partial());
+            owner.scope().filter(|it| wants_kinds(&it.layer)).inspect(|it| it.mark_partial());
             owner = Owner::Nobody;
         }
         let buffer =

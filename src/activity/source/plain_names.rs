@@ -6,6 +6,7 @@ pub(super) struct PlainNames {
     pub(super) unnamed_kernel: Name,
     pub(super) fill: Name,
     copy: Name,
+    /// In the order of `Direction`.
     directed: [Name; 4],
 }
 
@@ -32,13 +33,6 @@ impl PlainNames {
     }
 
     pub(super) fn copy(&self, direction: Option<Direction>) -> Name {
-        match direction {
-            Some(Direction::HostToDevice) => &self.directed[0],
-            Some(Direction::DeviceToHost) => &self.directed[1],
-            Some(Direction::DeviceToDevice) => &self.directed[2],
-            Some(Direction::HostToHost) => &self.directed[3],
-            None => &self.copy,
-        }
-        .clone()
+        direction.map_or(&self.copy, |it| &self.directed[it as usize]).clone()
     }
 }
