@@ -1,18 +1,22 @@
 //! Locks that survive a panic elsewhere and a `fork`.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError, TryLockError};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-/// Changes in the child of every `fork`, once [`crate::sys::watch_forks`] has been called.
+/// Changes in the child of every `fork`, once [`watch_forks`] has been called.
 #[inline]
 pub(crate) fn fork_generation() -> u32 {
     FORKS.load(Ordering::Relaxed)
 }
 
-pub(crate) fn count_fork() {
-    FORKS.fetch_add(1, Ordering::Relaxed);
+pub(crate) fn watch_forks() {
+    extern "C" fn count_fork() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| super::os::in_forked_child(count_fork));
 }
 
 /// Locks, whether or not an earlier holder panicked.

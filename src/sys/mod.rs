@@ -14,7 +14,8 @@ pub(crate) mod roctx;
 pub(crate) mod tool;
 pub(crate) mod tracer;
 
-pub(crate) use callbacks::{contain, watch_forks};
+pub(crate) use callbacks::contain;
 pub(crate) use loader::*;
 
 pub(crate) use crate::base::os::*;
+pub(crate) use crate::base::sync::watch_forks;

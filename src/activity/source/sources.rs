@@ -1,10 +1,11 @@
 //! The process's sources of GPU work: at most one tracer, and the watched HSA signals.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::choice::{self, Chosen, Timing};
+use super::choice::{self, Monitor, Timing};
 use super::signals::WatchedSignals;
 use super::tracer::{Sink, Tracer, Urgency};
 use crate::base::sync::lock;
@@ -18,7 +19,8 @@ pub(crate) struct Sources {
     tracer: OnceLock<Result<Box<dyn Tracer>, Error>>,
     pub(crate) signals: WatchedSignals,
     is_tracing: Mutex<bool>,
-    flushing: Mutex<()>,
+    /// Held during a flush. It has the tracer's monitor until that has made its checks.
+    flushing: Mutex<Option<Monitor>>,
     querying: Mutex<()>,
     /// AMD's libraries are about to be torn down.
     has_exited: AtomicBool,
@@ -31,7 +33,7 @@ impl Sources {
             tracer: OnceLock::new(),
             signals: WatchedSignals::default(),
             is_tracing: Mutex::new(false),
-            flushing: Mutex::new(()),
+            flushing: Mutex::new(None),
             querying: Mutex::new(()),
             has_exited: AtomicBool::new(false),
         }
@@ -44,7 +46,7 @@ impl Sources {
     pub(crate) fn start(&self) -> Result<(), Error> {
         choice::check_process()?;
         if let Some(hip) = choice::hip_in_use_or_ahead() {
-            self.attach(choice::tracer_for(&hip, Timing::MaybeEarly, self.sink), false);
+            self.attach(&hip, Timing::MaybeEarly, false);
         }
         Ok(())
     }
@@ -65,22 +67,23 @@ impl Sources {
     pub(crate) fn attach_if_hip_appeared(&self) -> bool {
         let is_tracing = lock(&self.is_tracing);
         let Some(hip) = install::loaded().filter(|_| !self.has_exited()) else { return false };
-        self.attach(choice::tracer_for(&hip, Timing::Late, self.sink), *is_tracing);
+        self.attach(&hip, Timing::Late, *is_tracing);
         true
     }
 
-    fn attach(&self, chosen: Result<Chosen, Error>, is_tracing: bool) {
-        let (tracer, shown) = match chosen {
-            Ok(Chosen { tracer, name, detail }) => (Ok(tracer), Some((name, detail))),
-            Err(error) => (Err(error), None),
+    fn attach(&self, hip: &Path, timing: Timing, is_tracing: bool) {
+        let (chosen, monitor) = match choice::tracer_for(hip, timing, self.sink) {
+            Ok(started) => started,
+            Err(error) => return drop(self.tracer.set(Err(error))),
         };
-        let _ = self.tracer.set(tracer);
+        *lock(&self.flushing) = Some(monitor);
+        let _ = self.tracer.set(Ok(chosen.tracer));
         if is_tracing {
             self.with_tracer(|tracer| tracer.set_tracing(true));
         }
-        if let Some((name, detail)) = shown {
-            status::update(|it| (it.gpu_source, it.gpu_detail) = (Some(name), Some(detail)));
-        }
+        status::update(|it| {
+            (it.gpu_source, it.gpu_detail) = (Some(chosen.name), Some(chosen.detail))
+        });
     }
 
     /// Starts or stops the tracer. `choose` gets the present state and runs under its lock.
@@ -96,9 +99,10 @@ impl Sources {
 
     /// Hands what the sources have buffered to the sink.
     pub(crate) fn flush(&self) {
-        let _flushing = lock(&self.flushing);
+        let mut monitor = lock(&self.flushing);
         if !self.has_exited() {
             self.signals.poll();
+            monitor.take_if(|monitor| monitor.check(self.sink));
             self.with_tracer(|tracer| tracer.flush());
         }
     }

@@ -9,7 +9,7 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-use self::monitor::Monitored;
+pub(super) use self::monitor::Monitor;
 use super::tracer::{Sink, Tracer};
 use super::{roctracer, sdk};
 use crate::base::{Error, env, status};
@@ -104,7 +104,7 @@ pub(super) fn tracer_for(
     hip: &Path,
     timing: Timing,
     sink: &'static dyn Sink,
-) -> Result<Chosen, Error> {
+) -> Result<(Chosen, Monitor), Error> {
     let start = || {
         // Copies of this crate share no statics, so the first to export this symbol wins.
         if sys::export_symbol(c"tracing_roctx_has_tracer") == Ok(false) {
@@ -114,7 +114,8 @@ pub(super) fn tracer_for(
         let hip = Hip::open(hip)?;
         let loaded_ahead = hip.is_loaded_ahead.then(|| hip.path().to_owned());
         let chosen = choose(hip, timing, sink)?;
-        Ok(Chosen { tracer: Box::new(Monitored::new(chosen.tracer, loaded_ahead, sink)), ..chosen })
+        let monitor = Monitor { loaded_ahead, is_sdk: chosen.tracer.sees_hsa() };
+        Ok((chosen, monitor))
     };
     start().map_err(|error: Error| give_up(&error.to_string(), true))
 }
