@@ -69,11 +69,11 @@ fn a_thread_may_launch_while_the_sdk_finalises(source: Source) {
             libc::atexit(stop_worker);
         }
         let traced = Traced::start();
-        let gpu = traced.gpu;
+        let (gpu, [short, long]) = (traced.gpu, [(); 2].map(|()| traced.gpu.stream()));
         std::thread::spawn(move || {
             while !MUST_STOP.load(SeqCst) {
-                info_span!("a").in_scope(|| gpu.work(1));
-                gpu.wait_for_device();
+                info_span!("a").in_scope(|| gpu.work_on(short, 1));
+                gpu.wait_for(short);
             }
             HAS_STOPPED.store(true, SeqCst);
             loop {
@@ -81,6 +81,8 @@ fn a_thread_may_launch_while_the_sdk_finalises(source: Source) {
             }
         });
         wait_until("the worker runs", || !traced.events.ops().is_empty());
+        // While this runs, the layer has no reason of its own to stop the SDK.
+        info_span!("long").in_scope(|| gpu.work_on(long, 1_500_000));
         std::process::exit(0);
     };
     for _ in 0..gpu::repeats(3) {
