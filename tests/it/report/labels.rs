@@ -32,10 +32,9 @@ fn labels_in_table(report: &Report) -> Vec<String> {
     rows.map(|(label, _)| label.into()).collect()
 }
 
-/// Named as the other tests that need files which CI lacks.
 #[test]
 #[ignore = "needs ../shared/data"]
-fn amd_build_kernels_each_have_a_label_and_a_frame() {
+fn real_kernels_each_have_a_label_and_a_frame() {
     let text = std::fs::read_to_string(repo_path("../shared/data/kernel-names/names.txt")).unwrap();
     let names: Vec<_> = text.lines().collect();
     let report = report_of(&names);
@@ -55,4 +54,10 @@ fn amd_build_kernels_each_have_a_label_and_a_frame() {
         let frames: BTreeSet<_> = titles.map(|title| title.rsplit_once(" (").unwrap().0).collect();
         assert_eq!(frames.len(), 367 + ["all", "(unattributed)"].len());
     }
+}
+
+#[test]
+fn names_that_differ_only_in_the_spaces_around_them_have_different_labels() {
+    let labels = labels_in_table(&report_of(&["gemm", "gemm ", " gemm"]));
+    assert_eq!(BTreeSet::from_iter(labels.iter().map(|label| label.trim())).len(), 3, "{labels:?}");
 }
