@@ -48,6 +48,8 @@ struct GraphCalls {
 pub(crate) struct GraphNodes {
     /// The function of each kernel node, each after those that it depends on.
     pub(crate) functions: Vec<usize>,
+    /// How many nodes are copies or fills.
+    pub(crate) transfers: usize,
     /// No other node brings a record.
     pub(crate) has_only_kernels: bool,
     /// The nodes run one at a time.
@@ -185,6 +187,7 @@ impl HipCalls {
     /// `graph` must be a `hipGraph_t` that nobody changes meanwhile.
     pub(super) unsafe fn nodes_of(&self, graph: usize) -> Option<GraphNodes> {
         const KERNEL: c_int = 0;
+        const COPY_AND_FILL: [c_int; 2] = [1, 2];
         /// A host function, an empty node, and waiting for or recording an event.
         const NO_WORK: [c_int; 4] = [3, 5, 6, 7];
         /// The place of `func` among the words of `hipKernelNodeParams`.
@@ -210,6 +213,7 @@ impl HipCalls {
                     check((calls.kernel_parameters)(node, &mut parameters))?;
                     found.functions.push(parameters[FUNCTION]);
                 }
+                found.transfers += usize::from(COPY_AND_FILL.contains(&kind));
                 found.has_only_kernels &= kind == KERNEL || NO_WORK.contains(&kind);
             }
         }

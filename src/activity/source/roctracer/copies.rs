@@ -14,7 +14,7 @@ pub(super) const FILL: [u32; 2] = [0x1207, 0x1208];
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct StatedCopy {
     pub(super) bytes: Option<u64>,
-    direction: Option<Direction>,
+    pub(super) direction: Option<Direction>,
 }
 
 /// The latest work on a stream that nobody has waited for.

@@ -71,7 +71,7 @@ struct Seen {
     busy_with: Option<u64>,
 }
 
-/// HIP's ordinals. `None` stands for the launches that are on several devices.
+/// HIP's ordinals. `None` stands for the launches whose work may be on any device.
 type Devices = BTreeSet<Option<u32>>;
 
 impl StreamQuerier {
@@ -195,13 +195,15 @@ impl DeviceWaiter {
         let hip = &listener.hip;
         let wait = || {
             let may_wait = listener.calls().streams.begin_waiting();
-            let mut all = 0..hip.device_count();
-            let has_waited = may_wait && all.all(|it| !covers(Some(it)) || hip.wait_for_device(it));
-            listener.calls().streams.end_waiting() && has_waited
+            let all = 0..hip.device_count();
+            let has_waited =
+                may_wait && all.clone().all(|it| !covers(Some(it)) || hip.wait_for_device(it));
+            let has_left_out_devices = all.into_iter().any(|it| !covers(Some(it)));
+            (listener.calls().streams.end_waiting() && has_waited).then_some(has_left_out_devices)
         };
-        self.exit.unless_exiting(wait).filter(|&has_waited| has_waited)?;
+        let has_left_out_devices = self.exit.unless_exiting(wait)??;
         self.read_all_records()?;
-        listener.with_launches(|launches| launches.end_wait());
+        listener.with_launches(|launches| launches.end_wait(has_left_out_devices));
         Some(())
     }
 

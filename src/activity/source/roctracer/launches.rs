@@ -14,7 +14,7 @@ use super::streams::StreamId;
 use crate::activity::source::plain_names::PlainNames;
 use crate::activity::source::tracer::{End, Sink};
 use crate::base::status;
-use crate::record::{DeviceId, OperationKind, RawOp};
+use crate::record::{DeviceId, Direction, OperationKind, RawOp};
 use crate::sys::tracer::calls::Work;
 use crate::sys::tracer::hip::GraphNodes;
 use crate::sys::tracer::roctracer::{Activity, COPY, DISPATCH};
@@ -54,7 +54,7 @@ pub(super) struct LaunchCall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
     pub(super) stream: Option<StreamId>,
-    /// HIP's ordinal. `None` for a launch on several devices.
+    /// HIP's ordinal. `None` if the work may be on any device.
     pub(super) device: Option<u32>,
 }
 
@@ -112,6 +112,20 @@ impl Launch {
             Work::Kernel | Work::Copy | Work::Fill => Some(1),
             Work::Graph => self.graph.as_ref()?.records,
             Work::Kernels | Work::Transfers | Work::Unknown => None,
+        }
+    }
+
+    /// Whether a copy may be missing. HIP moves one that concerns another device's memory to that
+    /// device's default stream, where HIP 7 reports it only at a wait for that device.
+    fn may_lack_a_copy(&self) -> bool {
+        match (self.call.work, &self.graph) {
+            (Work::Copy | Work::Transfers, _) => {
+                self.records == 0 && self.call.copy.direction != Some(Direction::HostToHost)
+            }
+            (_, Some(Graph { nodes, records, .. })) if !nodes.has_only_kernels => {
+                self.records < records.unwrap_or(nodes.functions.len() + nodes.transfers)
+            }
+            _ => false,
         }
     }
 
@@ -276,9 +290,13 @@ impl Launches {
     }
 
     /// The wait is over, and every record that HIP wrote until then has been added.
-    pub(super) fn end_wait(&mut self) {
+    pub(super) fn end_wait(&mut self, has_left_out_devices: bool) {
         let mut ends = Vec::new();
-        for (&id, launch) in self.open.iter().filter(|it| it.1.state == State::Awaited) {
+        for (&id, launch) in self.open.iter_mut().filter(|it| it.1.state == State::Awaited) {
+            if has_left_out_devices && launch.may_lack_a_copy() {
+                (launch.state, launch.call.place.device) = (State::Returned, None);
+                continue;
+            }
             let LaunchCall { work, handle, may_be_empty, .. } = launch.call;
             let is_whole = may_be_empty
                 || launch.expected().is_none()

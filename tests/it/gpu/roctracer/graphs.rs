@@ -101,15 +101,15 @@ fn a_changed_graph_is_whole(source: Source) {
         gpu.set_node_enabled(graph, last, false);
         check("disabled", 1, 1);
         check("still disabled", 1, 1);
-        assert_eq!(gpu.try_update(graph, chain([1, 20]).0), 0);
-        info_span!("updated while disabled").in_scope(|| gpu.replay(graph, stream));
-        traced.flush();
         gpu.set_node_enabled(graph, last, true);
         check("enabled", 2, 21);
         gpu.set_kernel(graph, last, work, 30);
         check("new parameters", 2, 31);
         assert_eq!(gpu.try_update(graph, chain([4, 50]).0), 0);
         check("updated", 2, 54);
+        gpu.set_node_enabled(graph, last, false);
+        assert_eq!(gpu.try_update(graph, chain([6, 70]).0), 0);
+        check("updated while disabled", 1, 6);
     });
 }
 
