@@ -20,8 +20,9 @@ pub(crate) enum Effect {
     InstantiateGraph,
     /// Gives an executable graph the contents of another graph.
     UpdateGraph,
-    /// Any other change to an executable graph, and its destruction.
+    /// Any other change to an executable graph.
     ChangeGraph,
+    DestroyGraph,
     LoadModuleImage,
     LoadModuleFile,
     GetFunction,
@@ -126,6 +127,7 @@ impl Call {
                 Self::plain(Effect::InstantiateGraph)
             }
             "GraphExecUpdate" => about(Effect::UpdateGraph, 0),
+            "GraphExecDestroy" => about(Effect::DestroyGraph, 0),
             // The node is still one kernel afterwards.
             "GraphExecKernelNodeSetParams" => return None,
             "ModuleLoadData" | "ModuleLoadDataEx" => Self::plain(Effect::LoadModuleImage),

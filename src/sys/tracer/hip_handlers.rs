@@ -9,6 +9,7 @@ use super::install::Hip;
 type Signal = u64;
 type Handler = extern "C" fn(i64, *mut Sender<()>) -> bool;
 
+#[derive(Clone)]
 pub(crate) struct Handlers {
     create_signal: unsafe extern "C" fn(i64, u32, usize, &mut Signal) -> c_int,
     destroy_signal: unsafe extern "C" fn(Signal) -> c_int,
@@ -18,6 +19,10 @@ pub(crate) struct Handlers {
 }
 
 impl Handlers {
+    /// HSA runs the handlers that are ready in any order, but all before one that is added by then.
+    /// So HIP's have run once this many of ours have, one after the other.
+    pub(crate) const ROUNDS: usize = 2;
+
     /// `None` for a HIP that does not link HSA.
     pub(crate) fn bind(Hip { library, .. }: &Hip) -> Option<Self> {
         // SAFETY: the fields have the types of HSA's headers, where a signal is a struct of one
@@ -49,7 +54,7 @@ impl Handlers {
         Some(receiver)
     }
 
-    /// Frees the signal of the last handler, which must have run.
+    /// Frees the signal of the last handler.
     pub(crate) fn release(&mut self) {
         if let Some(signal) = self.signal.take() {
             // SAFETY: the signal is ours, and HSA keeps it for as long as a handler needs it.

@@ -34,11 +34,11 @@ impl Fetcher {
     pub(super) fn start(
         session: Arc<Session<Listener>>,
         exit: &'static ExitBarrier,
-        handlers: Option<Handlers>,
     ) -> Option<Self> {
         exit.register();
         // A wait must begin while what was learnt of the device still holds, so none is queued.
         let ((requests, requested), (waits, wanted)) = (sync_channel(1), sync_channel(0));
+        let handlers = session.client().handlers.clone();
         let waiter = DeviceWaiter { session: session.clone(), exit, handlers };
         let querier = StreamQuerier { session, waits, earlier: None };
         os::spawn(&format!("{THREAD_PREFIX}-wait"), move || waiter.run(&wanted)).ok()?;
@@ -210,9 +210,8 @@ impl DeviceWaiter {
     /// Reads the records of all work that HIP has been asked for and that has finished.
     fn read_all_records(&mut self) -> Option<()> {
         if let Some(handlers) = &mut self.handlers {
-            // HSA runs the handlers that are ready in any order, but all before one that is added
-            // by then. A host function of the program can hold them up for as long as it likes.
-            for _ in 0..2 {
+            // A host function of the program can hold them up for as long as it likes.
+            for _ in 0..Handlers::ROUNDS {
                 self.exit.unless_exiting(|| handlers.queue())??.recv().ok()?;
             }
             self.exit.unless_exiting(|| handlers.release())?;

@@ -15,6 +15,7 @@ use crate::record::Kinds;
 use crate::sys::tracer::arguments::{Arguments, Made};
 use crate::sys::tracer::calls::{self, Effect, Work};
 use crate::sys::tracer::hip::{DEFAULT_STREAM, HipCalls, LEGACY_STREAM, PER_THREAD_STREAM};
+use crate::sys::tracer::hip_handlers::Handlers;
 use crate::sys::tracer::roctracer::{Activity, Client};
 use crate::sys::tracer::sdk::code_ids::code_ids;
 
@@ -26,6 +27,8 @@ pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
 pub(super) struct Listener {
     sink: &'static dyn Sink,
     pub(super) hip: HipCalls,
+    pub(super) handlers: Option<Handlers>,
+    is_hip_6: bool,
     /// Take it after `launches`, and call HIP under neither.
     calls: ForkSafeMutex<Calls>,
     launches: ForkSafeMutex<Launches>,
@@ -47,12 +50,19 @@ pub(super) struct Calls {
 }
 
 impl Listener {
-    pub(super) fn new(sink: &'static dyn Sink, hip: HipCalls, has_faulty_packets: bool) -> Self {
+    pub(super) fn new(
+        sink: &'static dyn Sink,
+        hip: HipCalls,
+        handlers: Option<Handlers>,
+        is_hip_6: bool,
+    ) -> Self {
         let mut launches = Launches::default();
-        launches.has_faulty_packets = has_faulty_packets;
+        launches.has_faulty_packets = is_hip_6;
         Self {
             sink,
             hip,
+            handlers,
+            is_hip_6,
             calls: ForkSafeMutex::default(),
             launches: ForkSafeMutex::new(launches),
             good_launches: std::array::from_fn(|_| AtomicU64::new(0)),
@@ -266,6 +276,15 @@ impl Listener {
         }
     }
 
+    /// HIP 7.2 takes the names for a graph's records from the graph, and crashes if that has been
+    /// destroyed between the end of its work and the writing of those records.
+    fn let_hip_report(&self) {
+        let Some(mut handlers) = self.handlers.clone() else { return };
+        let mut has_run = || handlers.queue().is_some_and(|it| it.recv_timeout(MAX_DELAY).is_ok());
+        let _ = (0..Handlers::ROUNDS).all(|_| has_run());
+        handlers.release();
+    }
+
     /// Once an event is the last thing on a stream, only a wait for the stream makes HIP report the
     /// work before it. We cannot wait for the default stream or another thread's, so ask first.
     fn query_before_event(&self, handle: usize) {
@@ -308,7 +327,10 @@ impl Client for Listener {
                 self.begin_change(id, Change::Destroy(stream(handle)));
             }
             (Effect::ResetDevice, _) => self.begin_change(id, Change::ResetDevice),
-            (Effect::ChangeGraph | Effect::UpdateGraph, _) => {
+            (effect @ (Effect::ChangeGraph | Effect::UpdateGraph | Effect::DestroyGraph), _) => {
+                if effect == Effect::DestroyGraph && !self.is_hip_6 {
+                    self.let_hip_report();
+                }
                 self.begin_change(id, Change::OfGraph);
                 let executable = arguments.handle().unwrap_or(0);
                 self.note(self.calls(), Note::Graph { executable, nodes: None, is_updated: false });

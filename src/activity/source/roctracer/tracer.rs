@@ -1,7 +1,7 @@
 //! Starts and stops roctracer, and notices when other code takes it over.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::fetch::Fetcher;
@@ -9,7 +9,6 @@ use super::listener::Listener;
 use super::streams::Streams;
 use crate::activity::source::tracer::{Sink, Tracer, Urgency};
 use crate::base::os;
-use crate::base::sync::lock;
 use crate::base::{Error, status};
 use crate::sys;
 use crate::sys::tracer::hip::HipCalls;
@@ -21,7 +20,6 @@ use crate::sys::tracer::roctracer::{Api, Session};
 pub(in crate::activity::source) struct Roctracer {
     session: Arc<Session<Listener>>,
     exit: Option<&'static ExitBarrier>,
-    handlers: Mutex<Option<Handlers>>,
     /// Started when it is first needed.
     fetcher: OnceLock<Option<Fetcher>>,
     has_checked_clock: AtomicBool,
@@ -33,11 +31,11 @@ impl Roctracer {
         hip: Hip,
         sink: &'static dyn Sink,
     ) -> Result<Self, Error> {
-        let listener = Listener::new(sink, HipCalls::bind(&hip)?, hip.is_version_6());
+        let listener =
+            Listener::new(sink, HipCalls::bind(&hip)?, Handlers::bind(&hip), hip.is_version_6());
         Ok(Self {
             session: Arc::new(Session::open(api, listener)?),
             exit: ExitBarrier::bind(&hip),
-            handlers: Mutex::new(Handlers::bind(&hip)),
             fetcher: OnceLock::new(),
             has_checked_clock: AtomicBool::new(false),
         })
@@ -53,7 +51,7 @@ impl Roctracer {
     }
 
     fn start_fetcher(&self) -> Option<Fetcher> {
-        Fetcher::start(self.session.clone(), self.exit?, lock(&self.handlers).take())
+        Fetcher::start(self.session.clone(), self.exit?)
     }
 
     fn check_clock(&self) {
