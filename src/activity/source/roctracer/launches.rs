@@ -92,6 +92,8 @@ struct Held {
 
 #[derive(Default)]
 pub(super) struct Launches {
+    /// Swapped with the list that calls add to, so that they never have to allocate.
+    pub(super) notes: Vec<Note>,
     open: BTreeMap<u64, Launch>,
     graphs: Graphs,
     kernels: KernelNames,
@@ -135,7 +137,13 @@ impl Launch {
 }
 
 impl Launches {
-    pub(super) fn note(&mut self, note: Note) {
+    pub(super) fn read_notes(&mut self) {
+        let mut notes = std::mem::take(&mut self.notes);
+        notes.drain(..).for_each(|note| self.note(note));
+        self.notes = notes;
+    }
+
+    fn note(&mut self, note: Note) {
         match note {
             Note::Launched(id, call) => {
                 if self.open.len() == MAX_OPEN

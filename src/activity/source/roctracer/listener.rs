@@ -20,7 +20,7 @@ use crate::sys::tracer::roctracer::{Activity, Client};
 use crate::sys::tracer::sdk::code_ids::code_ids;
 
 /// A thread that adds this many notes before anyone reads them reads them itself.
-const MAX_NOTES: usize = 64 * 1024;
+const MAX_NOTES: usize = 32 * 1024;
 /// Our threads that call HIP have names that start so.
 pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
 
@@ -93,11 +93,8 @@ impl Listener {
     /// Gives `work` the launches with all notes read, and sends on what has finished.
     pub(super) fn with_launches<R>(&self, work: impl FnOnce(&mut Launches) -> R) -> R {
         let mut launches = self.launches.lock();
-        let mut calls = self.calls();
-        let empty = Vec::with_capacity(calls.notes.len());
-        let notes = std::mem::replace(&mut calls.notes, empty);
-        drop(calls);
-        notes.into_iter().for_each(|note| launches.note(note));
+        std::mem::swap(&mut self.calls().notes, &mut launches.notes);
+        launches.read_notes();
         let result = work(&mut launches);
         launches.send(self.sink);
         result
