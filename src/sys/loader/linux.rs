@@ -81,7 +81,7 @@ unsafe fn path_from(name: *const c_char) -> PathBuf {
 }
 
 /// Calls `visit` for each shared library in the process, in load order, under the loader's lock.
-fn each_loaded<F: FnMut(PathBuf, &libc::dl_phdr_info)>(mut visit: F) {
+pub(crate) fn each_loaded<F: FnMut(PathBuf, &libc::dl_phdr_info)>(mut visit: F) {
     unsafe extern "C" fn each<F: FnMut(PathBuf, &libc::dl_phdr_info)>(
         info: *mut libc::dl_phdr_info,
         _: usize,
@@ -157,7 +157,7 @@ pub(crate) fn has_global_symbol(name: &CStr) -> bool {
     global_symbol(name).is_some()
 }
 
-fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
+pub(crate) fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     // SAFETY: `name` is terminated.
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }

@@ -3,14 +3,12 @@
 //! It uses `base` and the loader in `sys`.
 
 mod api;
-#[cfg_attr(
-    all(target_os = "linux", target_env = "gnu", target_arch = "x86_64", feature = "enable"),
-    path = "x86_64/mod.rs"
-)]
-#[cfg_attr(
-    not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64", feature = "enable")),
-    path = "inert.rs"
-)]
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#[cfg_attr(all(feature = "enable", not(feature = "disable")), path = "x86_64/mod.rs")]
+#[cfg_attr(any(not(feature = "enable"), feature = "disable"), path = "inert.rs")]
+mod native;
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+#[path = "inert.rs"]
 mod native;
 mod sdk;
 

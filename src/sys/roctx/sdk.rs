@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::sys::{Library, Visibility, find};
+use crate::sys::find;
 
 type Configure = extern "C" fn(u32, *const c_char, u32, *mut c_void) -> *const c_void;
 
@@ -14,7 +14,7 @@ pub(crate) struct Sdk {
 
 impl Sdk {
     pub(crate) fn loaded() -> Option<Self> {
-        let sdk = Library::open(&find::loaded("librocprofiler-sdk.so")?, Visibility::Local).ok()?;
+        let sdk = find::open_loaded("librocprofiler-sdk.so")?;
         // SAFETY: the fields have the types that `registration.h` declares.
         unsafe {
             Some(Self {

@@ -2,6 +2,9 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
+use std::path::Path;
+
+use crate::sys::{each_loaded, global_symbol};
 
 unsafe extern "C" {
     // The unwinder, which the standard library links.
@@ -38,29 +41,18 @@ pub(super) fn for_each_frame(mut visit: &mut dyn FnMut(Frame)) {
     unsafe { _Unwind_Backtrace(on_frame, (&raw mut visit).cast()) };
 }
 
-/// The executable or a shared library.
-pub(super) struct LoadedFile {
-    pub(super) path: String,
-    pub(super) addresses: Range<usize>,
-}
-
-pub(super) fn loaded_files() -> Vec<LoadedFile> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid entry with a terminated name, and `list` is the vector below.
-        let (info, headers, path, list) = unsafe {
-            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (&*info, headers, CStr::from_ptr((*info).dlpi_name), &mut *list.cast::<Vec<_>>())
-        };
+/// The addresses of each loaded file that `is_wanted` by its path.
+pub(super) fn files(is_wanted: impl Fn(&Path) -> bool) -> Vec<Range<usize>> {
+    let mut files = Vec::new();
+    each_loaded(|path, info| {
+        // SAFETY: the loader's entry points to this many program headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
         let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
         let start = segments.clone().next().map_or(0, |first| first.p_vaddr);
         let end = segments.next_back().map_or(0, |last| last.p_vaddr + last.p_memsz);
         let [start, end] = [start, end].map(|offset| info.dlpi_addr.wrapping_add(offset) as usize);
-        list.push(LoadedFile { path: path.to_string_lossy().into(), addresses: start..end });
-        0
-    }
-    let mut files: Vec<LoadedFile> = Vec::new();
-    // SAFETY: `add` uses the pointer only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut files).cast()) };
+        files.extend(is_wanted(&path).then_some(start..end));
+    });
     files
 }
 
@@ -76,11 +68,9 @@ pub(super) fn libc_file() -> Range<usize> {
 
 /// The addresses of the file whose definition of `symbol` the process uses.
 pub(super) fn file_defining(symbol: &CStr) -> Range<usize> {
-    // SAFETY: `symbol` is terminated, and the address is only compared.
-    file_at(unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.addr())
+    file_at(global_symbol(symbol).map_or(0, |address| address.addr().get()))
 }
 
 fn file_at(address: usize) -> Range<usize> {
-    let mut files = loaded_files().into_iter().map(|file| file.addresses);
-    files.find(|file| file.contains(&address)).unwrap_or_default()
+    files(|_| true).into_iter().find(|file| file.contains(&address)).unwrap_or_default()
 }

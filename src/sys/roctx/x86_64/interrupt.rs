@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::frames;
-use crate::sys::contain;
+use crate::sys::{contain, find::is_named};
 
 /// A thread with a frame in one of these may hold a lock that the tool needs, or be in a traced call.
 const BUSY_LIBRARIES: [&str; 5] = [
@@ -38,9 +38,7 @@ impl Interrupter {
             [libc::SIGURG].into_iter().chain((libc::SIGRTMIN()..libc::SIGRTMAX()).rev());
         let signal = signals.find(|&signal| is_unclaimed(signal))?;
         let (own, allocator) = (frames::own_file(), frames::file_defining(c"malloc"));
-        let files = frames::loaded_files().into_iter();
-        let files = files.filter(|file| BUSY_LIBRARIES.iter().any(|name| file.path.contains(name)));
-        let mut busy: Vec<_> = files.map(|file| file.addresses).collect();
+        let mut busy = frames::files(|file| BUSY_LIBRARIES.iter().any(|it| is_named(file, it)));
         let interruptible = if allocator == own { 0..0 } else { own.clone() };
         busy.extend(Some(allocator).filter(|it| *it != own && *it != frames::libc_file()));
         INSTALLED.set(Self { signal, handler, interruptible, busy }).ok()?;
