@@ -88,7 +88,8 @@ impl Library {
     #[inline(always)]
     pub(super) fn call<R>(&self, kind: CallKind, call: impl FnOnce() -> R) -> R {
         let result = call();
-        if teardown::note_call(kind) {
+        if teardown::calls_made() & kind as u16 == 0 {
+            teardown::note_call(kind);
             self.api.at_thread_exit(self.on_thread_end);
         }
         result

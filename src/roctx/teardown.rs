@@ -29,6 +29,7 @@ thread_local! {
     static CALLS_MADE: Cell<u16> = const { Cell::new(0) };
 }
 
+#[inline(always)]
 pub(super) fn calls_made() -> u16 {
     CALLS_MADE.get()
 }
@@ -43,10 +44,9 @@ pub(super) fn begin_thread_end() -> bool {
     CALLS_MADE.replace(u16::MAX) & ENDING == 0
 }
 
-/// Returns whether this is the thread's first call of its kind, which must register the handler.
-#[inline(always)]
-pub(super) fn note_call(kind: CallKind) -> bool {
-    CALLS_MADE.replace(CALLS_MADE.get() | kind as u16) & kind as u16 == 0
+/// Call it after the thread's first call of a kind, and register the handler.
+pub(super) fn note_call(kind: CallKind) {
+    CALLS_MADE.set(CALLS_MADE.get() | kind as u16);
 }
 
 /// Runs `handler` once at exit, before the C library's handlers that are registered already.
