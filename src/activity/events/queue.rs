@@ -151,7 +151,7 @@ impl EventQueue {
             }
         }
         let worker = self.totals.get_or_init(|| self.delivery.start_worker("gpu-totals").ok());
-        let is_stalled = self.events.is_stalled() || self.delivery.is_backing_off();
+        let is_stalled = self.is_stalled() || self.delivery.is_backing_off();
         match worker.as_ref().filter(|it| !is_stalled && !it.is_stalled() && !it.is_this_thread()) {
             Some(worker) => {
                 worker.add([Item::Total(total.into(), Some((id, os::now_ns())))], u64::MAX);
@@ -167,7 +167,6 @@ impl EventQueue {
         }
     }
 
-    #[cfg(test)]
     pub(crate) fn is_stalled(&self) -> bool {
         self.events.is_stalled()
     }
