@@ -19,7 +19,7 @@ use run::run;
 /// Starting HIP takes longer than a program does.
 const SEEDS_PER_PROCESS: usize = 10;
 
-on_both_tracers!([every_total_agrees_with_the_log] most_real ["some seeds still fail"] []);
+on_every_source!(every_total_agrees_with_the_log);
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("TEST_SEEDS") else { return 0..20 };
@@ -35,14 +35,14 @@ fn every_total_agrees_with_the_log(source: Source) {
     for seeds in Vec::from_iter(seeds()).chunks(SEEDS_PER_PROCESS) {
         let sim = Sim::case(source, seeds).gpus(DEVICES as u32).timeout(Duration::from_secs(240));
         let Some(run) = sim.run_unchecked(|| run_seeds(seeds, source)) else { continue };
-        print!("{}", run.stdout);
+        print!("{}{}", run.stdout, run.stderr);
         let counts = run.stdout.lines().find_map(|line| line.strip_prefix("ambiguous: "));
         let counts = counts
             .into_iter()
             .flat_map(|line| line.split(" of ").map(|it| it.parse::<u64>().unwrap()));
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         if !run.status.success() {
-            failures.push(format!("seeds {seeds:?}: {}\n{}", run.status, run.stderr));
+            failures.push(format!("seeds {seeds:?}: {}", run.status));
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
