@@ -125,7 +125,9 @@ impl Launch {
                 self.records == 0 && self.call.copy.direction != Some(Direction::HostToHost)
             }
             (_, Some(Graph { nodes, records, .. })) if !nodes.has_only_kernels => {
-                self.records < records.unwrap_or(nodes.functions.len() + nodes.transfers)
+                let node_count = nodes.functions.len() + nodes.transfers;
+                // No node is known of a graph that was made while tracing was off.
+                records.or((node_count > 0).then_some(node_count)).is_none_or(|n| self.records < n)
             }
             _ => false,
         }
@@ -364,4 +366,32 @@ fn release(launch: &mut Launch, kernels: &mut KernelNames, finished: &mut Vec<Ra
         }
     }
     finished.extend(held.into_iter().map(|it| it.op));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unseen_graph_ends_only_after_a_wait_for_every_device() {
+        let call = LaunchCall {
+            work: Work::Graph,
+            handle: Some(100),
+            place: Place { stream: None, device: Some(0) },
+            stream_number: None,
+            copy: StatedCopy::default(),
+            may_start_early: false,
+            previous_launch: 0,
+            may_be_empty: false,
+        };
+        let mut launches = Launches::default();
+        launches.note(Note::Launched(1, call));
+        launches.note(Note::Returned { id: 1, has_failed: false });
+        launches.begin_wait(|device| device == Some(0));
+        launches.end_wait(true);
+        assert_eq!(Vec::from_iter(launches.due().keys().map(|it| it.device)), [None]);
+        launches.begin_wait(|_| true);
+        launches.end_wait(false);
+        assert!(matches!(launches.ended[..], [(1, End::Whole)]));
+    }
 }
