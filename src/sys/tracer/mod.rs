@@ -4,6 +4,7 @@
 
 pub(crate) mod arguments;
 pub(crate) mod calls;
+pub(crate) mod code_ids;
 mod ffi;
 mod fork;
 pub(crate) mod hip;

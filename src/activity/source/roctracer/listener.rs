@@ -14,10 +14,10 @@ use crate::base::sync::{ForkSafeMutex, fork_generation};
 use crate::record::Kinds;
 use crate::sys::tracer::arguments::{Arguments, Made};
 use crate::sys::tracer::calls::{self, Effect, Work};
+use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::hip::{DEFAULT_STREAM, HipCalls, LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::sys::tracer::hip_handlers::Handlers;
 use crate::sys::tracer::roctracer::{Activity, Client};
-use crate::sys::tracer::sdk::code_ids::code_ids;
 
 /// A thread that adds this many notes before anyone reads them reads them itself.
 const MAX_NOTES: usize = 32 * 1024;

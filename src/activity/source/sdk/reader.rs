@@ -100,7 +100,7 @@ fn raw_op(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -
 pub fn fuzz_sdk_records(data: &[u8]) {
     use crate::sys::tracer::sdk::records::{KERNEL_DISPATCH, MEMORY_COPY};
     let mut reader = RecordReader::default();
-    reader.kernels.add_code(0, crate::sys::tracer::sdk::code_ids::code_ids(data));
+    reader.kernels.add_code(0, crate::sys::tracer::code_ids::code_ids(data));
     reader.kernels.add(0, 0, data);
     reader.kernels.identify(0, &reader.plain);
     let records = [KERNEL_DISPATCH, MEMORY_COPY, 0].map(|kind| Traced::parse(kind, data));

@@ -9,7 +9,7 @@ use crate::activity::source::tracer::{End, Expect, Sink, Tracer};
 use crate::base::Error;
 use crate::base::sync::ForkSafeMutex;
 use crate::record::Kinds;
-use crate::sys::tracer::sdk::code_ids::code_ids;
+use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::sdk::records::Traced;
 use crate::sys::tracer::sdk::{Api, Client, Session};
 

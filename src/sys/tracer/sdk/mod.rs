@@ -6,7 +6,6 @@
 
 mod api;
 mod client;
-pub(crate) mod code_ids;
 mod hip_hooks;
 mod hsa_hooks;
 pub(crate) mod records;
