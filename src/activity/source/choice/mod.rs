@@ -2,7 +2,6 @@
 //!
 //! It may use the two tracers beside it, `sys` and `base`.
 
-mod estimates;
 mod monitor;
 mod sdk_checks;
 mod variables;
@@ -220,8 +219,15 @@ fn start_roctracer(
         // roctracer cannot be asked about a client that has no default pool.
         detail += ", which other code loaded and cannot trace with meanwhile";
     }
-    let sink = if is_sdk_in_use { estimates::marking(sink) } else { sink };
-    let tracer = Box::new(roctracer::Roctracer::start(api, hip, sink)?);
+    if is_sdk_in_use {
+        // When a client of the SDK traces a kernel, the SDK moves HIP's signal to an empty packet
+        // after it, and roctracer reports that packet's time. Nothing tells whether it is tracing.
+        status::warn(
+            "GPU times are marked as estimates: other code, such as PyTorch's profiler, uses \
+             rocprofiler-sdk, and kernels seem to take no time while it records",
+        );
+    }
+    let tracer = Box::new(roctracer::Roctracer::start(api, hip, sink, is_sdk_in_use)?);
     Ok(Chosen { tracer, name: "roctracer", detail })
 }
 

@@ -102,6 +102,8 @@ pub(super) struct Launches {
     latest: FxHashMap<(u32, u64), Latest>,
     held_count: usize,
     pub(super) has_faulty_packets: bool,
+    /// No time can be trusted, as rocprofiler-sdk has another client.
+    pub(super) are_all_estimates: bool,
     has_missed_calls: bool,
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
@@ -335,6 +337,9 @@ impl Launches {
 
     pub(super) fn send(&mut self, sink: &dyn Sink) {
         if !self.finished.is_empty() {
+            if self.are_all_estimates {
+                self.finished.iter_mut().for_each(|op| op.is_estimate = true);
+            }
             sink.finished(&mut self.finished);
         }
         self.ended.drain(..).for_each(|(id, end)| sink.ended(id, end));

@@ -30,9 +30,11 @@ impl Roctracer {
         api: Api,
         hip: Hip,
         sink: &'static dyn Sink,
+        are_all_estimates: bool,
     ) -> Result<Self, Error> {
         let listener =
             Listener::new(sink, HipCalls::bind(&hip)?, Handlers::bind(&hip), hip.is_version_6());
+        listener.with_launches(|launches| launches.are_all_estimates = are_all_estimates);
         Ok(Self {
             session: Arc::new(Session::open(api, listener)?),
             exit: ExitBarrier::bind(&hip),
