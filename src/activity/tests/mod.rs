@@ -23,8 +23,11 @@ use crate::base::sync::lock;
 /// The pipeline and regions are process-wide, so these tests take turns.
 fn turn() -> (MutexGuard<'static, ()>, Dispatch) {
     static TURN: Mutex<()> = Mutex::new(());
+    let turn = lock(&TURN);
+    // A new thread may take over the inbox of an earlier test's, with what is left in it.
+    synthetic::join();
     // With one subscriber alive, tracing asks only the thread that meets a callsite first.
-    (lock(&TURN), Dispatch::new(tracing_subscriber::registry()))
+    (turn, Dispatch::new(tracing_subscriber::registry()))
 }
 
 #[derive(Clone, Debug, Default)]
