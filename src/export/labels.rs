@@ -67,7 +67,8 @@ pub(super) fn labels<'a>(
             let tag = subject.tag(group.len() > 1);
             let wanted = text.label(&differences, columns.saturating_sub(tag.len()).max(1)) + &tag;
             let mut label = escape(&wanted);
-            while !taken.insert(label.clone()) {
+            // Spaces around a label cannot be seen.
+            while !taken.insert(label.trim().to_owned()) {
                 number += 1;
                 let tag = format!(" #{number}");
                 label = escape(&(cut_middle(&wanted, columns.saturating_sub(tag.len())) + &tag));
