@@ -1,7 +1,5 @@
 //! Puts together the ROCm install that a test runs on, from AMD's libraries and the stand-ins.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::support::cache::scratch;
@@ -62,12 +60,8 @@ impl Source {
     /// Whether the install's runtimes link rocprofiler-register, as AMD's packages do. Only then
     /// is the SDK chosen by itself, and only then does it see HIP's calls.
     pub fn is_registered(self) -> bool {
-        const REGISTER: &[u8] = b"rocprofiler_register_library_api_table";
-        // The names of a library's symbols come early in its file.
-        let mut start = Vec::new();
-        let hsa = File::open(self.install().join("lib/libhsa-runtime64.so.1")).unwrap();
-        hsa.take(1 << 20).read_to_end(&mut start).unwrap();
-        start.windows(REGISTER.len()).any(|window| window == REGISTER)
+        let hsa = std::fs::read(self.install().join("lib/libhsa-runtime64.so.1")).unwrap();
+        String::from_utf8_lossy(&hsa).contains("rocprofiler_register_library_api_table")
     }
 }
 
