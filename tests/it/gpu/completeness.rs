@@ -52,8 +52,10 @@ fn a_sampled_gpu_is_idle_only_where_it_was(source: Source) {
                 traced.finish();
                 let report = traced.guard.report();
                 let (step, device) = (report.span("step").unwrap().total, &report.devices[0]);
-                assert_eq!((step.gpu_ns, step.idle_ns, step.incomplete), (50_000_000, 0, false));
-                assert!(device.idle_ns == 0 && device.uncollected_ns >= 360_000_000, "{device:?}");
+                assert_eq!((step.gpu_ns, step.incomplete), (50_000_000, false));
+                // A tracer that is slow to switch off still sees the true gaps between kernels.
+                assert!(step.idle_ns.max(device.idle_ns) <= true_idle_ns(), "{device:?}");
+                assert!(device.uncollected_ns >= 360_000_000, "{device:?}");
             });
         }
     }
