@@ -71,7 +71,8 @@ pub(super) fn labels<'a>(
             while !taken.insert(label.trim().to_owned()) {
                 number += 1;
                 let tag = format!(" #{number}");
-                label = escape(&(cut_middle(&wanted, columns.saturating_sub(tag.len())) + &tag));
+                let start = cut_middle(wanted.trim_end(), columns.saturating_sub(tag.len()));
+                label = escape(&(start + &tag));
             }
             labels.insert(*subject, label);
         }
