@@ -128,6 +128,10 @@ fn give_up(why: &str, warns: bool) -> Error {
 }
 
 fn choose(hip: Hip, timing: Timing, sink: &'static dyn Sink) -> Result<Chosen, Error> {
+    // Either tracer's start would abort a program that never uses the GPU.
+    if let Some(why) = sdk_checks::missing_library().filter(|_| hip.has_register()) {
+        return Err(Error::unsupported(format!("HIP can abort as it starts, as {why}")));
+    }
     let is_sdk_in_use =
         hip.has_register() && (tool::signs().tool == Some(Tool::Sdk) || register::is_sdk_started());
     let with_hint = |error| Error::unavailable(format!("{error}; {BACKEND} allows no other"));

@@ -43,16 +43,17 @@ fn roctracer_takes_over_from_settings_that_abort_the_sdk(source: Source) {
         with_variables(source, variables).run(|| falls_back(reason));
     }
     // With these HIP has no GPU or aborts by itself, but a program that stays on the CPU must run.
-    for variables in [
-        "CUDA_VISIBLE_DEVICES=NoDevFiles",
-        "CUDA_VISIBLE_DEVICES=-1",
-        "ROCP_TOOL_LIBRARIES=/nonexistent/libtool.so",
-        "ROCPROFILER_REGISTER_LIBRARY=/nonexistent/librocprofiler-sdk.so",
+    let (roctracer, of_sdk) = (Some("roctracer"), "rocprofiler-sdk can abort, as ");
+    for (variables, tracer, reason) in [
+        ("CUDA_VISIBLE_DEVICES=NoDevFiles", roctracer, of_sdk),
+        ("CUDA_VISIBLE_DEVICES=-1", roctracer, of_sdk),
+        ("ROCP_TOOL_LIBRARIES=/nonexistent/libtool.so", None, "in ROCP_TOOL_LIBRARIES does not"),
+        ("ROCPROFILER_REGISTER_LIBRARY=/nonexistent/libsdk.so", None, "_LIBRARY does not exist"),
     ] {
         with_variables(source, variables).run(|| {
             let _built = ActivityLayer::new();
-            assert_eq!(status().gpu_source(), Some("roctracer"), "{}", status());
-            assert_status_has("rocprofiler-sdk can abort, as ");
+            assert_eq!(status().gpu_source(), tracer, "{}", status());
+            assert_status_has(reason);
         });
     }
 }
