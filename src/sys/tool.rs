@@ -1,5 +1,7 @@
 //! Which profiler started this process, judging by its variables and libraries, and how it behaves.
 
+use std::path::Path;
+
 use once_cell::sync::Lazy;
 
 use super::roctx::{LEGACY, SDK};
@@ -30,6 +32,16 @@ pub(crate) struct Signs {
     /// Resumes and pauses are counted, as by `--selected-regions-ref-count`.
     pub(crate) counts_resumes: bool,
     pub(crate) collection_period: bool,
+}
+
+/// Names a file that rocprofiler-register is told to load and that does not exist. The first call
+/// to HIP or to the SDK's roctx library then aborts the process.
+pub(crate) fn missing_library() -> Option<String> {
+    ["ROCPROFILER_REGISTER_LIBRARY", "ROCP_TOOL_LIBRARIES"].into_iter().find_map(|name| {
+        let list = env::text(name)?;
+        let file = list.split(':').find(|it| it.starts_with('/') && !Path::new(it).exists())?;
+        Some(format!("{file} in {name} does not exist"))
+    })
 }
 
 /// How a profiler's version and options change what roctx calls do. The default is a recorder's.

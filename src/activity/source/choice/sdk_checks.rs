@@ -28,15 +28,6 @@ pub(super) fn obstacle(folders: &[PathBuf]) -> Option<String> {
     Some(format!("can abort, as {cause}"))
 }
 
-/// A file that rocprofiler-register is told to load and cannot, at which it aborts.
-pub(super) fn missing_library() -> Option<String> {
-    ["ROCPROFILER_REGISTER_LIBRARY", "ROCP_TOOL_LIBRARIES"].into_iter().find_map(|name| {
-        let list = variable(name)?;
-        let file = list.split(':').find(|it| it.starts_with('/') && !Path::new(it).exists())?;
-        Some(format!("{file} in {name} does not exist"))
-    })
-}
-
 /// The value as AMD's libraries read it, which is with its spaces.
 fn variable(name: &str) -> Option<String> {
     Some(std::env::var_os(name)?.to_string_lossy().into_owned())
