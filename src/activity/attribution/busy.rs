@@ -64,6 +64,8 @@ impl Busy {
     /// `None` if an interval came too late to be compared with those before it.
     pub(super) fn total_ns(&mut self) -> Option<u64> {
         self.sum_until(u64::MAX);
+        // An unanswered launch may keep the closed span's total for long.
+        self.open = Vec::new();
         (!self.is_inexact).then_some(self.summed_ns)
     }
 

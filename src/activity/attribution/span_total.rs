@@ -58,7 +58,10 @@ impl Work {
             let sums = &mut *lock(&span.sums);
             sums.totals.add(&self.totals);
             sums.unanswered += self.unanswered;
-            sums.busy.add(&self.intervals, watermark_ns);
+            // No total is sent for such a span, and an unanswered launch may keep it for long.
+            if !span.is_unheld.load(Relaxed) {
+                sums.busy.add(&self.intervals, watermark_ns);
+            }
         }
         (self.totals, self.unanswered) = Default::default();
         self.intervals.clear();
