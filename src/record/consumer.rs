@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::host::{HostCall, Position};
+use super::name::Name;
+use super::occurrence::{Field, GroupWork, Occurrence};
 use super::op::{DeviceId, DeviceInfo, RawOp};
 use super::path::{SpanPath, Thread};
 
@@ -11,6 +14,14 @@ pub(crate) enum Record<'a> {
     Gpu(GpuOp<'a>),
     Entry(SpanEntry<'a>),
     Gap(Gap),
+    Host(HostCall<'a>),
+    Position(Position<'a>),
+    Occurrence(Occurrence<'a>),
+    /// Work under a value of a field.
+    Group(&'a Field, GroupWork),
+    Counter(Counter<'a>),
+    /// What the source gives besides GPU work. The last one holds for the whole report.
+    Coverage(Coverage),
     /// A change in the number of launches from a path, or from no span, whose work is missing.
     Missing(Option<&'a Arc<SpanPath>>, i64),
     /// Collection was off during a part of a span that has work under this path.
@@ -20,6 +31,27 @@ pub(crate) enum Record<'a> {
         all: u64,
         with_launches: u64,
     },
+}
+
+/// Which records a source gives. Figures that need any other are absent from its report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Coverage {
+    /// Every call that blocks, and every call that allocates or frees.
+    pub(crate) host_calls: bool,
+    /// The sizes and addresses of those that allocate or free.
+    pub(crate) sizes: bool,
+    /// It has missed no such call since the process began to use HIP.
+    pub(crate) all_memory: bool,
+    pub(crate) positions: bool,
+}
+
+/// A hardware counter's value for one dispatch.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter<'a> {
+    pub(crate) path: Option<&'a Arc<SpanPath>>,
+    pub(crate) kernel: &'a Name,
+    pub(crate) name: &'a str,
+    pub(crate) value: f64,
 }
 
 /// An operation with possible times, and where it came from.
@@ -37,6 +69,17 @@ pub(crate) struct Origin<'a> {
     pub(crate) path: Option<&'a Arc<SpanPath>>,
     pub(crate) thread: &'a Thread,
     pub(crate) launch_ns: u64,
+    /// The id of the thread whose work it is: `thread`, unless that launched it for another.
+    pub(crate) for_thread: u64,
+    /// A framework made it of operations from several spans.
+    pub(crate) is_fused: bool,
+}
+
+impl<'a> Origin<'a> {
+    /// A launch that a thread made for itself.
+    pub(crate) fn new(path: Option<&'a Arc<SpanPath>>, thread: &'a Thread, launch_ns: u64) -> Self {
+        Self { path, thread, launch_ns, for_thread: thread.id, is_fused: false }
+    }
 }
 
 /// A thread's stay in a span, from entering it to leaving it.
@@ -48,6 +91,7 @@ pub(crate) struct SpanEntry<'a> {
     pub(crate) time: Range<u64>,
     /// The thread was still in a span that it had entered later.
     pub(crate) is_out_of_order: bool,
+    pub(crate) fields: &'a [Field],
 }
 
 /// Work that was not collected. The time that it takes is neither busy nor idle.

@@ -1,14 +1,19 @@
 //! The records that every source of GPU work gives, and that every output is made from.
 //!
 //! Plain data, with no clock, thread or I/O. It uses only `base`.
+#![allow(dead_code, unused_imports)]
 
 mod consumer;
+mod host;
 mod name;
+mod occurrence;
 mod op;
 mod path;
 
-pub(crate) use consumer::{Consumer, Gap, GpuOp, Origin, Record, SpanEntry};
-pub(crate) use name::{Name, Names};
+pub(crate) use consumer::{Consumer, Counter, Coverage, Gap, GpuOp, Origin, Record, SpanEntry};
+pub(crate) use host::{Allocation, CallKind, HostCall, Place, Position, RawCall};
+pub(crate) use name::{Name, Names, Registers};
+pub(crate) use occurrence::{Field, GroupWork, NamedWork, Occurrence, OccurrenceWork};
 pub use op::OperationKind;
 pub(crate) use op::{DeviceId, DeviceInfo, Direction, Kinds, RawOp, Shape};
 pub(crate) use path::{MAX_DEPTH, SpanPath, Thread};

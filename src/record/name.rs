@@ -8,14 +8,25 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::base::text;
 
 /// An operation's readable name and the identity of its code. Cheap to clone, hash and compare.
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Name(Arc<Parts>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 struct Parts {
     hash: u64,
     code_id: Option<u64>,
     text: Box<str>,
+    registers: Option<Registers>,
+    is_collective: bool,
+}
+
+/// The registers that a kernel's code is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Registers {
+    pub(crate) vector: u32,
+    /// `None` where the source does not tell them from the vector registers.
+    pub(crate) accumulation: Option<u32>,
+    pub(crate) scalar: u32,
 }
 
 impl Name {
@@ -23,7 +34,7 @@ impl Name {
     const MAX_BYTES: usize = 16 * 1024;
 
     pub(crate) fn new(name: &str) -> Self {
-        Self::of_parts(text::cut(name, Self::MAX_BYTES), None)
+        Self::of_parts(text::cut(name, Self::MAX_BYTES), None, None)
     }
 
     /// The name of a kernel's symbol, demangled and without the descriptor's `.kd`.
@@ -33,12 +44,18 @@ impl Name {
 
     /// The same text for the code that has this hash, so that it differs from other code's name.
     pub(crate) fn with_code_id(&self, code_id: u64) -> Self {
-        Self::of_parts(self.as_str(), Some(code_id))
+        Self::of_parts(self.as_str(), Some(code_id), self.registers())
     }
 
-    fn of_parts(text: &str, code_id: Option<u64>) -> Self {
+    /// An equal name that also carries the code's registers.
+    pub(crate) fn with_registers(&self, registers: Registers) -> Self {
+        Self::of_parts(self.as_str(), self.code_id(), Some(registers))
+    }
+
+    fn of_parts(text: &str, code_id: Option<u64>, registers: Option<Registers>) -> Self {
         let hash = FxBuildHasher.hash_one((text, code_id));
-        Self(Arc::new(Parts { hash, code_id, text: text.into() }))
+        let is_collective = is_collective(text);
+        Self(Arc::new(Parts { hash, code_id, text: text.into(), registers, is_collective }))
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -48,13 +65,35 @@ impl Name {
     pub(crate) fn code_id(&self) -> Option<u64> {
         self.0.code_id
     }
+
+    pub(crate) fn registers(&self) -> Option<Registers> {
+        self.0.registers
+    }
+
+    /// Whether it is a kernel that communicates between GPUs.
+    pub(crate) fn is_collective(&self) -> bool {
+        self.0.is_collective
+    }
+}
+
+/// RCCL's, MSCCL's and vLLM's kernels. Arguments do not count: a kernel may only take their types.
+fn is_collective(name: &str) -> bool {
+    let function = name.replace("(anonymous namespace)", "").to_ascii_lowercase();
+    let function = function.split(['(', '<']).next().unwrap_or_default();
+    function.split([' ', ':']).any(|word| {
+        ["nccl", "rccl", "msccl", "cross_device_reduce"].iter().any(|it| word.starts_with(it))
+    })
 }
 
 impl PartialEq for Name {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+        let (ours, theirs) = (&*self.0, &*other.0);
+        Arc::ptr_eq(&self.0, &other.0)
+            || (ours.hash, ours.code_id, &ours.text) == (theirs.hash, theirs.code_id, &theirs.text)
     }
 }
+
+impl Eq for Name {}
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {

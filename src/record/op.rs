@@ -1,6 +1,9 @@
 //! A finished kernel, copy or fill, in the one form that every source gives.
 
+use std::sync::Arc;
+
 use super::name::Name;
+use super::path::SpanPath;
 
 /// One finished kernel, copy or fill, before it is tied to the span that launched it.
 #[derive(Clone, Debug)]
@@ -24,6 +27,8 @@ pub(crate) struct RawOp {
     pub(crate) bytes: Option<u64>,
     pub(crate) direction: Option<Direction>,
     pub(crate) shape: Option<Shape>,
+    /// For a graph's node, the spans that were entered inside the capture that made it.
+    pub(crate) captured: Option<Arc<SpanPath>>,
 }
 
 impl RawOp {
@@ -43,6 +48,7 @@ impl RawOp {
             bytes: None,
             direction: None,
             shape: None,
+            captured: None,
         }
     }
 

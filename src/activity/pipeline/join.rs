@@ -205,6 +205,7 @@ impl<'a> JoinBatch<'a> {
                     thread: &thread,
                     time: entry.time,
                     is_out_of_order: entry.is_out_of_order,
+                    fields: &[],
                 }));
             }
         }
@@ -238,11 +239,7 @@ impl<'a> JoinBatch<'a> {
             if scope.is_some() {
                 self.buffers.work.add(&raw);
             }
-            let origin = Origin {
-                path: launch.owner.path(),
-                thread: &launch.thread,
-                launch_ns: launch.at_ns,
-            };
+            let origin = Origin::new(launch.owner.path(), &launch.thread, launch.at_ns);
             self.collect(layer, raw, Some(origin), scope.and_then(|scope| scope.held_id()));
         }
         launch.progress.end.is_some()

@@ -1,7 +1,9 @@
 //! What a source tells the pipeline, and what the pipeline asks of a tracer.
 
+use std::sync::Arc;
+
 use crate::base::Error;
-use crate::record::{Kinds, RawOp};
+use crate::record::{Kinds, RawCall, RawOp, SpanPath};
 
 /// How many operations a launch will bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,14 @@ pub(crate) trait Sink: Sync {
     /// after the launch's last `finished`.
     fn ended(&self, id: u64, end: End);
 
+    /// Notes a call that the calling thread has just made, and that thread's spans.
+    fn called(&self, _call: RawCall) {}
+
+    /// The spans that the calling thread has entered at or after `ns` and is still in.
+    fn spans_entered_since(&self, _ns: u64) -> Option<Arc<SpanPath>> {
+        None
+    }
+
     /// Counts operations that the source knows it dropped.
     fn lost(&self, count: u64);
 
@@ -59,6 +69,17 @@ pub(crate) enum Urgency {
 pub(super) trait Tracer: Send + Sync {
     /// Starts or stops reporting work of all kinds. A stop may lose the work in flight.
     fn set_tracing(&self, is_on: bool) -> Result<(), Error>;
+
+    /// Starts or stops passing host calls to the sink. While that is on, calls that change memory
+    /// are passed even if tracing is off.
+    fn set_host_calls(&self, _is_on: bool) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Which host calls it can pass, and whether it has missed any. It gives no positions.
+    fn coverage(&self) -> crate::record::Coverage {
+        crate::record::Coverage::default()
+    }
 
     /// Hands what the tracer has buffered to the sink.
     fn flush(&self) -> Result<(), Error>;

@@ -109,7 +109,7 @@ impl Consumer for Timeline {
             Record::Gap(gap) => self.add_gap(gap),
             Record::MissedEntries { all, .. } => _ = self.writer.add_dropped(*all),
             // Missing work may still come, so `finish` marks it.
-            Record::Missing(..) | Record::Partial(_) => {}
+            _ => {}
         }
     }
 }

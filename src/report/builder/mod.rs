@@ -68,6 +68,7 @@ impl Consumer for ReportBuilder {
             }
             Record::Partial(path) => self.tree.mark_partial(path),
             Record::MissedEntries { with_launches, .. } => self.missed_entries += with_launches,
+            _ => {}
         }
     }
 

@@ -95,6 +95,7 @@ mod tests {
     /// Gives each kernel's times, and whether they are marked.
     fn repaired(reported: &[(u64, u64)]) -> Vec<(u64, u64, bool)> {
         let op = |&(start_ns, end_ns)| RawOp {
+            captured: None,
             launch: 1,
             correlation_id: 1,
             kind: OperationKind::Kernel,

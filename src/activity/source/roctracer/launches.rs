@@ -187,6 +187,7 @@ impl Launches {
         let launch = self.open.get(&id);
         let call = launch.map(|launch| &launch.call);
         let mut op = RawOp {
+            captured: None,
             launch: id,
             correlation_id: id,
             kind: OperationKind::Kernel,

@@ -49,7 +49,7 @@ impl<C: Consumer> Feed<C> {
     }
 
     pub(crate) fn launch_from(&mut self, path: Option<Arc<SpanPath>>, launch_ns: u64, raw: &RawOp) {
-        let origin = Some(Origin { path: path.as_ref(), thread: &self.thread, launch_ns });
+        let origin = Some(Origin::new(path.as_ref(), &self.thread, launch_ns));
         self.consumer.add(&Record::Gpu(GpuOp { raw, origin }));
     }
 
@@ -65,6 +65,7 @@ impl<C: Consumer> Feed<C> {
             launched_from: has_launched.then_some(&path),
             thread: &self.thread,
             time: start_ns..end_ns,
+            fields: &[],
             is_out_of_order: false,
         }));
     }
