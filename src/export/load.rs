@@ -136,6 +136,7 @@ impl Report {
             report.mark_all_incomplete();
         }
         report.arrange();
+        report.findings = crate::report::findings::find(&report);
         Ok(report)
     }
 

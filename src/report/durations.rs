@@ -29,12 +29,18 @@ impl Durations {
         });
     }
 
+    /// Each bucket's middle value and count, shortest first.
+    #[allow(dead_code)]
+    pub(crate) fn buckets(&self) -> &[(u64, u64)] {
+        &self.0
+    }
+
     pub(crate) fn count(&self) -> u128 {
         self.0.iter().map(|&(_, count)| u128::from(count)).sum()
     }
 
     /// The first bucket by which `percent` of the durations have been counted.
-    pub(super) fn percentile(&self, percent: u128) -> u64 {
+    pub(crate) fn percentile(&self, percent: u128) -> u64 {
         let (wanted, mut counted) = ((self.count() * percent).div_ceil(100), 0);
         let bucket = self.0.iter().find(|&&(_, count)| {
             counted += u128::from(count);

@@ -77,6 +77,7 @@ impl Report {
             self.mark_all_incomplete();
         }
         self.arrange();
+        self.findings = super::findings::find(self);
         Ok(())
     }
 }

@@ -6,7 +6,8 @@ mod budget;
 pub(crate) mod builder;
 #[cfg(feature = "json")]
 mod code_id;
-mod durations;
+pub(crate) mod durations;
+pub(crate) mod findings;
 mod merge;
 pub(crate) mod model;
 mod process;
@@ -14,6 +15,9 @@ mod stats;
 
 pub use budget::Budget;
 pub(crate) use builder::ReportBuilder;
-pub use model::{Device, Operation, Report, Slowest, Span, Totals};
+pub use model::{
+    Call, Captured, Counter, Device, Finding, FindingKind, Group, GroupTotals, Occurrence,
+    Occurrences, Operation, Report, Resources, Slowest, Span, TopKernel, Totals,
+};
 pub use process::Process;
 pub use stats::Stats;

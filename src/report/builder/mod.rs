@@ -93,6 +93,12 @@ impl ReportBuilder {
         }
     }
 
+    /// Forgets the sums, to cover the time from `start_ns`.
+    #[allow(dead_code)]
+    pub(crate) fn restart(&mut self, process: Process, start_ns: u64) {
+        *self = Self::new(process, start_ns);
+    }
+
     pub(crate) fn finish(mut self, stats: Stats, end_ns: u64) -> Report {
         let sums = self.overlap.finish(&self.tree.parents);
         let mut totals = self.tree.totals();
@@ -114,6 +120,7 @@ impl ReportBuilder {
                 busy_ns: sums.on_device(index, ROOT).busy_ns,
                 idle_ns: sums.on_device(index, ROOT).idle_ns,
                 uncollected_ns: sums.uncollected_ns(index),
+                peak_bytes: None,
             }));
         }
         let mut span = |row| self.tree.take_span(row, totals[row]);
@@ -128,9 +135,10 @@ impl ReportBuilder {
             late_operations: sums.late,
             rounded_operations: self.histograms.rounded,
             missed_entries: self.missed_entries,
-            not_measured: None,
+            ..Report::default()
         };
         report.arrange();
+        report.findings = super::findings::find(&report);
         report
     }
 
