@@ -106,6 +106,27 @@ impl Hip {
         Template(template)
     }
 
+    pub fn clone_template(&self, template: Template) -> Template {
+        let mut clone = 0;
+        call!(self, hipGraphClone(&mut clone => *mut Handle, template.0 => Handle));
+        Template(clone)
+    }
+
+    /// Each node comes after those that it depends on.
+    pub fn nodes(&self, template: Template) -> Vec<GraphNode> {
+        let get = |nodes: *mut Handle, mut count: usize| {
+            call!(self, hipGraphGetNodes(
+                template.0 => Handle,
+                nodes => *mut Handle,
+                &mut count => *mut usize,
+            ));
+            count
+        };
+        let mut nodes = vec![0; get(std::ptr::null_mut(), 0)];
+        get(nodes.as_mut_ptr(), nodes.len());
+        nodes.into_iter().map(GraphNode).collect()
+    }
+
     /// Adds a node that runs when those in `after` are done.
     pub fn add_node(&self, template: Template, after: &[GraphNode], node: Node) -> GraphNode {
         let mut added = 0;

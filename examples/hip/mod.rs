@@ -14,5 +14,5 @@ pub use graphs::{CaptureMode, Graph, GraphNode, Node, Template};
 pub use kernels::{Kernel, Module};
 pub use library::{Handle, Hip};
 pub(crate) use library::{call, status};
-pub use memory::{Buffer, Route};
+pub use memory::{Buffer, PhysicalMemory, Route};
 pub use streams::{Event, Stream, Wait};

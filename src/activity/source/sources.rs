@@ -10,6 +10,7 @@ use super::signals::WatchedSignals;
 use super::tracer::{Sink, Tracer, Urgency};
 use crate::base::sync::lock;
 use crate::base::{Error, status};
+use crate::record::Coverage;
 use crate::sys::tracer::{install, warn_of_fork};
 
 /// Each kind of call into AMD's libraries has its own lock, so that a slow one holds up no other.
@@ -19,6 +20,8 @@ pub(crate) struct Sources {
     tracer: OnceLock<Result<Box<dyn Tracer>, Error>>,
     pub(crate) signals: WatchedSignals,
     is_tracing: Mutex<bool>,
+    /// Changed only under the lock of `is_tracing`.
+    wants_host_calls: AtomicBool,
     /// Held during a flush. It has the tracer's monitor until that has made its checks.
     flushing: Mutex<Option<Monitor>>,
     querying: Mutex<()>,
@@ -33,6 +36,7 @@ impl Sources {
             tracer: OnceLock::new(),
             signals: WatchedSignals::default(),
             is_tracing: Mutex::new(false),
+            wants_host_calls: AtomicBool::new(false),
             flushing: Mutex::new(None),
             querying: Mutex::new(()),
             has_exited: AtomicBool::new(false),
@@ -78,6 +82,9 @@ impl Sources {
         };
         *lock(&self.flushing) = Some(monitor);
         let _ = self.tracer.set(Ok(chosen.tracer));
+        if self.wants_host_calls.load(SeqCst) {
+            self.with_tracer(|tracer| tracer.set_host_calls(true));
+        }
         if is_tracing {
             self.with_tracer(|tracer| tracer.set_tracing(true));
         }
@@ -95,6 +102,22 @@ impl Sources {
             self.with_tracer(|tracer| tracer.set_tracing(is_on));
         }
         is_on
+    }
+
+    /// Starts or stops passing host calls to the sink, also for a tracer that is chosen later.
+    #[allow(dead_code)]
+    pub(crate) fn set_host_calls(&self, is_on: bool) {
+        let _alone = lock(&self.is_tracing);
+        if self.wants_host_calls.swap(is_on, SeqCst) != is_on {
+            self.with_tracer(|tracer| tracer.set_host_calls(is_on));
+        }
+    }
+
+    /// Which host calls the tracer can pass. It takes no lock, and still answers during exit.
+    #[allow(dead_code)]
+    pub(crate) fn coverage(&self) -> Coverage {
+        let tracer = self.tracer.get().and_then(|tracer| tracer.as_deref().ok());
+        tracer.map(Tracer::coverage).unwrap_or_default()
     }
 
     /// Hands what the sources have buffered to the sink.

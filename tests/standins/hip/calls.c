@@ -48,6 +48,8 @@ void leave(struct call *call) {
 int fail(int status) { return last_error = status; }
 uint32_t current_node(void) { return nodes[device]; }
 
+uint32_t node_with(int ordinal) { return ordinal >= 0 && ordinal < device_count ? nodes[ordinal] : 0; }
+
 int ordinal_of(uint32_t node) {
     int ordinal = device_count - 1;
     while (ordinal >= 0 && nodes[ordinal] != node) ordinal--;

@@ -58,7 +58,17 @@ int hipStreamIsCapturing(void *handle, enum status *status) {
     return *status = stream->capture ? stream->capture->status : ENDED, 0;
 }
 
-int hipStreamBeginCapture(void *handle, enum mode mode) {
+int hipStreamGetCaptureInfo_v2(void *handle, enum status *status, uint64_t *id, struct graph **graph, struct node ***last,
+                               size_t *count) {
+    ENTER(hipStreamGetCaptureInfo_v2, WORD(handle), WORD(status));
+    struct stream *stream = stream_of(handle);
+    if (!stream) return fail(DESTROYED);
+    if ((*status = stream->capture ? stream->capture->status : ENDED) != ACTIVE) return 0;
+    *id = WORD(stream->capture), *graph = stream->capture->graph;
+    return *last = stream->last_captured.at, *count = stream->last_captured.count, 0;
+}
+
+THROUGH_TABLE(333, hipStreamBeginCapture, (void *handle, enum mode mode), (handle, mode)) {
     ENTER(hipStreamBeginCapture, WORD(handle), mode);
     struct stream *stream = stream_of(handle);
     if (!stream) return fail(DESTROYED);
@@ -82,7 +92,7 @@ static bool is_joined(const struct graph *graph, struct nodes last) {
     return free(is_followed), all;
 }
 
-int hipStreamEndCapture(void *handle, struct graph **graph) {
+THROUGH_TABLE(338, hipStreamEndCapture, (void *handle, struct graph **graph), (handle, graph)) {
     ENTER(hipStreamEndCapture, WORD(handle), WORD(graph));
     struct stream *origin = stream_of(handle);
     if (!origin) return fail(DESTROYED);

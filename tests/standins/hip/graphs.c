@@ -46,7 +46,12 @@ int hipGraphCreate(struct graph **graph, unsigned flags) {
     return *graph = calloc(1, sizeof **graph), 0;
 }
 
-int hipGraphDestroy(struct graph *graph) {
+THROUGH_TABLE(133, hipGraphClone, (struct graph **clone, struct graph *graph), (clone, graph)) {
+    ENTER(hipGraphClone, WORD(clone), 0, WORD(graph));
+    return graph ? (*clone = clone_graph(graph), 0) : fail(INVALID_VALUE);
+}
+
+THROUGH_TABLE(136, hipGraphDestroy, (struct graph *graph), (graph)) {
     ENTER(hipGraphDestroy, WORD(graph));
     return free(graph->nodes.at), free(graph), 0;
 }

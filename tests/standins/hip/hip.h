@@ -8,7 +8,7 @@
 #include "hsa.h"
 
 enum error {
-    INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_HANDLE = 400,
+    INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_DEVICE = 101, INVALID_HANDLE = 400,
     ILLEGAL_STATE = 401, NOT_READY = 600, DESTROYED = 709, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901,
     CAPTURE_UNMATCHED = 903, CAPTURE_UNJOINED = 904, CAPTURE_IMPLICIT = 906, CAPTURE_WRONG_THREAD = 908,
     UPDATE_FAILED = 910,
@@ -63,7 +63,11 @@ struct stream {
     X(hipGraphAddChildGraphNode) X(hipGraphGetNodes) X(hipGraphNodeGetType) X(hipGraphChildGraphNodeGetGraph)          \
     X(hipGraphInstantiateWithFlags) X(hipGraphExecDestroy) X(hipGraphExecUpdate) X(hipGraphExecKernelNodeSetParams)    \
     X(hipGraphNodeSetEnabled) X(hipGraphNodeGetEnabled) X(hipGraphLaunch) X(hipGraphKernelNodeGetParams)                \
-    X(hipGraphGetEdges) X(hipDriverGetVersion)
+    X(hipGraphGetEdges) X(hipDriverGetVersion) X(hipGraphClone) X(hipStreamGetCaptureInfo_v2) X(hipMallocPitch)        \
+    X(hipMemAllocPitch) X(hipMallocManaged) X(hipMallocAsync) X(hipMallocFromPoolAsync) X(hipDeviceGetDefaultMemPool)  \
+    X(hipFreeAsync) X(hipHostFree) X(hipHostRegister) X(hipHostUnregister) X(hipMemCreate) X(hipMemRelease)            \
+    X(hipMemAddressReserve) X(hipMemMap) X(hipMemUnmap) X(hipPointerGetAttributes) X(hipMemcpyDtoH) X(hipMemcpy2D)     \
+    X(hipDeviceReset)
 #define AS_ID(name) ID_##name,
 enum { NO_CALL, CALLS(AS_ID) CALL_COUNT };
 
@@ -109,6 +113,8 @@ void leave(struct call *call);
 int fail(int status);
 uint32_t current_node(void);
 int ordinal_of(uint32_t node);
+// 0 for an ordinal that no device has.
+uint32_t node_with(int ordinal);
 
 // gpu.c
 
@@ -126,7 +132,7 @@ void wait_for_reports(void);
 static inline struct point end_of(struct stream *stream) { return (struct point){stream, stream->position}; }
 #define NOW ((struct point){0})
 
-// memory.c
+// allocations.c
 
 // The device whose memory this is, or 0 for the host's.
 uint32_t node_of(const void *address);

@@ -1,52 +1,15 @@
-// Allocations, copies and fills.
+// Copies and fills.
 #include "hip.h"
 
-// Of device memory, or with node 0 of pinned memory.
-static struct allocation { struct allocation *next; char *start; size_t bytes; uint32_t node; } *allocations;
+enum { PER_THREAD_STREAM = 2 };
 
-static struct allocation **find(const void *address) {
-    struct allocation **link = &allocations;
-    while (*link && WORD(address) - WORD((*link)->start) >= (*link)->bytes) link = &(*link)->next;
-    return link;
-}
-
-uint32_t node_of(const void *address) { return *find(address) ? (*find(address))->node : 0; }
-bool is_pageable(const void *address) { return !*find(address); }
-
-static int allocate(void **address, size_t bytes, uint32_t node) {
-    if (capture_forbids_unsafe_call()) return fail(CAPTURE_UNSUPPORTED);
-    struct allocation *allocation = malloc(sizeof *allocation);
-    *allocation = (struct allocation){allocations, *address = malloc(bytes), bytes, node};
-    return allocations = allocation, 0;
-}
-
-int hipMalloc(void **address, size_t bytes) {
-    ENTER(hipMalloc, WORD(address), 0, bytes);
-    return allocate(address, bytes, current_node());
-}
-
-int hipHostMalloc(void **address, size_t bytes, unsigned flags) {
-    ENTER(hipHostMalloc, WORD(address), 0, bytes, flags);
-    return allocate(address, bytes, 0);
-}
-
-int hipFree(void *address) {
-    ENTER(hipFree, WORD(address));
-    if (capture_forbids_unsafe_call()) return fail(CAPTURE_UNSUPPORTED);
-    if (is_pageable(address)) return address ? fail(INVALID_VALUE) : 0;
-    finish_device(node_of(address));
-    wait_for_reports();
-    struct allocation **link = find(address), *allocation = *link;
-    *link = allocation->next;
-    return free(allocation->start), free(allocation), 0;
-}
-
-// The addresses decide the direction, whatever the caller states.
+// The addresses decide the direction, whatever the caller states. No copy within a device blocks.
 static int copy(void *to, const void *from, size_t bytes, void *handle, bool blocks) {
     struct stream *stream = stream_of(handle);
     if (!stream) return fail(DESTROYED);
     if (!bytes) return 0;
     if (node_of(to) || node_of(from)) submit(handle, (struct work){COPY, .to = to, .from = from, .bytes = bytes});
+    blocks &= !node_of(to) || node_of(to) != node_of(from);
     if (!stream->capture && (blocks || is_pageable(to) || is_pageable(from))) finish(stream);
     return 0;
 }
@@ -54,6 +17,22 @@ static int copy(void *to, const void *from, size_t bytes, void *handle, bool blo
 THROUGH_TABLE(259, hipMemcpy, (void *to, const void *from, size_t bytes, unsigned route), (to, from, bytes, route)) {
     ENTER(hipMemcpy, WORD(to), WORD(from), bytes, route);
     return capture_forbids_blocking_call() ? fail(CAPTURE_IMPLICIT) : copy(to, from, bytes, NULL, true);
+}
+
+THROUGH_TABLE(390, hipMemcpy_spt, (void *to, const void *from, size_t bytes, unsigned route), (to, from, bytes, route)) {
+    ENTER(hipMemcpy, WORD(to), WORD(from), bytes, route);
+    return capture_forbids_blocking_call() ? fail(CAPTURE_IMPLICIT) : copy(to, from, bytes, (void *)PER_THREAD_STREAM, true);
+}
+
+THROUGH_TABLE(272, hipMemcpyDtoH, (void *to, const void *from, size_t bytes), (to, from, bytes)) {
+    ENTER(hipMemcpyDtoH, WORD(to), WORD(from), bytes);
+    return capture_forbids_blocking_call() ? fail(CAPTURE_IMPLICIT) : copy(to, from, bytes, NULL, true);
+}
+
+THROUGH_TABLE(260, hipMemcpy2D, (void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height, unsigned route),
+              (to, to_pitch, from, from_pitch, width, height, route)) {
+    ENTER(hipMemcpy2D, WORD(to), to_pitch, WORD(from), from_pitch, width, height, route);
+    return capture_forbids_blocking_call() ? fail(CAPTURE_IMPLICIT) : copy(to, from, width * height, NULL, true);
 }
 
 THROUGH_TABLE(287, hipMemcpyWithStream, (void *to, const void *from, size_t bytes, unsigned route, void *stream),

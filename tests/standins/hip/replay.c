@@ -25,7 +25,8 @@ static void assign_branches(struct executable *executable) {
     executable->branches = begun < MAX_BRANCHES ? begun : MAX_BRANCHES;
 }
 
-int hipGraphInstantiateWithFlags(struct executable **made, struct graph *graph, uint64_t flags) {
+THROUGH_TABLE(160, hipGraphInstantiateWithFlags, (struct executable **made, struct graph *graph, uint64_t flags),
+              (made, graph, flags)) {
     ENTER(hipGraphInstantiateWithFlags, WORD(made), 0, WORD(graph), flags);
     if (!graph) return fail(INVALID_VALUE);
     struct executable *executable = calloc(1, sizeof *executable);
@@ -35,13 +36,14 @@ int hipGraphInstantiateWithFlags(struct executable **made, struct graph *graph, 
     return *made = executable, 0;
 }
 
-int hipGraphExecDestroy(struct executable *executable) {
+THROUGH_TABLE(143, hipGraphExecDestroy, (struct executable *executable), (executable)) {
     ENTER(hipGraphExecDestroy, WORD(executable));
     for (unsigned i = 1; i < executable->branches; i++) destroy_stream(executable->streams[i]);
     return free(executable->branch_of), free(executable), 0;
 }
 
-int hipGraphExecUpdate(struct executable *executable, struct graph *graph, struct node **bad_node, int *result) {
+THROUGH_TABLE(153, hipGraphExecUpdate, (struct executable *executable, struct graph *graph, struct node **bad_node, int *result),
+              (executable, graph, bad_node, result)) {
     enum { UPDATED = 0, SHAPE_CHANGED = 2 };
     ENTER(hipGraphExecUpdate, WORD(executable), WORD(graph), WORD(bad_node), 0, WORD(result));
     struct nodes old = executable->graph->nodes, new = clone_graph(graph)->nodes;
@@ -64,7 +66,8 @@ int hipGraphExecKernelNodeSetParams(struct executable *executable, struct node *
     return node && node->work.kind == KERNEL ? (node->work = kernel_work(params), 0) : fail(INVALID_VALUE);
 }
 
-int hipGraphNodeSetEnabled(struct executable *executable, struct node *original, unsigned is_enabled) {
+THROUGH_TABLE(181, hipGraphNodeSetEnabled, (struct executable *executable, struct node *original, unsigned is_enabled),
+              (executable, original, is_enabled)) {
     ENTER(hipGraphNodeSetEnabled, WORD(executable), WORD(original), is_enabled);
     struct node *node = clone_of(executable, original);
     return node && node->work.kind <= FILL ? (node->is_disabled = !is_enabled, 0) : fail(INVALID_VALUE);

@@ -73,7 +73,7 @@ void finish_device(uint32_t node) {
         if (stream->node == node) finish(stream);
 }
 
-int hipDeviceSynchronize(void) {
+THROUGH_TABLE(66, hipDeviceSynchronize, (void), ()) {
     ENTER(hipDeviceSynchronize, 0);
     if (capture_forbids_blocking_call()) return fail(CAPTURE_UNSUPPORTED);
     return finish_device(current_node()), 0;
@@ -84,7 +84,7 @@ int hipStreamCreateWithFlags(struct stream **stream, unsigned flags) {
     return *stream = new_stream(current_node(), flags != NON_BLOCKING), 0;
 }
 
-int hipStreamDestroy(void *handle) {
+THROUGH_TABLE(337, hipStreamDestroy, (void *handle), (handle)) {
     ENTER(hipStreamDestroy, WORD(handle));
     if (WORD(handle) <= PER_THREAD_STREAM) return fail(INVALID_HANDLE);
     if (!stream_of(handle)) return fail(DESTROYED);
@@ -122,13 +122,22 @@ int hipStreamQuery(void *handle) {
     return has_passed(stream->is_last_an_event ? end_of(stream) : ask_for_report(stream)) ? 0 : fail(NOT_READY);
 }
 
-int hipStreamSynchronize(void *handle) {
-    ENTER(hipStreamSynchronize, WORD(handle));
+static int synchronize(void *handle) {
     struct stream *stream;
     int status = prepare_wait(handle, &stream);
     if (status) return status;
     if (WORD(handle) <= LEGACY_STREAM) take_turn(stream);
     return finish(stream), 0;
+}
+
+THROUGH_TABLE(346, hipStreamSynchronize, (void *handle), (handle)) {
+    ENTER(hipStreamSynchronize, WORD(handle));
+    return synchronize(handle);
+}
+
+THROUGH_TABLE(412, hipStreamSynchronize_spt, (void *handle), (handle)) {
+    ENTER(hipStreamSynchronize, WORD(handle));
+    return synchronize(WORD(handle) <= LEGACY_STREAM ? (void *)PER_THREAD_STREAM : handle);
 }
 
 int hipLaunchHostFunc(void *handle, void (*function)(void *), void *argument) {
@@ -164,7 +173,7 @@ int hipEventQuery(struct event *event) {
     return has_passed(event->point) ? 0 : fail(NOT_READY);
 }
 
-int hipEventSynchronize(struct event *event) {
+THROUGH_TABLE(82, hipEventSynchronize, (struct event *event), (event)) {
     ENTER(hipEventSynchronize, WORD(event));
     return wait_until(event->point), 0;
 }

@@ -8,7 +8,7 @@ use crate::support::cache::{scratch, write_whole};
 const KERNELS: &str = r#"
 #define KERNEL(name) extern "C" __global__ void name() {}
 namespace demo { template <int N> __global__ void tile() {} template __global__ void tile<4>(); }
-KERNEL(work) KERNEL(other)
+KERNEL(work) KERNEL(other) KERNEL(ncclDevKernel_Generic)
 KERNEL(no_id) KERNEL(unknown_id) KERNEL(nameless) KERNEL(withheld) KERNEL(dropped)
 KERNEL(no_end) KERNEL(no_times) KERNEL(backwards) KERNEL(instant)
 "#;

@@ -106,7 +106,8 @@ fn hip_libraries() -> Vec<PathBuf> {
         return folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     }
     let hsa = c_library("tests/standins/hip/hsa.c", "libhsa-runtime64.so.1", &[]);
-    let sources = ["capture", "gpu", "graphs", "kernels", "memory", "replay", "streams"];
+    let sources =
+        ["allocations", "capture", "gpu", "graphs", "kernels", "memory", "replay", "streams"];
     let mut flags =
         Vec::from(sources.map(|it| text(&repo_path(&format!("tests/standins/hip/{it}.c")))));
     flags.extend([text(&hsa), format!("-Wl,-rpath,$ORIGIN:{}", hsa.parent().unwrap().display())]);
