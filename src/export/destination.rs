@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::file::{create_folder_of, hidden_sibling, is_stream};
-use super::form::Form;
+use super::format::known_ending;
 use crate::base::{os, status};
 use crate::report::Process;
 
@@ -87,7 +87,7 @@ fn as_file_name(name: &str) -> String {
 
 /// Turns `gpu.trace.json` into `gpu.TAG.trace.json`.
 fn with_tag(path: &Path, tag: &str) -> PathBuf {
-    let extensions = if Form::of(path) == Some(Form::Timeline) { 2 } else { 1 };
+    let extensions = known_ending(path).map_or(1, |(_, ending)| ending.matches('.').count());
     let mut stem = path.to_owned();
     let mut tail = OsString::new();
     for _ in 0..extensions {

@@ -73,7 +73,7 @@ pub(super) fn cancel_open(path: &Path) {
 }
 
 /// Writes a plain file so that a reader, or a kill, finds either the old content or the new.
-pub(super) fn replace(path: &Path, content: &str) -> io::Result<()> {
+pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     // The target of a symbolic link is replaced, not the link.
     let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
     create_folder_of(path)?;
@@ -84,7 +84,7 @@ pub(super) fn replace(path: &Path, content: &str) -> io::Result<()> {
             let _ = file.set_permissions(old.permissions());
         }
         // A write past the limit on file sizes raises SIGXFSZ, which kills by default.
-        os::with_signals_blocked(|| file.write_all(content.as_bytes()))?;
+        os::with_signals_blocked(|| file.write_all(content))?;
         // A network file system may report a full disk only now.
         file.sync_data()?;
         drop(file);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::destination::Destination;
 use super::file::is_stream;
-use super::form::{EXTENSIONS_HINT, Form};
+use super::format::{EXTENSIONS_HINT, Format};
 use super::timeline::{self, Timeline};
 use super::writer::Writer;
 use crate::base::{Error, status};
@@ -16,7 +16,7 @@ pub(crate) struct Output(Target);
 
 enum Target {
     Stderr,
-    File(Destination, Form),
+    File(Destination, Format),
     Timeline(Destination, Writer),
 }
 
@@ -41,7 +41,7 @@ impl Output {
         let (destination, written) = match &self.0 {
             _ if !is_last && !self.is_rewritten() => return,
             Target::Stderr => return print_once(report),
-            Target::File(file, form) => (file, form.save(report, &file.path)),
+            Target::File(file, form) => (file, report.save_as(&file.path, *form)),
             Target::Timeline(file, writer) => (file, timeline::finish(writer, report)),
         };
         let has_failed = written.inspect_err(warn_of_fallback).is_err();
@@ -59,13 +59,13 @@ impl Target {
         if template == Path::new("-") {
             return Ok(Self::Stderr);
         }
-        let form = Form::of(template).unwrap_or_else(|| {
+        let form = Format::from_path(template).unwrap_or_else(|_| {
             status::warn(format!("{} will hold a table: {EXTENSIONS_HINT}", template.display()));
-            Form::Table
+            Format::Table
         });
         form.check_feature(template)?;
         let file = Destination::claim(template, process);
-        if form != Form::Timeline {
+        if form != Format::Timeline {
             return Ok(Self::File(file, form));
         }
         let writer = Writer::start(&file.path, warn_of_fallback).inspect_err(|_| file.release())?;

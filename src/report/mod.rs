@@ -6,15 +6,18 @@ mod budget;
 pub(crate) mod builder;
 #[cfg(feature = "json")]
 mod code_id;
+pub(crate) mod diff;
 pub(crate) mod durations;
 pub(crate) mod findings;
 mod merge;
 pub(crate) mod model;
+mod narrow;
 mod process;
 mod stats;
 
 pub use budget::Budget;
 pub(crate) use builder::ReportBuilder;
+pub use diff::{Basis, Diff, KernelChange, Outcome, SpanChange, Verdict};
 pub use model::{
     Call, Captured, Counter, Device, Finding, FindingKind, Group, GroupTotals, Occurrence,
     Occurrences, Operation, Report, Resources, Slowest, Span, TopKernel, Totals,

@@ -67,11 +67,11 @@ fn a_path_that_cannot_be_written_is_named_and_the_table_is_printed_once() {
 #[test]
 fn an_unknown_extension_gets_the_table_and_a_warning() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("gpu.csv");
+    let path = folder.path().join("gpu.xlsx");
     let Some(run) = Sim::new(Source::Roctracer).env(VARIABLE, &path).run(|| drop(start())) else {
         return;
     };
-    assert!(run.stderr.contains("gpu.csv will hold a table: use .txt"), "{}", run.stderr);
+    assert!(run.stderr.contains("gpu.xlsx will hold a table: use .txt"), "{}", run.stderr);
     assert!(std::fs::read_to_string(path).unwrap().starts_with("GPU time:"));
 }
 
