@@ -48,6 +48,7 @@
 //! | `disable` | For binaries: wins over `enable`, whoever switched that on. |
 //! | `json` (default) | Saved reports and timelines. |
 //! | `flamegraph` | Flame graphs of GPU time. |
+//! | `rocprof` | `Report::from_rocprof`, which reads the files of `rocprofv3`, on any OS. It builds SQLite, and so needs a C compiler. |
 //! | `thread-trace` | The `thread_trace` module. It implies `enable`. |
 //!
 //! # Environment
@@ -76,6 +77,8 @@ mod base;
 mod export;
 mod record;
 mod report;
+#[cfg(feature = "rocprof")]
+mod rocprof;
 mod roctx_layer;
 mod spans;
 #[allow(unsafe_code, reason = "the boundary to C")]

@@ -28,3 +28,5 @@ pub use crate::report::{
     Budget, Call, Captured, Counter, Device, Finding, FindingKind, Group, GroupTotals, Occurrence,
     Occurrences, Operation, Process, Report, Resources, Slowest, Span, TopKernel, Totals,
 };
+#[cfg(feature = "rocprof")]
+pub use crate::rocprof::Reader;

@@ -1,6 +1,8 @@
 //! Reads rocprofv3's CSV files, also after a spreadsheet has saved them.
 
-use csv::{ReaderBuilder, StringRecord};
+use std::io::{self, BufReader, Read};
+
+use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 
 use super::error::Error;
 use super::text::cut;
@@ -8,79 +10,189 @@ use super::text::cut;
 /// Leaves room for a title, or for Excel's `sep=;`.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
+/// A quote that is never closed would otherwise make one row of the rest of the file.
+const MAX_ROW_BYTES: u64 = 4 << 20;
+
+const BUFFER_BYTES: usize = 64 * 1024;
+
 /// One field of a row. It is empty if the file has no such column.
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
     column: &'a str,
     pub(crate) text: &'a str,
+    /// Spreadsheets that write decimal commas separate fields by semicolons.
+    has_decimal_comma: bool,
 }
 
 impl Cell<'_> {
+    #[inline]
     pub(crate) fn number(self) -> Result<u64, Error> {
-        whole_number(self.text).ok_or_else(|| {
-            Error::invalid(format!(
-                "{} is {:?}, not a whole number; save the column as plain digits",
-                self.column,
-                cut(self.text, 40)
-            ))
-        })
+        whole_number(self.text).ok_or_else(|| self.is_not("a whole number"))
+    }
+
+    #[cfg_attr(not(feature = "rocprof"), allow(dead_code, reason = "only counters have fractions"))]
+    pub(crate) fn decimal(self) -> Result<f64, Error> {
+        let with_point = || self.has_decimal_comma.then(|| self.text.replace(',', "."));
+        let number = self.text.parse().ok().or_else(|| with_point()?.parse().ok());
+        number.ok_or_else(|| self.is_not("a number"))
+    }
+
+    #[cold]
+    pub(crate) fn is_not(self, expected: &str) -> Error {
+        let (column, text) = (self.column, cut(self.text, 40));
+        let remedy = match text.contains("E+") || text.contains("e+") {
+            true => ". A spreadsheet has rounded it: use the original file, or",
+            false => ";",
+        };
+        Error::invalid(format!(
+            "{column} is {text:?}, not {expected}{remedy} save the column as plain digits"
+        ))
     }
 }
 
-/// Passes each row's cells to `take`, in the order of `columns`. The first `required` of these must
-/// be in the header. Their names match whatever their case, spaces and punctuation.
+/// The columns to read. Their names match whatever their case, spaces and punctuation.
+#[derive(Clone, Copy)]
+pub(crate) struct Columns<'a, const N: usize> {
+    pub(crate) names: [&'a str; N],
+    /// This many of the first names must be in the header.
+    pub(crate) required: usize,
+    /// The first column's quotes may be unescaped, so that a comma after one seems to end the field.
+    pub(crate) is_first_unescaped: bool,
+}
+
+/// Passes each row's cells to `take`, in the order of `names`, of which the first `required` must be
+/// in the header.
+#[cfg(feature = "thread-trace")]
 pub(crate) fn read<const N: usize>(
     text: &str,
-    columns: [&str; N],
+    names: [&str; N],
     required: usize,
-    mut take: impl FnMut([Cell<'_>; N]) -> Result<(), Error>,
+    take: impl FnMut([Cell<'_>; N]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let found = [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
-        let mut reader = ReaderBuilder::new();
-        reader.delimiter(delimiter).has_headers(false).flexible(true);
-        let mut rows = reader.from_reader(text.as_bytes()).into_records();
-        let header =
-            rows.by_ref().take(MAX_ROWS_ABOVE_HEADER + 1).flatten().find(|row| {
-                columns.iter().take(required).all(|name| position(row, name).is_some())
-            })?;
-        Some((header, rows))
-    });
-    let (header, rows) = found.ok_or_else(|| {
-        Error::invalid(format!("no header row with {}", columns[..required].join(", ")))
-    })?;
-    let is_repeated = |name: &&&str| header.iter().filter(|it| is_named(it, name)).count() > 1;
-    if let Some(name) = columns.iter().find(is_repeated) {
-        return Err(Error::invalid(format!("more than one column is named {name}")));
-    }
-    let places = columns.map(|name| position(&header, name));
-    for row in rows {
-        let row = row.map_err(|error| Error::invalid(error.to_string()))?;
-        if row.iter().all(|field| field.trim().is_empty()) || row == header {
-            continue;
-        }
-        let cells = std::array::from_fn(|index| Cell {
-            column: columns[index],
-            text: places[index].and_then(|place| row.get(place)).unwrap_or_default().trim(),
-        });
-        let taken = if places.iter().take(required).flatten().any(|&place| place >= row.len()) {
-            Err(Error::invalid("the row is cut short"))
-        } else if row.iter().skip(header.len()).any(|field| !field.trim().is_empty()) {
-            Err(Error::invalid("the row has more fields than the header"))
-        } else {
-            take(cells)
-        };
-        taken.map_err(|error| error.about(format!("line {}", line_of(&row, text))))?;
-    }
-    Ok(())
+    stream(|| Ok(text.as_bytes()), Columns { names, required, is_first_unescaped: false }, take)
 }
 
-/// The row's line number. That of the `csv` crate is wrong after a CRLF or an empty line.
-fn line_of(row: &StringRecord, text: &str) -> usize {
-    let start = row.position().map_or(0, |position| position.byte() as usize);
-    let (before, after) = text.as_bytes().split_at_checked(start).unwrap_or_default();
-    let breaks = after.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
-    let line_end = if text.contains('\n') { b'\n' } else { b'\r' };
-    before.iter().chain(breaks).filter(|&&byte| byte == line_end).count() + 1
+/// Passes each row's cells to `take`, holding one row at a time. `open` gives the text from its start.
+pub(crate) fn stream<R: Read, const N: usize>(
+    open: impl Fn() -> io::Result<R>,
+    Columns { names, required, is_first_unescaped }: Columns<'_, N>,
+    mut take: impl FnMut([Cell<'_>; N]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let Header { titles, delimiter, mut rows } = find_header(&open, &names[..required])?
+        .ok_or_else(|| {
+            Error::invalid(format!("no header row with {}", names[..required].join(", ")))
+        })?;
+    let is_repeated = |name: &&&str| titles.iter().filter(|it| is_named(it, name)).count() > 1;
+    if let Some(name) = names.iter().find(is_repeated) {
+        return Err(Error::invalid(format!("more than one column is named {name}")));
+    }
+    let places = names.map(|name| position(&titles, name));
+    let shortest = places.iter().take(required).flatten().max().map_or(0, |last| last + 1);
+    let unescaped = places.first().copied().flatten().filter(|_| is_first_unescaped);
+    let mut take_row = |row: &StringRecord, may_be_cut: bool| {
+        if row.iter().all(|field| field.trim().is_empty()) || *row == titles {
+            return Ok(());
+        }
+        if row.len() < shortest || (may_be_cut && row.len() < titles.len()) {
+            return Err(Error::invalid("the row is cut short"));
+        }
+        let rejoined;
+        let mut row = row;
+        if row.iter().skip(titles.len()).any(|field| !field.trim().is_empty()) {
+            rejoined = unescaped.and_then(|place| rejoin(row, place, row.len() - titles.len()));
+            let too_long = || Error::invalid("the row has more fields than the header");
+            row = rejoined.as_ref().ok_or_else(too_long)?;
+        }
+        take(std::array::from_fn(|index| Cell {
+            column: names[index],
+            text: places[index].and_then(|place| row.get(place)).unwrap_or_default().trim(),
+            has_decimal_comma: delimiter == b';',
+        }))
+    };
+    let mut bytes = ByteRecord::new();
+    loop {
+        let start = rows.position().byte();
+        rows.get_mut().set_limit(MAX_ROW_BYTES + BUFFER_BYTES as u64);
+        if !rows.read_byte_record(&mut bytes).map_err(|error| Error::failed(error.to_string()))? {
+            return Ok(());
+        }
+        let row = StringRecord::from_byte_record_lossy(bytes);
+        let taken = match rows.position().byte() - start > MAX_ROW_BYTES {
+            true => Err(Error::invalid("the row is longer than the limit of 4 MiB")),
+            // The end of the file, and not a line break, has ended this row.
+            false => take_row(&row, rows.get_ref().get_ref().has_ended),
+        };
+        taken.map_err(|error| match open().and_then(|text| line_at(text, start)) {
+            Ok(line) => error.about(format!("line {line}")),
+            Err(_) => error,
+        })?;
+        bytes = row.into_byte_record();
+    }
+}
+
+/// Whether the text has a header row with all of `names`.
+#[cfg(feature = "rocprof")]
+pub(crate) fn has_columns(text: &str, names: &[&str]) -> bool {
+    matches!(find_header(|| Ok(text.as_bytes()), names), Ok(Some(_)))
+}
+
+struct Header<R> {
+    titles: StringRecord,
+    delimiter: u8,
+    /// Those below it.
+    rows: Reader<io::Take<Watched<R>>>,
+}
+
+/// Notes when its text has ended.
+struct Watched<R> {
+    text: R,
+    has_ended: bool,
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.text.read(buffer).inspect(|&count| self.has_ended = count == 0)
+    }
+}
+
+fn find_header<R: Read>(
+    open: impl Fn() -> io::Result<R>,
+    names: &[&str],
+) -> Result<Option<Header<R>>, Error> {
+    for delimiter in [b',', b';', b'\t', b'|'] {
+        let text = open().map_err(|error| Error::failed(error.to_string()))?;
+        let mut reader = ReaderBuilder::new();
+        reader.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(BUFFER_BYTES);
+        let mut rows = reader.from_reader(Watched { text, has_ended: false }.take(MAX_ROW_BYTES));
+        let titles = (rows.records().take(MAX_ROWS_ABOVE_HEADER + 1).flatten())
+            .find(|row| names.iter().all(|name| position(row, name).is_some()));
+        if let Some(titles) = titles {
+            return Ok(Some(Header { titles, delimiter, rows }));
+        }
+    }
+    Ok(None)
+}
+
+/// Makes one field of the one at `place` and the `surplus` after it, if a stray quote has split them.
+fn rejoin(row: &StringRecord, place: usize, surplus: usize) -> Option<StringRecord> {
+    let text = Vec::from_iter(row.iter().skip(place).take(surplus + 1)).join(",");
+    let (before, after) = (row.iter().take(place), row.iter().skip(place + surplus + 1));
+    Some(before.chain([text.strip_suffix('"')?]).chain(after).collect())
+}
+
+/// The line of the row that follows byte `start`. That of the `csv` crate is wrong after a CRLF or
+/// an empty line.
+fn line_at(text: impl Read, start: u64) -> io::Result<u64> {
+    let (mut feeds, mut returns) = (0, 0);
+    for (at, byte) in (0..).zip(BufReader::new(text).bytes()) {
+        match byte? {
+            b'\n' => feeds += 1,
+            b'\r' => returns += 1,
+            _ if at >= start => break,
+            _ => {}
+        }
+    }
+    Ok(1 + if feeds > 0 { feeds } else { returns })
 }
 
 fn position(header: &StringRecord, name: &str) -> Option<usize> {

@@ -2,7 +2,7 @@
 //! operating system, text, CSV and aligned columns. It uses no other folder.
 
 pub(crate) mod columns;
-#[cfg(feature = "thread-trace")]
+#[cfg(any(feature = "rocprof", feature = "thread-trace"))]
 pub(crate) mod csv;
 pub(crate) mod env;
 mod error;

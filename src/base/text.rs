@@ -10,6 +10,13 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// [`decode`] for a file that is read piece by piece.
+#[cfg(feature = "rocprof")]
+pub(crate) fn decoding(bytes: impl std::io::Read) -> impl std::io::Read {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(bytes)
+}
+
 /// Replaces whatever could move the cursor, start an escape sequence or reorder a line.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if text.contains(is_display_control) {
@@ -33,7 +40,7 @@ pub(crate) fn cut(text: &str, max_bytes: usize) -> &str {
 pub(crate) fn kernel_name(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     // Without the check for `_Z`, a kernel named `f` or `i` would become `float` or `int`.
-    #[cfg(feature = "enable")]
+    #[cfg(any(feature = "enable", feature = "rocprof"))]
     if symbol.starts_with("_Z")
         && let Ok(Ok(name)) = cpp_demangle::Symbol::new(symbol).map(|parsed| parsed.demangle())
     {

@@ -1,0 +1,15 @@
+//! Makes records of one process's `Trace`: nests its ranges, ties its GPU work to them, and replays
+//! it all in the order of time.
+//!
+//! It uses the `Trace`, `record` and `base`.
+
+mod calls;
+mod names;
+mod nesting;
+mod notes;
+mod occurrences;
+mod paths;
+mod replay;
+mod tie;
+
+pub(super) use tie::Run;
