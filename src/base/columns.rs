@@ -10,27 +10,29 @@ pub(crate) const WIDTH: usize = 100;
 const GAP: usize = 2;
 
 /// A name on the left, and cells aligned to the right.
-pub(crate) struct Columns<const N: usize> {
-    rows: Vec<Row<N>>,
+pub(crate) struct Columns {
+    rows: Vec<Row>,
     /// Of each column of cells, with the gap before it.
-    widths: [usize; N],
+    widths: Vec<usize>,
 }
 
-struct Row<const N: usize> {
+struct Row {
     indent: usize,
     name: String,
     /// Without cells, the name may take the whole line.
-    cells: Option<[String; N]>,
+    cells: Option<Vec<String>>,
 }
 
-impl<const N: usize> Columns<N> {
-    pub(crate) fn new(title: &str, headings: [&str; N]) -> Self {
-        let mut columns = Self { rows: Vec::new(), widths: [0; N] };
-        columns.row(0, title, headings.map(String::from));
+impl Columns {
+    pub(crate) fn new<'a>(title: &str, headings: impl IntoIterator<Item = &'a str>) -> Self {
+        let headings = Vec::from_iter(headings.into_iter().map(String::from));
+        let mut columns = Self { rows: Vec::new(), widths: vec![0; headings.len()] };
+        columns.row(0, title, headings);
         columns
     }
 
-    pub(crate) fn row(&mut self, indent: usize, name: &str, cells: [String; N]) {
+    pub(crate) fn row(&mut self, indent: usize, name: &str, cells: impl Into<Vec<String>>) {
+        let cells = cells.into();
         for (column, cell) in self.widths.iter_mut().zip(&cells).filter(|it| !it.1.is_empty()) {
             *column = (width(cell) + GAP).max(*column);
         }
@@ -46,11 +48,6 @@ impl<const N: usize> Columns<N> {
         self.name_room().saturating_sub(self.margin(indent).len())
     }
 
-    /// The names of the rows with cells, below the headings.
-    pub(crate) fn names_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.rows.iter_mut().skip(1).filter(|row| row.cells.is_some()).map(|row| &mut row.name)
-    }
-
     fn name_room(&self) -> usize {
         WIDTH.saturating_sub(self.widths.iter().sum())
     }
@@ -63,13 +60,13 @@ impl<const N: usize> Columns<N> {
         }
     }
 
-    fn fitted_name(&self, row: &Row<N>) -> String {
+    fn fitted_name(&self, row: &Row) -> String {
         let room = if row.cells.is_some() { self.room(row.indent) } else { WIDTH };
         self.margin(row.indent) + &cut_middle(&super::text::printable(&row.name), room)
     }
 }
 
-impl<const N: usize> fmt::Display for Columns<N> {
+impl fmt::Display for Columns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.rows.iter().map(|row| self.fitted_name(row)).collect();
         let aligned = names.iter().zip(&self.rows).filter(|(_, row)| row.cells.is_some());
@@ -78,7 +75,7 @@ impl<const N: usize> fmt::Display for Columns<N> {
         for (name, row) in names.iter().zip(&self.rows) {
             let mut line = name.clone();
             let mut edge = name_width;
-            for (cell, column) in row.cells.iter().flatten().zip(self.widths) {
+            for (cell, column) in row.cells.iter().flatten().zip(&self.widths) {
                 edge += column;
                 line += &" ".repeat(edge.saturating_sub(width(&line) + width(cell)));
                 line += cell;
@@ -118,12 +115,52 @@ fn bytes_within(chars: impl Iterator<Item = char>, columns: usize) -> usize {
     fitting.map(char::len_utf8).sum()
 }
 
+/// Breaks text into printable lines of at most `columns`.
+pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let (mut lines, mut used): (Vec<String>, _) = (Vec::new(), 0);
+    let text = super::text::printable(text);
+    for word in text.split_whitespace().map(|word| cut_middle(word, columns)) {
+        used += 1 + width(&word);
+        match lines.last_mut() {
+            Some(line) if used <= columns => line.extend([" ", &word]),
+            _ => {
+                used = width(&word);
+                lines.push(word);
+            }
+        }
+    }
+    lines
+}
+
 pub(crate) fn duration(ns: u64) -> String {
     const HOUR_NS: f64 = 3.6e12;
     match ns {
         ..1000 => format!("{ns} ns"),
         1000..9_999_500_000_000 => scaled(ns as f64 / 1e3, 1e3, &[" µs", " ms", " s"]),
         _ => scaled(ns as f64 / HOUR_NS, 1e3, &[" h", "k h", "M h"]),
+    }
+}
+
+/// A time that may be far below a nanosecond, such as that of one floating-point operation.
+pub(crate) fn fine_duration(ns: f64) -> String {
+    match ns {
+        0. => duration(0),
+        ..1e-9 => format!("{ns:.1e} ns"),
+        ..1e3 => scaled(ns * 1e9, 1e3, &[" as", " fs", " ps", " ns", " µs"]),
+        _ => duration(ns as u64),
+    }
+}
+
+/// A number of any size and sign. A whole one is exact below ten million.
+pub(crate) fn number(value: f64) -> String {
+    let (sign, size) = (if value < 0. { "-" } else { "" }, value.abs());
+    match size {
+        ..1e7 if size.fract() == 0. || size >= 1e3 => {
+            format!("{sign}{}", count(size.round() as u64))
+        }
+        0.01..1. => format!("{value:.3}"),
+        1.0..1e21 => sign.to_owned() + &scaled(size, 1e3, &["", "k", "M", "G", "T", "P", "E"]),
+        _ => format!("{value:.2e}"),
     }
 }
 
@@ -176,5 +213,11 @@ mod tests {
         assert_eq!(sizes.map(bytes), ["999 B", "1.00 KiB", "1.00 MiB", "16.0 EiB"]);
         let counts = [999, 1_005, 9_999_999, 10_000_000, u64::MAX];
         assert_eq!(counts.map(count), ["999", "1,005", "9,999,999", "10.0M", "18.4E"]);
+        let numbers = [0., 0.25, -2.5, 4096., 12_345.6, 2e12, 3e-5, 1e30];
+        assert_eq!(
+            numbers.map(number),
+            ["0", "0.250", "-2.50", "4,096", "12,346", "2.00T", "3.00e-5", "1.00e30"]
+        );
+        assert_eq!([2e-6, 12.5, 999.9].map(fine_duration), ["2.00 fs", "12.5 ns", "1.00 µs"]);
     }
 }

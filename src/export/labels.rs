@@ -38,6 +38,10 @@ impl<'a> Subject<'a> {
         Self { name: &operation.name, kind: Some(operation.kind), code_id: operation.code_id }
     }
 
+    pub(super) fn name(self) -> &'a str {
+        self.name
+    }
+
     /// What tells it from the other subjects of the same name.
     fn tag(self, has_namesakes: bool) -> String {
         match (self.kind, self.code_id) {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::columns::{WIDTH, count, cut_middle, duration, width};
-use crate::base::text::printable;
+use crate::base::columns::{WIDTH, count, cut_middle, duration, wrap};
 use crate::report::{Report, Totals};
 
 /// What goes in front of a figure that is incomplete (`≥`) or includes estimates (`~`).
@@ -44,14 +43,15 @@ pub(super) fn instead_of_figures(report: &Report) -> Option<Vec<String>> {
         [only] => cut_middle(&format!("GPU time: not measured, {only}"), WIDTH),
         _ => "GPU time: not measured".into(),
     };
-    Some([vec![heading], wrap(why)].concat())
+    let lines = [why].into_iter().chain(&report.notes).flat_map(|text| wrap(text, WIDTH));
+    Some([heading].into_iter().chain(lines).collect())
 }
 
 pub(super) fn uncollected_ns(report: &Report) -> u64 {
     report.devices.iter().map(|device| device.uncollected_ns).fold(0, u64::saturating_add)
 }
 
-/// The lines that explain the marks on the figures.
+/// The sentences that explain the marks on the figures.
 pub(super) fn legend(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
     if report.total.incomplete {
@@ -64,12 +64,12 @@ pub(super) fn legend(report: &Report) -> Vec<String> {
         ));
     }
     if let Some(why) = &report.not_measured {
-        lines.extend(wrap(&format!("Some processes were not measured, such as {why}")));
+        lines.push(format!("Some processes were not measured, such as {why}"));
     }
     lines
 }
 
-/// The lines that end the table.
+/// The sentences that end the table.
 pub(super) fn notes(report: &Report) -> Vec<String> {
     let shared = report.devices.iter().filter(|device| device.processes > 1).count() as u64;
     let mut notes: Vec<_> = [
@@ -95,21 +95,6 @@ pub(super) fn notes(report: &Report) -> Vec<String> {
     if report.processes.len() > 1 && ranks.len() < in_job as usize {
         notes.push(format!("Only {} of the job's {in_job} ranks are here.", ranks.len()));
     }
+    notes.extend_from_slice(&report.notes);
     notes
-}
-
-/// Breaks text into lines that fit the table.
-fn wrap(text: &str) -> Vec<String> {
-    let (mut lines, mut used): (Vec<String>, _) = (Vec::new(), 0);
-    for word in printable(text).split_whitespace().map(|word| cut_middle(word, WIDTH)) {
-        used += 1 + width(&word);
-        match lines.last_mut() {
-            Some(line) if used <= WIDTH => line.extend([" ", &word]),
-            _ => {
-                used = width(&word);
-                lines.push(word);
-            }
-        }
-    }
-    lines
 }
