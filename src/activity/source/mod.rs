@@ -4,6 +4,7 @@
 
 mod choice;
 pub(super) mod device;
+mod hip_calls;
 mod plain_names;
 mod roctracer;
 mod sdk;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::Error;
-use crate::record::{Kinds, RawCall, RawOp, SpanPath};
+use crate::record::{Coverage, Kinds, RawCall, RawOp, SpanPath};
 
 /// How many operations a launch will bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,14 +72,10 @@ pub(super) trait Tracer: Send + Sync {
 
     /// Starts or stops passing host calls to the sink. While that is on, calls that change memory
     /// are passed even if tracing is off.
-    fn set_host_calls(&self, _is_on: bool) -> Result<(), Error> {
-        Ok(())
-    }
+    fn set_host_calls(&self, is_on: bool) -> Result<(), Error>;
 
     /// Which host calls it can pass, and whether it has missed any. It gives no positions.
-    fn coverage(&self) -> crate::record::Coverage {
-        crate::record::Coverage::default()
-    }
+    fn coverage(&self) -> Coverage;
 
     /// Hands what the tracer has buffered to the sink.
     fn flush(&self) -> Result<(), Error>;

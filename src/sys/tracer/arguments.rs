@@ -8,7 +8,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::calls::{Call, CopyKind, Effect, Size, Stream, Work};
 use super::ffi::{bytes_of, check_layout, slice_of};
-use super::hip::{GraphNodes, HipCalls};
+use super::hip::HipCalls;
+use super::hip_graphs::{Graph, GraphNodes};
+use super::watched::WatchedCall;
 
 /// The start of `hip_api_data_t`.
 #[repr(C)]
@@ -52,6 +54,13 @@ impl<'a> Arguments<'a> {
 
     pub(crate) fn effect(&self) -> Effect {
         self.call.effect
+    }
+
+    /// The same call, if it is of a function that both tracers watch.
+    #[inline]
+    pub(crate) fn watched(&self) -> Option<WatchedCall<'a>> {
+        // SAFETY: the function was found by this call's name, and the arguments follow the data.
+        Some(unsafe { WatchedCall::of_roctracer(self.call.watched?, self.data.add(1).cast()) })
     }
 
     #[inline]
@@ -122,13 +131,14 @@ impl<'a> Arguments<'a> {
         // that they are valid. All but an update put their result where the first one points.
         unsafe {
             let result = || self.read::<*const usize>(0).as_ref().copied();
+            let nodes_of = |at| Graph::new(hip.graphs.as_ref(), self.read(at)).contents();
             let text = |at| bytes_of(self.read::<*const c_char>(at));
             Some(match self.call.effect {
                 Effect::InstantiateGraph if !hip.has_failed() => {
-                    Made::Graph { executable: result()?, nodes: hip.nodes_of(self.read(16)) }
+                    Made::Graph { executable: result()?, nodes: nodes_of(16) }
                 }
                 Effect::UpdateGraph if !hip.has_failed() => {
-                    Made::Graph { executable: self.handle()?, nodes: hip.nodes_of(self.read(8)) }
+                    Made::Graph { executable: self.handle()?, nodes: nodes_of(8) }
                 }
                 Effect::LoadModuleImage if !hip.has_failed() => {
                     Made::Module { module: result()?, elf: elf_at(self.read(16)).into() }

@@ -3,6 +3,7 @@
 //! Calls go by name, as their numbers vary. The offsets are into the `args` of `hip_api_data_t`,
 //! and are the same from HIP 5.7 to 7.2.
 
+use super::functions::Function;
 use super::hip::DEFAULT_STREAM;
 
 /// What a call means for tracing.
@@ -29,6 +30,8 @@ pub(crate) enum Effect {
     UnloadModule,
     /// A harmless call that we make ourselves, to see whether roctracer still reports calls.
     Probe,
+    /// It matters only as a watched function.
+    None,
 }
 
 /// What a call puts on the GPU.
@@ -46,9 +49,10 @@ pub(crate) enum Work {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Call {
     pub(super) effect: Effect,
+    pub(super) watched: Option<&'static Function>,
     pub(super) stream: Stream,
     /// The offset of the function, executable graph or module that the call is about.
     pub(super) handle_at: Option<u8>,
@@ -91,11 +95,18 @@ impl Call {
 
     const fn plain(effect: Effect) -> Self {
         let (size, copy_kind) = (Size::Unknown, CopyKind::Unknown);
-        Self { effect, stream: Stream::Unknown, handle_at: None, size, copy_kind }
+        Self { effect, watched: None, stream: Stream::Unknown, handle_at: None, size, copy_kind }
     }
 
-    /// `None` for a call that does not matter. Whole families match, to take in later additions.
-    pub(super) fn named(whole: &str) -> Option<Self> {
+    /// `None` for a call that does not matter.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let watched = Function::named(name);
+        let call = Self::with_effect(name).or(watched.map(|_| Self::plain(Effect::None)))?;
+        Some(Self { watched, ..call })
+    }
+
+    /// Whole families match, to take in later additions.
+    fn with_effect(whole: &str) -> Option<Self> {
         let on_stream = |effect, at| Self { stream: Stream::At(at), ..Self::plain(effect) };
         let about = |effect, at| Self { handle_at: Some(at), ..Self::plain(effect) };
         let launch = |work, at, stream| Self { stream, ..about(Effect::Launch(work), at) };

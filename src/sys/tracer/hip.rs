@@ -1,10 +1,11 @@
-//! The calls that roctracer's source makes to HIP, to learn what a launch did and to make HIP
-//! report finished work. None of them makes one stream wait for another, or spoils a capture.
+//! The calls that the sources make to HIP, to learn what a call did and to make HIP report finished
+//! work. None of them makes one stream wait for another, or spoils a capture.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 
-use rustc_hash::FxHashSet;
-
+use super::ffi::slice_of;
+use super::hip_graphs::GraphCalls;
 use super::install::Hip;
 use crate::base::Error;
 
@@ -15,10 +16,50 @@ pub(crate) const PER_THREAD_STREAM: usize = 2;
 
 const NOT_READY: c_int = 600;
 
+thread_local! {
+    static IS_OWN_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the wait, allocation or free that this thread is in is one of [`HipCalls`].
+pub(crate) fn is_own_call() -> bool {
+    IS_OWN_CALL.get()
+}
+
+/// What HIP knows of an address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Memory {
+    Pageable,
+    /// Pinned or managed.
+    Shared,
+    /// With HIP's ordinal.
+    Device(u32),
+}
+
+/// `hipPointerAttribute_t`.
+#[repr(C)]
+#[derive(Default)]
+struct PointerAttributes {
+    kind: u32,
+    device: u32,
+    on_device: usize,
+    on_host: usize,
+    flags: [u32; 2],
+}
+
+type CaptureInfo = unsafe extern "C" fn(
+    usize,
+    &mut c_int,
+    &mut u64,
+    &mut usize,
+    &mut *const usize,
+    &mut usize,
+) -> c_int;
+
 /// HIP must have started before any method is called.
 ///
 /// A stream must not be destroyed during a call. The calls overwrite the thread's last error, so on
 /// a thread of the program they belong before a call of its own, or after one that succeeded.
+#[derive(Clone)]
 pub(crate) struct HipCalls {
     peek_at_last_error: unsafe extern "C" fn() -> c_int,
     /// `hipExtGetLastError`, from HIP 7. Up to HIP 6 the last error is that of the last call.
@@ -33,27 +74,9 @@ pub(crate) struct HipCalls {
     allocate: unsafe extern "C" fn(&mut usize, usize) -> c_int,
     free: unsafe extern "C" fn(usize) -> c_int,
     driver_version: unsafe extern "C" fn(&mut c_int) -> c_int,
-    graphs: Option<GraphCalls>,
-}
-
-struct GraphCalls {
-    nodes: unsafe extern "C" fn(usize, *mut usize, &mut usize) -> c_int,
-    edges: unsafe extern "C" fn(usize, *mut usize, *mut usize, &mut usize) -> c_int,
-    node_type: unsafe extern "C" fn(usize, &mut c_int) -> c_int,
-    kernel_parameters: unsafe extern "C" fn(usize, &mut [usize; 8]) -> c_int,
-}
-
-/// What a graph holds, apart from its child graphs.
-#[derive(Debug, Default)]
-pub(crate) struct GraphNodes {
-    /// The function of each kernel node, each after those that it depends on.
-    pub(crate) functions: Vec<usize>,
-    /// How many nodes are copies or fills.
-    pub(crate) transfers: usize,
-    /// No other node brings a record.
-    pub(crate) has_only_kernels: bool,
-    /// The nodes run one at a time.
-    pub(crate) is_chain: bool,
+    pointer_attributes: Option<unsafe extern "C" fn(&mut PointerAttributes, usize) -> c_int>,
+    capture_info: Option<CaptureInfo>,
+    pub(super) graphs: Option<GraphCalls>,
 }
 
 impl HipCalls {
@@ -61,14 +84,6 @@ impl HipCalls {
         let library = &hip.library;
         // SAFETY: the fields have the types of HIP's headers.
         unsafe {
-            let graphs = || {
-                Some(GraphCalls {
-                    nodes: library.symbol(c"hipGraphGetNodes")?,
-                    edges: library.symbol(c"hipGraphGetEdges")?,
-                    node_type: library.symbol(c"hipGraphNodeGetType")?,
-                    kernel_parameters: library.symbol(c"hipGraphKernelNodeGetParams")?,
-                })
-            };
             Ok(Self {
                 peek_at_last_error: library.required(c"hipPeekAtLastError")?,
                 take_last_result: (library.symbol(c"hipExtGetLastError"))
@@ -83,7 +98,9 @@ impl HipCalls {
                 allocate: library.required(c"hipMalloc")?,
                 free: library.required(c"hipFree")?,
                 driver_version: library.required(c"hipDriverGetVersion")?,
-                graphs: graphs(),
+                pointer_attributes: library.symbol(c"hipPointerGetAttributes"),
+                capture_info: library.symbol(c"hipStreamGetCaptureInfo_v2"),
+                graphs: GraphCalls::bind(hip),
             })
         }
     }
@@ -128,6 +145,37 @@ impl HipCalls {
         let mut status = 0;
         // SAFETY: HIP has just found the stream. HIP 7's other calls would not check that.
         (unsafe { (self.is_capturing)(stream, &mut status) } == 0).then_some(status != 0)
+    }
+
+    /// The graph that `stream` is being captured into, and its last node if there is just one.
+    pub(crate) fn capture_of(&self, stream: usize) -> Option<(usize, Option<usize>)> {
+        const ACTIVE: c_int = 1;
+        let ask = self.capture_info.filter(|_| stream > LEGACY_STREAM)?;
+        self.device_of(stream)?;
+        let (mut status, mut graph, mut last, mut count) = (0, 0, std::ptr::null(), 0);
+        // SAFETY: HIP has just found the stream, whose list lasts until the next call on it.
+        unsafe {
+            let is_active = ask(stream, &mut status, &mut 0, &mut graph, &mut last, &mut count)
+                == 0
+                && status == ACTIVE;
+            is_active
+                .then(|| (graph, slice_of(last, count).first().copied().filter(|_| count == 1)))
+        }
+    }
+
+    /// `None` if HIP cannot tell.
+    pub(crate) fn memory_at(&self, address: usize) -> Option<Memory> {
+        /// How HIP 5 answers for memory that it does not know.
+        const INVALID_VALUE: c_int = 1;
+        let ask = self.pointer_attributes.filter(|_| address != 0)?;
+        let mut found = PointerAttributes::default();
+        // SAFETY: HIP only looks the address up.
+        match (unsafe { ask(&mut found, address) }, found.on_device, found.on_host) {
+            (0, 0, 0) | (INVALID_VALUE, ..) => Some(Memory::Pageable),
+            (0, _, 0) => Some(Memory::Device(found.device)),
+            (0, ..) => Some(Memory::Shared),
+            _ => None,
+        }
     }
 
     /// Returns whether the stream is idle, or `None` if it cannot be asked. HIP then reports the
@@ -178,45 +226,9 @@ impl HipCalls {
         let mut mode = RELAXED;
         // SAFETY: the argument is a reference.
         let mut exchange = || unsafe { (self.exchange_capture_mode)(&mut mode) } == 0;
-        let result = exchange().then(call)?;
-        exchange();
-        Some(result)
-    }
-
-    /// # Safety
-    /// `graph` must be a `hipGraph_t` that nobody changes meanwhile.
-    pub(super) unsafe fn nodes_of(&self, graph: usize) -> Option<GraphNodes> {
-        const KERNEL: c_int = 0;
-        const COPY_AND_FILL: [c_int; 2] = [1, 2];
-        /// A host function, an empty node, and waiting for or recording an event.
-        const NO_WORK: [c_int; 4] = [3, 5, 6, 7];
-        /// The place of `func` among the words of `hipKernelNodeParams`.
-        const FUNCTION: usize = 3;
-        let calls = self.graphs.as_ref()?;
-        let (none, check) = (std::ptr::null_mut(), |status| (status == 0).then_some(()));
-        let mut found = GraphNodes { has_only_kernels: true, ..GraphNodes::default() };
-        // SAFETY: the caller vouches for the graph, and each array has the length given with it.
-        unsafe {
-            let (mut node_count, mut edge_count) = (0, 0);
-            check((calls.nodes)(graph, none, &mut node_count))?;
-            check((calls.edges)(graph, none, none, &mut edge_count))?;
-            let [mut nodes, mut from, mut to] =
-                [node_count, edge_count, edge_count].map(|n| vec![0; n]);
-            check((calls.nodes)(graph, nodes.as_mut_ptr(), &mut node_count))?;
-            check((calls.edges)(graph, from.as_mut_ptr(), to.as_mut_ptr(), &mut edge_count))?;
-            let edges: FxHashSet<_> = from.into_iter().zip(to).collect();
-            found.is_chain = nodes.windows(2).all(|pair| edges.contains(&(pair[0], pair[1])));
-            for node in nodes {
-                let (mut kind, mut parameters) = (KERNEL, [0; 8]);
-                check((calls.node_type)(node, &mut kind))?;
-                if kind == KERNEL {
-                    check((calls.kernel_parameters)(node, &mut parameters))?;
-                    found.functions.push(parameters[FUNCTION]);
-                }
-                found.transfers += usize::from(COPY_AND_FILL.contains(&kind));
-                found.has_only_kernels &= kind == KERNEL || NO_WORK.contains(&kind);
-            }
-        }
-        Some(found)
+        IS_OWN_CALL.set(true);
+        let result = exchange().then(call).inspect(|_| _ = exchange());
+        IS_OWN_CALL.set(false);
+        result
     }
 }

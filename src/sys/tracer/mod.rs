@@ -7,13 +7,16 @@ pub(crate) mod calls;
 pub(crate) mod code_ids;
 mod ffi;
 mod fork;
+pub(crate) mod functions;
 pub(crate) mod hip;
 pub(crate) mod hip_exit;
+pub(crate) mod hip_graphs;
 pub(crate) mod hip_handlers;
 pub(crate) mod install;
 pub(crate) mod register;
 pub(crate) mod roctracer;
 pub(crate) mod sdk;
+pub(crate) mod watched;
 
 use ffi::{bytes_of, check_layout, slice_of};
 pub(crate) use fork::warn_of_fork;

@@ -8,9 +8,11 @@ use std::sync::Mutex;
 use super::arguments::{Arguments, CallData, Made};
 use super::calls::{Call, Effect, Work};
 use super::ffi::{bytes_of, check_layout, slice_of};
+use super::functions::Topic;
 use super::hip::HipCalls;
+use super::watched::Returned;
 use crate::base::Error;
-use crate::base::sync::lock;
+use crate::base::sync::{ForkSafeMutex, lock};
 use crate::sys::find::{self, Wanted};
 use crate::sys::{Library, Visibility, contain};
 
@@ -64,11 +66,20 @@ type CallCallback = unsafe extern "C" fn(u32, u32, *const CallData, *const c_voi
 pub(crate) trait Client: Sync + 'static {
     fn hip(&self) -> &HipCalls;
 
+    /// Whether it is to hear of such calls.
+    fn wants(&self, effect: Effect, topic: Option<Topic>) -> bool;
+
+    /// Whether [`Self::wants`] is to be asked again, now that a capture may have begun or ended.
+    fn has_new_wants(&self) -> bool;
+
     /// On the calling thread, before HIP has looked at the arguments.
     fn entered(&self, correlation_id: u64, arguments: Arguments<'_>);
 
     /// On the calling thread, once HIP has done the call.
     fn returning(&self, correlation_id: u64, arguments: Arguments<'_>, made: Option<Made<'_>>);
+
+    /// Just before [`Self::returning`], for a watched function.
+    fn returning_watched(&self, correlation_id: u64, returned: &Returned<'_>);
 
     /// On roctracer's thread. A dispatch comes with its kernel's symbol, if HIP gave one.
     fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>);
@@ -81,6 +92,7 @@ pub(crate) struct Api {
     enable_domain_callback: unsafe extern "C" fn(u32, CallCallback, *const c_void) -> c_int,
     disable_domain_callback: unsafe extern "C" fn(u32) -> c_int,
     enable_op_callback: unsafe extern "C" fn(u32, u32, CallCallback, *const c_void) -> c_int,
+    disable_op_callback: unsafe extern "C" fn(u32, u32) -> c_int,
     disable_domain_activity: unsafe extern "C" fn(u32) -> c_int,
     enable_op_activity: unsafe extern "C" fn(u32, u32, Pool) -> c_int,
     flush_activity: unsafe extern "C" fn(Pool) -> c_int,
@@ -106,6 +118,7 @@ impl Api {
                 enable_domain_callback: library.required(c"roctracer_enable_domain_callback")?,
                 disable_domain_callback: library.required(c"roctracer_disable_domain_callback")?,
                 enable_op_callback: library.required(c"roctracer_enable_op_callback")?,
+                disable_op_callback: library.required(c"roctracer_disable_op_callback")?,
                 disable_domain_activity: library.required(c"roctracer_disable_domain_activity")?,
                 enable_op_activity: library.required(c"roctracer_enable_op_activity_expl")?,
                 flush_activity: library.required(c"roctracer_flush_activity_expl")?,
@@ -145,7 +158,6 @@ impl Api {
 
 /// roctracer with a pool open. It is never closed, as HIP may report until the process is gone.
 pub(crate) struct Session<C: 'static> {
-    api: Api,
     pool: Pool,
     /// roctracer's flush does not wait for records that another thread's flush is delivering.
     flushing: Mutex<()>,
@@ -153,9 +165,45 @@ pub(crate) struct Session<C: 'static> {
 }
 
 struct Listener<C> {
+    api: Api,
     client: C,
+    /// The numbers of the calls that we are subscribed to.
+    subscribed: ForkSafeMutex<Vec<u32>>,
     /// By HIP's number for the call. `None` if roctracer could name no launch.
     calls: Option<Vec<Option<Call>>>,
+}
+
+impl<C: Client> Listener<C> {
+    /// A call that stays wanted is never unsubscribed, so that none of its kind is missed.
+    fn subscribe(&'static self) -> Result<(), Error> {
+        let Self { api, client, calls, .. } = self;
+        let argument = std::ptr::from_ref(self).cast();
+        let check = |status| api.check(status, "switch tracing on");
+        let mut subscribed = self.subscribed.lock();
+        let Some(calls) = calls else {
+            // SAFETY: the listener lives for ever, and the callback matches its argument.
+            return check(unsafe {
+                if client.wants(Call::UNKNOWN.effect, None) {
+                    (api.enable_domain_callback)(HIP_API, on_call::<C>, argument)
+                } else {
+                    (api.disable_domain_callback)(HIP_API)
+                }
+            });
+        };
+        let is_wanted = |call: Call| client.wants(call.effect, call.watched.map(|it| it.topic()));
+        let wanted = (0..).zip(calls).filter(|(_, call)| call.is_some_and(is_wanted));
+        let before = std::mem::replace(&mut *subscribed, wanted.map(|(op, _)| op).collect());
+        // SAFETY: as above.
+        unsafe {
+            for &op in subscribed.iter() {
+                check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
+            }
+            for op in before.into_iter().filter(|op| subscribed.binary_search(op).is_err()) {
+                api.check((api.disable_op_callback)(HIP_API, op), "switch tracing off")?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<C: Client> Session<C> {
@@ -163,7 +211,9 @@ impl<C: Client> Session<C> {
         let calls = Some(api.calls()).filter(|calls| {
             calls.iter().flatten().any(|call| call.effect == Effect::Launch(Work::Kernel))
         });
-        let listener = &*Box::leak(Box::new(Listener { client, calls }));
+        let subscribed = ForkSafeMutex::default();
+        let listener = &*Box::leak(Box::new(Listener { api, client, subscribed, calls }));
+        let api = &listener.api;
         let properties = PoolProperties {
             mode: 0,
             buffer_size: POOL_BYTES,
@@ -177,53 +227,58 @@ impl<C: Client> Session<C> {
             api.check((api.set_properties)(HIP_API, null_mut()), "prepare HIP's calls")?;
             api.check((api.open_pool)(&properties, &mut pool), "open a pool")?;
         }
-        Ok(Self { api, pool, flushing: Mutex::new(()), listener })
+        Ok(Self { pool, flushing: Mutex::new(()), listener })
     }
 
     pub(crate) fn has_another_client(&self) -> bool {
-        self.api.has_another_client()
+        self.listener.api.has_another_client()
     }
 
     pub(crate) fn client(&self) -> &C {
         &self.listener.client
     }
 
-    /// Has HIP report dispatches, copies and the calls that matter.
-    pub(crate) fn trace(&self) -> Result<(), Error> {
-        let Self { api, pool, listener, .. } = self;
-        let argument = std::ptr::from_ref(*listener).cast();
-        let check = |status| api.check(status, "switch tracing on");
-        // SAFETY: the pool and the listener live for ever, and the callback matches its argument.
-        unsafe {
-            check((api.enable_op_activity)(HIP_OPS, DISPATCH, *pool))?;
-            check((api.enable_op_activity)(HIP_OPS, COPY, *pool))?;
-            let Some(calls) = &listener.calls else {
-                return check((api.enable_domain_callback)(HIP_API, on_call::<C>, argument));
-            };
-            for (op, _) in (0..).zip(calls).filter(|(_, call)| call.is_some()) {
-                check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
-            }
-        }
-        Ok(())
+    /// Whether roctracer can name HIP's calls, without which their arguments cannot be read.
+    pub(crate) fn knows_calls(&self) -> bool {
+        self.listener.calls.is_some()
     }
 
-    /// Detaches from HIP, which then drops the records of work that is still in flight.
+    /// Has HIP report the calls that the client wants now, and no others.
+    pub(crate) fn subscribe(&self) -> Result<(), Error> {
+        self.listener.subscribe()
+    }
+
+    /// Has HIP report dispatches and copies.
+    pub(crate) fn start_records(&self) -> Result<(), Error> {
+        let api = &self.listener.api;
+        [DISPATCH, COPY].into_iter().try_for_each(|op| {
+            // SAFETY: the pool lives for ever.
+            let status = unsafe { (api.enable_op_activity)(HIP_OPS, op, self.pool) };
+            api.check(status, "switch tracing on")
+        })
+    }
+
+    /// HIP then drops the records of work that is still in flight.
+    pub(crate) fn stop_records(&self) -> Result<(), Error> {
+        let api = &self.listener.api;
+        // SAFETY: it takes only a domain.
+        api.check(unsafe { (api.disable_domain_activity)(HIP_OPS) }, "switch tracing off")
+    }
+
+    /// Detaches from HIP altogether. It takes no lock of ours.
     pub(crate) fn stop(&self) -> Result<(), Error> {
-        // SAFETY: both take only a domain.
-        let statuses = unsafe {
-            [
-                (self.api.disable_domain_activity)(HIP_OPS),
-                (self.api.disable_domain_callback)(HIP_API),
-            ]
-        };
-        statuses.into_iter().try_for_each(|status| self.api.check(status, "switch tracing off"))
+        let api = &self.listener.api;
+        // SAFETY: it takes only a domain.
+        let status = unsafe { (api.disable_domain_callback)(HIP_API) };
+        self.stop_records().and(api.check(status, "switch tracing off"))
     }
 
     /// Returns once the client has had every record that HIP has written so far.
     pub(crate) fn flush(&self) -> Result<(), Error> {
         let _alone = lock(&self.flushing);
+        let api = &self.listener.api;
         // SAFETY: the pool is open.
-        self.api.check(unsafe { (self.api.flush_activity)(self.pool) }, "flush its pool")
+        api.check(unsafe { (api.flush_activity)(self.pool) }, "flush its pool")
     }
 
     /// The time on the records' clock, where roctracer can tell it.
@@ -232,7 +287,7 @@ impl<C: Client> Session<C> {
     pub(crate) fn now_ns(&self) -> Option<u64> {
         let mut ns = 0;
         // SAFETY: the argument is a reference.
-        (unsafe { (self.api.get_timestamp)(&mut ns) } == 0 && ns != 0).then_some(ns)
+        (unsafe { (self.listener.api.get_timestamp)(&mut ns) } == 0 && ns != 0).then_some(ns)
     }
 }
 
@@ -257,7 +312,14 @@ unsafe extern "C" fn on_call<C: Client>(
         if start.phase == ENTER {
             return client.entered(id, arguments);
         }
-        // SAFETY: the only other phase is the call's return.
+        if let Some(watched) = arguments.watched() {
+            // SAFETY: the only other phase is the call's return.
+            client.returning_watched(id, &unsafe { watched.returned(None) });
+            if watched.function.topic() == Topic::Capture && client.has_new_wants() {
+                let _ = listener.subscribe();
+            }
+        }
+        // SAFETY: as above.
         let made = unsafe { arguments.made(client.hip()) };
         client.returning(id, arguments, made);
     });

@@ -167,6 +167,7 @@ static void complete(struct stream *stream, struct command *command) {
                 stream->node - 1, stream->index, record->start_ns, record->end_ns, size_of(&command->shape));
     stream->queued.first = command->next;
     stream->done++, stream->done_ns = record->end_ns;
+    if (command->work.done_ns) *command->work.done_ns = record->end_ns;
     if (command->of_tool) {
         append(&for_tool, only(memcpy(malloc(sizeof *command), command, sizeof *command)));
         pthread_cond_signal(&due);

@@ -26,6 +26,7 @@ struct work {
     size_t bytes;
     void (*function)(void *), *argument;
     struct graph *child;
+    uint64_t *done_ns;  // where an event keeps the time at which it happened
     bool is_packet;  // a kernel that a graph replays as a ready-made packet
     bool is_marker;  // an EMPTY command that roctracer is told of
     bool reports;    // when it is done, roctracer is told of the stream's work up to it
@@ -67,7 +68,7 @@ struct stream {
     X(hipMemAllocPitch) X(hipMallocManaged) X(hipMallocAsync) X(hipMallocFromPoolAsync) X(hipDeviceGetDefaultMemPool)  \
     X(hipFreeAsync) X(hipHostFree) X(hipHostRegister) X(hipHostUnregister) X(hipMemCreate) X(hipMemRelease)            \
     X(hipMemAddressReserve) X(hipMemMap) X(hipMemUnmap) X(hipPointerGetAttributes) X(hipMemcpyDtoH) X(hipMemcpy2D)     \
-    X(hipDeviceReset)
+    X(hipDeviceReset) X(hipEventElapsedTime)
 #define AS_ID(name) ID_##name,
 enum { NO_CALL, CALLS(AS_ID) CALL_COUNT };
 

@@ -3,7 +3,8 @@
 
 enum { DEFAULT_STREAM, LEGACY_STREAM, PER_THREAD_STREAM, NON_BLOCKING = 1 };
 
-struct event { struct point point; struct capture *capture; struct nodes captured; };
+// `done_ns` is never freed, as the event may be destroyed before it happens.
+struct event { struct point point; struct capture *capture; struct nodes captured; uint64_t *done_ns; };
 
 static struct stream *default_streams[MAX_GPUS + 1];
 static _Thread_local struct stream *thread_streams[MAX_GPUS + 1];
@@ -163,7 +164,8 @@ int hipEventRecord(struct event *event, void *handle) {
     *event = (struct event){.capture = stream->capture, .captured = copy_nodes(stream->last_captured)};
     if (stream->capture) return 0;
     take_turn(stream);
-    event->point = enqueue(stream, (struct work){.kind = EMPTY}, NOW);
+    event->done_ns = calloc(1, sizeof *event->done_ns);
+    event->point = enqueue(stream, (struct work){.kind = EMPTY, .done_ns = event->done_ns}, NOW);
     stream->is_last_an_event = true;
     return 0;
 }
@@ -176,6 +178,13 @@ int hipEventQuery(struct event *event) {
 THROUGH_TABLE(82, hipEventSynchronize, (struct event *event), (event)) {
     ENTER(hipEventSynchronize, WORD(event));
     return wait_until(event->point), 0;
+}
+
+int hipEventElapsedTime(float *ms, struct event *start, struct event *stop) {
+    ENTER(hipEventElapsedTime, WORD(ms), 0, WORD(start), WORD(stop));
+    if (!start->done_ns || !stop->done_ns) return fail(INVALID_HANDLE);
+    if (!has_passed(start->point) || !has_passed(stop->point)) return fail(NOT_READY);
+    return *ms = (int64_t)(*stop->done_ns - *start->done_ns) / 1e6, 0;
 }
 
 int hipStreamWaitEvent(void *handle, struct event *event, unsigned flags) {

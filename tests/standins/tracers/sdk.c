@@ -13,10 +13,10 @@ enum { CODE_OBJECT = 10, CAPACITY = 1024, MAX_CONTEXTS = 256, MAX_SYMBOLS = 4096
 enum { NODES = 16, MAX_TABLE_CALLBACKS = 8 };
 
 struct header { uint32_t category, kind; struct record *payload; };
-struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, rest[6]; };
+struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, sizes[2]; struct registers registers; uint64_t rest[2]; };
 struct code_object { uint64_t size, id, unread[6]; uint32_t storage; const void *start; uint64_t bytes; };
 struct event { uint64_t context, thread, id[VERSION >= 10000 ? 3 : 2]; uint32_t kind, operation, phase; void *payload; };
-struct agent { uint64_t size, id; uint32_t type; char middle[260]; uint32_t sysfs_node, node; char rest[24]; };
+struct agent { uint64_t size, id; uint32_t type; char middle[228]; const char *name, *other_names[3]; uint32_t sysfs_node, node; char rest[24]; };
 _Static_assert(sizeof(struct agent) == 312, "an agent");
 struct client { size_t size; int (*initialize)(void *, void *); void (*finalize)(void *); void *data; };
 
@@ -110,11 +110,11 @@ void sdk_add_code_object(uint64_t id, const void *start, uint64_t bytes) {
     if (is_started[names_context]) on_symbol(event, &(uint64_t){0}, on_symbol_data);
 }
 
-void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object) {
+void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object, struct registers registers) {
     pthread_mutex_lock(&lock);
     if (symbol_count == MAX_SYMBOLS) abort();
     struct symbol *symbol = &symbols[symbol_count];
-    *symbol = (struct symbol){VERSION >= 10000 ? 88 : 72, symbol_count + 1, code_object, strdup(name), object, {0}};
+    *symbol = (struct symbol){VERSION >= 10000 ? 88 : 72, symbol_count + 1, code_object, strdup(name), object, .registers = registers};
     symbol_count++;
     pthread_mutex_unlock(&lock);
     struct event event = {.kind = CODE_OBJECT, .operation = 2, .phase = 1, .payload = symbol};
@@ -225,7 +225,8 @@ int rocprofiler_query_available_agents(uint32_t version, int (*callback)(uint32_
                                        size_t size, void *data) {
     struct agent agents[NODES], *pointers[NODES];
     for (uint32_t node = 0; node < NODES; node++) {
-        agents[node] = (struct agent){.size = VERSION >= 10000 ? 312 : 296, .id = AGENT_BASE + node, .type = node ? 2 : 1, .node = node};
+        agents[node] = (struct agent){.size = VERSION >= 10000 ? 312 : 296, .id = AGENT_BASE + node, .type = node ? 2 : 1, .node = node,
+                                      .name = node ? "gfx90a" : "CPU"};
         pointers[node] = &agents[node];
     }
     return version != 1 || size > agents[0].size ? ERROR : callback(version, pointers, NODES, data);

@@ -20,6 +20,8 @@ struct record {
 };
 _Static_assert(sizeof(struct record) == 184, "a dispatch record");
 
+struct registers { uint32_t scalar, vector, accumulation; };
+
 static inline struct record copy_record(uint64_t to_agent, uint64_t from_agent, uint64_t bytes) {
     uint32_t route = 1 + (to_agent != AGENT_BASE) + 2 * (from_agent != AGENT_BASE);
     return (struct record){.size = VERSION >= 10000 ? 96 : 80, .kind = COPY, .operation = route, .copy = {to_agent, from_agent, bytes}};
@@ -37,7 +39,7 @@ void sdk_offer_table(int kind, void *table);
 // Tells the client of an ELF file in memory, just before its symbols.
 void sdk_add_code_object(uint64_t id, const void *start, uint64_t bytes);
 // `object` is the address by which a dispatch names the kernel.
-void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object);
+void sdk_add_symbol(uint64_t code_object, const char *name, uint64_t object, struct registers registers);
 // 0 for an unknown kernel.
 uint64_t sdk_kernel_id(uint64_t object);
 bool sdk_is_traced(int kind);

@@ -10,7 +10,8 @@
 static void kernel_loaded(uint64_t module, const char *symbol, uint64_t kernel) {
     char *descriptor;
     if (asprintf(&descriptor, "%s.kd", symbol) < 0) abort();
-    sdk_add_symbol(module, descriptor, kernel);
+    // What a kernel that does nothing is given on gfx90a.
+    sdk_add_symbol(module, descriptor, kernel, (struct registers){16, 4, 4});
     free(descriptor);
 }
 

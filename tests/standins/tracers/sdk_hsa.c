@@ -145,6 +145,16 @@ static void store_signal(hsa_signal_t signal, hsa_signal_value_t value) {
     pthread_mutex_unlock(&queue->lock);
 }
 
+// From a gfx90a kernel's descriptor, whose words 11 and 12 count registers in blocks.
+static struct registers registers_of(uint64_t object) {
+    hsa_ven_amd_loader_1_01_pfn_t loader;
+    hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof loader, &loader);
+    const uint32_t *words;
+    if (loader.hsa_ven_amd_loader_query_host_address((void *)object, (const void **)&words)) return (struct registers){0};
+    uint32_t vector = 4 * (1 + (words[11] & 63)), both = 8 * (1 + (words[12] & 63));
+    return (struct registers){16 * (1 + (words[12] >> 7 & 7)), vector, both - vector};
+}
+
 static hsa_status_t add_symbol(hsa_executable_t executable, hsa_executable_symbol_t handle, void *unused) {
     hsa_symbol_kind_t kind;
     uint32_t length;
@@ -155,7 +165,7 @@ static hsa_status_t add_symbol(hsa_executable_t executable, hsa_executable_symbo
     uint64_t object;
     hsa_executable_symbol_get_info(handle, HSA_EXECUTABLE_SYMBOL_INFO_NAME, name);
     hsa_executable_symbol_get_info(handle, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object);
-    sdk_add_symbol(executable.handle, name, object);
+    sdk_add_symbol(executable.handle, name, object, registers_of(object));
     free(name);
     return (void)unused, HSA_STATUS_SUCCESS;
 }

@@ -39,7 +39,10 @@ pub(super) struct Chosen {
 pub(super) fn check_process() -> Result<(), Error> {
     let driver = ["/dev/kfd", sdk_checks::TOPOLOGY];
     let why = if let Some(tool @ (Tool::Rocprofv3 | Tool::Legacy)) = tool::signs().tool {
-        let why = format!("ActivityLayer stands aside for {}; ranges still work", tool.name());
+        let mut why = format!("ActivityLayer stands aside for {}; ranges still work", tool.name());
+        if tool == Tool::Rocprofv3 {
+            why += ". `tracing-roctx run --rocprof -- PROGRAM` makes the report from its files";
+        }
         return Err(give_up(&why, true));
     } else if let Some(missing) = driver.iter().find(|path| !Path::new(path).exists()) {
         // WSL2 has this device in place of the driver, whoever made the GPU.
@@ -189,7 +192,7 @@ fn start_sdk(
     register::watch_for_hsa(tracer::sdk::LIBRARY, &folders)?;
     let api = tracer::sdk::Api::load(&folders)?;
     let detail = format!("from rocprofiler-sdk, {}", api.path.display());
-    let tracer = Box::new(environment::restoring(|| sdk::Sdk::start(api, sink))?);
+    let tracer = Box::new(environment::restoring(|| sdk::Sdk::start(api, hip, sink))?);
     if register::announce_profiler().is_err() {
         variables::force_sdk_load();
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::record::RawOp;
-use crate::sys::tracer::hip::GraphNodes;
+use crate::sys::tracer::hip_graphs::GraphNodes;
 
 /// Past this many executable graphs, those known so far are forgotten.
 const MAX: usize = 16 * 1024;

@@ -11,12 +11,13 @@ use super::code::{KernelNames, ModuleIds};
 use super::copies::{self, StatedCopy};
 use super::graphs::{self, Graph, Graphs};
 use super::streams::StreamId;
+use crate::activity::source::hip_calls::{Pairing, Plan};
 use crate::activity::source::plain_names::PlainNames;
 use crate::activity::source::tracer::{End, Sink};
 use crate::base::status;
 use crate::record::{DeviceId, Direction, OperationKind, RawOp};
 use crate::sys::tracer::calls::Work;
-use crate::sys::tracer::hip::GraphNodes;
+use crate::sys::tracer::hip_graphs::GraphNodes;
 use crate::sys::tracer::roctracer::{Activity, COPY, DISPATCH};
 
 /// Beyond this many open launches the oldest is given up, and stays unanswered.
@@ -29,10 +30,26 @@ const PACKET: u32 = 0x11f1;
 /// What the program's calls have said, in their order.
 pub(super) enum Note {
     Launched(u64, LaunchCall),
-    Returned { id: u64, has_failed: bool },
-    Graph { executable: usize, nodes: Option<GraphNodes>, is_updated: bool },
-    Module { module: usize, ids: ModuleIds },
-    Function { function: usize, module: usize, symbol: Box<[u8]> },
+    /// The launch is of a graph that has nodes which were captured in spans.
+    Replayed(u64, Plan),
+    Returned {
+        id: u64,
+        has_failed: bool,
+    },
+    Graph {
+        executable: usize,
+        nodes: Option<GraphNodes>,
+        is_updated: bool,
+    },
+    Module {
+        module: usize,
+        ids: ModuleIds,
+    },
+    Function {
+        function: usize,
+        module: usize,
+        symbol: Box<[u8]>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +78,7 @@ pub(super) struct Place {
 struct Launch {
     call: LaunchCall,
     graph: Option<Graph>,
+    plan: Option<Plan>,
     state: State,
     records: usize,
     /// Records that can be finished only once all of the graph's are in.
@@ -101,9 +119,9 @@ pub(super) struct Launches {
     /// By the record's device and queue.
     latest: FxHashMap<(u32, u64), Latest>,
     held_count: usize,
-    pub(super) has_faulty_packets: bool,
+    has_faulty_packets: bool,
     /// No time can be trusted, as rocprofiler-sdk has another client.
-    pub(super) are_all_estimates: bool,
+    are_all_estimates: bool,
     has_missed_calls: bool,
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
@@ -141,6 +159,10 @@ impl Launch {
 }
 
 impl Launches {
+    pub(super) fn new(has_faulty_packets: bool, are_all_estimates: bool) -> Self {
+        Self { has_faulty_packets, are_all_estimates, ..Self::default() }
+    }
+
     pub(super) fn read_notes(&mut self) {
         let mut notes = std::mem::take(&mut self.notes);
         notes.drain(..).for_each(|note| self.note(note));
@@ -158,7 +180,10 @@ impl Launches {
                 let executable = call.handle.filter(|_| call.work == Work::Graph);
                 let graph = executable.map(|it| self.graphs.launched(it, id));
                 let (state, held) = (State::InCall, Vec::new());
-                self.open.insert(id, Launch { call, graph, state, records: 0, held });
+                self.open.insert(id, Launch { call, graph, plan: None, state, records: 0, held });
+            }
+            Note::Replayed(id, plan) => {
+                self.open.entry(id).and_modify(|launch| launch.plan = Some(plan));
             }
             Note::Returned { id, has_failed } => {
                 let Some(launch) = self.open.get_mut(&id) else { return };
@@ -244,7 +269,7 @@ impl Launches {
             return self.finished.push(RawOp { is_estimate: op.is_estimate || is_packet, ..op });
         };
         launch.records += 1;
-        if is_packet || shared_symbol.is_some() {
+        if is_packet || shared_symbol.is_some() || launch.plan.is_some() {
             launch.held.push(Held { op, is_packet, shared_symbol });
             self.held_count += 1;
         } else {
@@ -371,7 +396,27 @@ fn release(launch: &mut Launch, kernels: &mut KernelNames, finished: &mut Vec<Ra
             }
         }
     }
-    finished.extend(held.into_iter().map(|it| it.op));
+    match launch.plan.take() {
+        Some(plan) => pair_with_nodes(held, Pairing::new(plan), finished),
+        None => finished.extend(held.into_iter().map(|it| it.op)),
+    }
+}
+
+/// HIP reports packets after the graph's other work, so only the times tell the order.
+fn pair_with_nodes(mut held: Vec<Held>, mut pairing: Pairing, finished: &mut Vec<RawOp>) {
+    let ops = || held.iter().map(|it| &it.op);
+    let is_certain = pairing.has_all_kernels(ops()) && ops().all(RawOp::has_good_times);
+    // Repaired times may put a kernel on the wrong side of a copy.
+    let has_repairs = held.iter().any(|it| it.is_packet);
+    held.sort_by_key(|it| (it.op.end_ns, it.op.start_ns));
+    for Held { op, .. } in held {
+        if is_certain && (op.kind == OperationKind::Kernel || !has_repairs) {
+            pairing.add(op, finished);
+        } else {
+            finished.push(op);
+        }
+    }
+    pairing.end_stretch(finished);
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! roctracer's callbacks. Those for HIP's calls run on the program's threads, and only take notes.
+//! Takes notes of HIP's calls while tracing is on. This runs on the program's threads.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{MutexGuard, OnceLock};
@@ -8,6 +8,7 @@ use super::code::ModuleIds;
 use super::copies::{LastWork, StatedCopy};
 use super::launches::{LaunchCall, Launches, Note, Place};
 use super::streams::{Change, MAX_DELAY, StreamId, Streams};
+use crate::activity::source::hip_calls::{Captures, HostCalls};
 use crate::activity::source::tracer::{Expect, Sink};
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, fork_generation};
@@ -17,7 +18,6 @@ use crate::sys::tracer::calls::{self, Effect, Work};
 use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::hip::{DEFAULT_STREAM, HipCalls, LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::sys::tracer::hip_handlers::Handlers;
-use crate::sys::tracer::roctracer::{Activity, Client};
 
 /// A thread that adds this many notes before anyone reads them reads them itself.
 const MAX_NOTES: usize = 32 * 1024;
@@ -28,6 +28,12 @@ pub(super) struct Listener {
     sink: &'static dyn Sink,
     pub(super) hip: HipCalls,
     pub(super) handlers: Option<Handlers>,
+    pub(super) host: HostCalls,
+    pub(super) captures: Captures,
+    /// While it is off, only memory, captures and graphs are followed.
+    pub(super) is_tracing: AtomicBool,
+    /// Counts the changes of subscription. A call that was under way at one may never be seen to end.
+    pub(super) switches: AtomicU64,
     is_hip_6: bool,
     /// Take it after `launches`, and call HIP under neither.
     calls: ForkSafeMutex<Calls>,
@@ -55,16 +61,19 @@ impl Listener {
         hip: HipCalls,
         handlers: Option<Handlers>,
         is_hip_6: bool,
+        are_all_estimates: bool,
     ) -> Self {
-        let mut launches = Launches::default();
-        launches.has_faulty_packets = is_hip_6;
         Self {
             sink,
+            host: HostCalls::new(sink, hip.clone()),
+            captures: Captures::new(sink, hip.clone()),
+            is_tracing: AtomicBool::new(false),
+            switches: AtomicU64::new(0),
             hip,
             handlers,
             is_hip_6,
             calls: ForkSafeMutex::default(),
-            launches: ForkSafeMutex::new(launches),
+            launches: ForkSafeMutex::new(Launches::new(is_hip_6, are_all_estimates)),
             good_launches: std::array::from_fn(|_| AtomicU64::new(0)),
             may_capture_by_default_handle: AtomicBool::new(false),
             device_count: OnceLock::new(),
@@ -79,6 +88,7 @@ impl Listener {
     /// them, and any client can stop it for all, without a word to the others.
     pub(super) fn interrupt(&self) {
         if !self.is_interrupted.swap(true, Relaxed) {
+            self.host.has_missed.store(true, Relaxed);
             self.sink.interrupted(
                 "other code in the process, such as PyTorch's profiler, has taken over or stopped \
                  roctracer, which serves one client",
@@ -109,7 +119,7 @@ impl Listener {
     }
 
     #[inline]
-    fn note(&self, mut calls: MutexGuard<'_, Calls>, note: Note) {
+    pub(super) fn note(&self, mut calls: MutexGuard<'_, Calls>, note: Note) {
         calls.notes.push(note);
         if calls.notes.len() >= MAX_NOTES {
             drop(calls);
@@ -292,25 +302,16 @@ impl Listener {
             self.hip.query(handle);
         }
     }
-}
-
-impl Client for Listener {
-    fn hip(&self) -> &HipCalls {
-        &self.hip
-    }
 
     #[inline]
-    fn entered(&self, id: u64, arguments: Arguments<'_>) {
-        if !self.has_heard_call.load(Relaxed) {
-            self.has_heard_call.store(true, Relaxed);
-        }
+    pub(super) fn trace_entry(&self, id: u64, arguments: &Arguments<'_>) {
         let stream = |handle| self.stream_id(handle).1;
         match (arguments.effect(), arguments.stream()) {
             (Effect::Probe, _) => self.has_heard_probe.store(true, Relaxed),
             (Effect::Launch(Work::Unknown), _) if os::thread_name().starts_with(THREAD_PREFIX) => {
                 self.has_heard_probe.store(true, Relaxed);
             }
-            (Effect::Launch(work), _) => self.launch(id, work, &arguments),
+            (Effect::Launch(work), _) => self.launch(id, work, arguments),
             (Effect::BeginCapture, Some(DEFAULT_STREAM | LEGACY_STREAM)) => {
                 self.may_capture_by_default_handle.store(true, Relaxed);
             }
@@ -341,13 +342,13 @@ impl Client for Listener {
     }
 
     #[inline]
-    fn returning(&self, id: u64, arguments: Arguments<'_>, made: Option<Made<'_>>) {
+    pub(super) fn trace_return(&self, id: u64, arguments: &Arguments<'_>, made: Option<Made<'_>>) {
         if let Effect::Launch(work) = arguments.effect() {
-            let has_failed = self.has_failed(work, &arguments);
+            let has_failed = self.has_failed(work, arguments);
             return self.note(self.calls(), Note::Returned { id, has_failed });
         }
         self.calls().streams.end(id);
-        self.follow_waits(&arguments);
+        self.follow_waits(arguments);
         let note = match made {
             Some(Made::Graph { executable, nodes }) => Note::Graph {
                 executable,
@@ -361,9 +362,5 @@ impl Client for Listener {
             None => return,
         };
         self.note(self.calls(), note);
-    }
-
-    fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>) {
-        self.with_launches(|launches| records.for_each(|(it, symbol)| launches.add(it, symbol)));
     }
 }

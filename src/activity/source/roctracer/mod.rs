@@ -3,8 +3,9 @@
 //!
 //! roctracer does not say how many records a call will bring, and HIP holds records back until it
 //! is asked. `listener` notes each call, `launches` matches records to those notes, and `fetch`
-//! asks HIP for the rest. The folder uses `sys::tracer`, `record` and the source's interface.
+//! asks HIP for the rest. The folder uses `sys::tracer`, `record` and the sources' common parts.
 
+mod callbacks;
 mod code;
 mod copies;
 mod fetch;

@@ -10,6 +10,7 @@ use super::streams::Streams;
 use crate::activity::source::tracer::{Sink, Tracer, Urgency};
 use crate::base::os;
 use crate::base::{Error, status};
+use crate::record::Coverage;
 use crate::sys;
 use crate::sys::tracer::hip::HipCalls;
 use crate::sys::tracer::hip_exit::ExitBarrier;
@@ -23,6 +24,7 @@ pub(in crate::activity::source) struct Roctracer {
     /// Started when it is first needed.
     fetcher: OnceLock<Option<Fetcher>>,
     has_checked_clock: AtomicBool,
+    has_failed_to_subscribe: AtomicBool,
 }
 
 impl Roctracer {
@@ -32,14 +34,14 @@ impl Roctracer {
         sink: &'static dyn Sink,
         are_all_estimates: bool,
     ) -> Result<Self, Error> {
-        let listener =
-            Listener::new(sink, HipCalls::bind(&hip)?, Handlers::bind(&hip), hip.is_version_6());
-        listener.with_launches(|launches| launches.are_all_estimates = are_all_estimates);
+        let (calls, handlers) = (HipCalls::bind(&hip)?, Handlers::bind(&hip));
+        let listener = Listener::new(sink, calls, handlers, hip.is_version_6(), are_all_estimates);
         Ok(Self {
             session: Arc::new(Session::open(api, listener)?),
             exit: ExitBarrier::bind(&hip),
             fetcher: OnceLock::new(),
             has_checked_clock: AtomicBool::new(false),
+            has_failed_to_subscribe: AtomicBool::new(false),
         })
     }
 
@@ -50,6 +52,26 @@ impl Roctracer {
             listener.interrupt();
         }
         listener.is_interrupted.load(Relaxed)
+    }
+
+    fn has_hip_run(&self) -> bool {
+        self.session.client().has_heard_call.load(Relaxed) || sys::hsa::is_started()
+    }
+
+    /// Sets one of the listener's two switches, and subscribes to the calls that it then wants.
+    fn switch(&self, switch: &AtomicBool, is_on: bool) -> Result<(), Error> {
+        let listener = self.session.client();
+        let is_following =
+            || listener.is_tracing.load(Relaxed) || listener.host.is_on.load(Relaxed);
+        let was_following = is_following();
+        switch.store(is_on, Relaxed);
+        if was_following != is_following() {
+            listener.captures.forget(is_on && self.has_hip_run());
+        }
+        let outcome = self.session.subscribe();
+        listener.switches.fetch_add(1, Relaxed);
+        self.has_failed_to_subscribe.fetch_or(outcome.is_err(), Relaxed);
+        outcome
     }
 
     fn start_fetcher(&self) -> Option<Fetcher> {
@@ -73,17 +95,33 @@ impl Tracer for Roctracer {
             return Ok(());
         }
         let listener = self.session.client();
-        let has_hip_run = listener.has_heard_call.load(Relaxed) || sys::hsa::is_started();
+        let has_hip_run = self.has_hip_run();
         // Our threads may ask about a stream only while we hear of its capture or destruction.
         listener.calls().streams.suspend(has_hip_run);
         listener.wait_while(Streams::is_asking);
         listener.with_launches(|launches| launches.forget(has_hip_run));
         if !is_on {
-            return self.session.stop();
+            return self.session.stop_records().and(self.switch(&listener.is_tracing, false));
         }
-        self.session.trace()?;
+        self.session.start_records()?;
+        self.switch(&listener.is_tracing, true)?;
         listener.calls().streams.resume();
         Ok(())
+    }
+
+    fn set_host_calls(&self, is_on: bool) -> Result<(), Error> {
+        let host = &self.session.client().host;
+        if self.is_taken_over() {
+            return Ok(());
+        }
+        let outcome = self.switch(&host.is_on, is_on);
+        host.has_missed.fetch_or(is_on && self.has_hip_run(), Relaxed);
+        outcome
+    }
+
+    fn coverage(&self) -> Coverage {
+        let can_hear = self.session.knows_calls() && !self.has_failed_to_subscribe.load(Relaxed);
+        if can_hear { self.session.client().host.coverage() } else { Coverage::default() }
     }
 
     fn flush(&self) -> Result<(), Error> {

@@ -5,6 +5,7 @@
 mod external_id;
 mod kernels;
 mod reader;
+mod replays;
 mod tracer;
 
 #[cfg(fuzzing)]

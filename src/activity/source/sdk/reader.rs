@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::external_id::ExternalId;
 use super::kernels::Kernels;
+use super::replays::Replays;
 use crate::activity::source::plain_names::PlainNames;
 use crate::record::{DeviceId, Direction, Name, OperationKind, RawOp, Shape};
 use crate::sys::tracer::sdk::records::{Dispatch, MemoryCopy, Traced, Work};
@@ -13,7 +14,9 @@ pub(super) struct RecordReader {
     pub(super) kernels: Kernels,
     /// What has been read, for the caller to take.
     pub(super) ops: Vec<RawOp>,
-    nodes_by_agent: FxHashMap<u64, u32>,
+    pub(super) replays: Replays,
+    /// The node number and the architecture of each agent.
+    gpus: FxHashMap<u64, (u32, Box<[u8]>)>,
     plain: PlainNames,
     dropped: u64,
     /// The id, start and end of the last copy.
@@ -21,8 +24,8 @@ pub(super) struct RecordReader {
 }
 
 impl RecordReader {
-    pub(super) fn add_gpu(&mut self, agent: u64, node: u32) {
-        self.nodes_by_agent.insert(agent, node);
+    pub(super) fn add_gpu(&mut self, agent: u64, node: u32, architecture: &[u8]) {
+        self.gpus.insert(agent, (node, architecture.into()));
     }
 
     /// Returns how many records were lost since the last call.
@@ -37,17 +40,20 @@ impl RecordReader {
                 Traced::Unreadable => lost = lost.saturating_add(1),
             }
         }
+        self.replays.pair(&mut self.ops);
         lost
     }
 
     fn add_dispatch(&mut self, dispatch: &Dispatch) {
-        let (kind, name) = self.kernels.identify(dispatch.kernel, &self.plain);
+        let gpu = self.gpus.get(&dispatch.agent);
+        let architecture = gpu.map_or(&[][..], |(_, architecture)| architecture);
+        let (kind, name) = self.kernels.identify(dispatch.kernel, architecture, &self.plain);
         let &Dispatch { grid, workgroup, lds_bytes, scratch_bytes, queue, .. } = dispatch;
         let shape = Shape { grid, workgroup, lds_bytes, scratch_bytes };
         self.ops.push(RawOp {
             queue,
             shape: (kind == OperationKind::Kernel).then_some(shape),
-            ..raw_op(&dispatch.work, kind, name, self.gpu(dispatch.agent))
+            ..raw_op(&dispatch.work, kind, name, gpu.map(|&(node, _)| DeviceId(node)))
         });
     }
 
@@ -80,7 +86,7 @@ impl RecordReader {
     }
 
     fn gpu(&self, agent: u64) -> Option<DeviceId> {
-        self.nodes_by_agent.get(&agent).map(|&node| DeviceId(node))
+        self.gpus.get(&agent).map(|&(node, _)| DeviceId(node))
     }
 }
 
@@ -101,8 +107,8 @@ pub fn fuzz_sdk_records(data: &[u8]) {
     use crate::sys::tracer::sdk::records::{KERNEL_DISPATCH, MEMORY_COPY};
     let mut reader = RecordReader::default();
     reader.kernels.add_code(0, crate::sys::tracer::code_ids::code_ids(data));
-    reader.kernels.add(0, 0, data);
-    reader.kernels.identify(0, &reader.plain);
+    reader.kernels.add(0, 0, data, Default::default());
+    reader.kernels.identify(0, data, &reader.plain);
     let records = [KERNEL_DISPATCH, MEMORY_COPY, 0].map(|kind| Traced::parse(kind, data));
     let lost = reader.add_all(records.into_iter(), 0);
     assert_eq!(lost, 1 + u64::from(data.len() < 80) + u64::from(data.len() < 128));

@@ -1,17 +1,39 @@
 //! Starts the SDK, gives each launch an id, and hands the records to the sink.
 
+use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
 
 use super::external_id::{ExternalId, StreamNumbers};
 use super::reader::RecordReader;
+use super::replays::Replays;
+use crate::activity::source::hip_calls::{Captures, HostCalls, Plan};
 use crate::activity::source::tracer::{End, Expect, Sink, Tracer};
 use crate::base::Error;
 use crate::base::sync::ForkSafeMutex;
-use crate::record::Kinds;
+use crate::record::{Coverage, Kinds, RawOp};
 use crate::sys::tracer::code_ids::code_ids;
-use crate::sys::tracer::sdk::records::Traced;
-use crate::sys::tracer::sdk::{Api, Client, Session};
+use crate::sys::tracer::functions::Topic;
+use crate::sys::tracer::hip::HipCalls;
+use crate::sys::tracer::install::{self, Hip};
+use crate::sys::tracer::register;
+use crate::sys::tracer::sdk::records::{RegisterCounts, Traced};
+use crate::sys::tracer::sdk::{Api, Client, HipClient, Session};
+use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
+
+thread_local! {
+    /// The ids of the graph launch that this thread is in, if its work is to be paired with nodes.
+    static REPLAY: Cell<Option<IdBlock>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy)]
+struct IdBlock {
+    first: u64,
+    next: u64,
+    end: u64,
+}
 
 pub(crate) struct Sdk {
     session: &'static Session,
@@ -25,10 +47,15 @@ struct SinkClient {
     last_id: AtomicU64,
     streams: StreamNumbers,
     reader: ForkSafeMutex<RecordReader>,
+    hip_file: PathBuf,
+    /// `None` for a HIP that lacks a function which they need.
+    watchers: Option<(HostCalls, Captures)>,
+    /// HIP has handed over its table, which it does only if it links rocprofiler-register.
+    hears_hip: AtomicBool,
 }
 
 impl Sdk {
-    pub(crate) fn start(api: Api, sink: &'static dyn Sink) -> Result<Self, Error> {
+    pub(crate) fn start(api: Api, hip: &Hip, sink: &'static dyn Sink) -> Result<Self, Error> {
         let direct_dispatch = std::env::var("AMD_DIRECT_DISPATCH").ok();
         if let Some(value) = direct_dispatch.filter(|value| !is_true_to_hip(value)) {
             return Err(Error::unsupported(format!(
@@ -36,12 +63,17 @@ impl Sdk {
                  AMD_DIRECT_DISPATCH={value} has HIP launch from threads of its own: unset it"
             )));
         }
+        let watchers =
+            |hip: HipCalls| (HostCalls::new(sink, hip.clone()), Captures::new(sink, hip));
         let client = Box::leak(Box::new(SinkClient {
             sink,
             is_tracing: AtomicBool::new(false),
             last_id: AtomicU64::new(0),
             streams: StreamNumbers::default(),
             reader: ForkSafeMutex::default(),
+            hip_file: hip.path().into(),
+            watchers: HipCalls::bind(hip).ok().map(watchers),
+            hears_hip: AtomicBool::new(false),
         }));
         Ok(Self { session: Session::open(api, client)?, client })
     }
@@ -72,8 +104,22 @@ impl Tracer for Sdk {
         Ok(())
     }
 
+    fn set_host_calls(&self, is_on: bool) -> Result<(), Error> {
+        self.client.watchers.iter().for_each(|(host, _)| host.is_on.store(is_on, Relaxed));
+        Ok(())
+    }
+
+    fn coverage(&self) -> Coverage {
+        // HIP hands over its table before it starts HSA, so until then it may still do so.
+        let is_deaf = register::has_hsa_reached_sdk() && !self.client.hears_hip.load(Acquire);
+        let watchers = self.client.watchers.as_ref().filter(|_| !is_deaf);
+        watchers.map(|(host, _)| host.coverage()).unwrap_or_default()
+    }
+
     fn flush(&self) -> Result<(), Error> {
-        self.session.flush()
+        let outcome = self.session.flush();
+        self.client.with_replays(|replays, done| replays.give_up_stalled(Instant::now(), done));
+        outcome
     }
 
     fn sees_hsa(&self) -> bool {
@@ -81,9 +127,51 @@ impl Tracer for Sdk {
     }
 }
 
+impl SinkClient {
+    fn watchers(&self) -> Option<&(HostCalls, Captures)> {
+        self.watchers.as_ref().filter(|_| self.hears_hip.load(Relaxed))
+    }
+
+    /// Sends on the operations that `work` lets go.
+    fn with_replays(&self, work: impl FnOnce(&mut Replays, &mut Vec<RawOp>)) {
+        let RecordReader { replays, ops, .. } = &mut *self.reader.lock();
+        work(replays, ops);
+        if !ops.is_empty() {
+            self.sink.finished(ops);
+        }
+    }
+
+    fn begin_replay(&self, plan: Plan) {
+        /// Ids are plentiful, and a copy that HIP stages takes one for each part.
+        const SPARE_IDS: u64 = 1024;
+        let count = 4 * plan.len() as u64 + SPARE_IDS;
+        let first = self.last_id.fetch_add(count, Relaxed) + 1;
+        self.with_replays(|replays, done| replays.begin(first..first + count, plan, done));
+        REPLAY.set(Some(IdBlock { first, next: first, end: first + count }));
+    }
+
+    /// The thread's further launches are not paired with nodes.
+    fn end_replay(&self) {
+        if let Some(IdBlock { first, next, .. }) = REPLAY.take() {
+            self.with_replays(|replays, done| replays.returned(first..next, done));
+        }
+    }
+
+    #[inline]
+    fn next_id(&self) -> u64 {
+        match REPLAY.get().filter(|block| block.next < block.end) {
+            Some(block) => {
+                REPLAY.set(Some(IdBlock { next: block.next + 1, ..block }));
+                block.next
+            }
+            None => self.last_id.fetch_add(1, Relaxed) + 1,
+        }
+    }
+}
+
 impl Client for SinkClient {
-    fn found_gpu(&self, agent: u64, node: u32) {
-        self.reader.lock().add_gpu(agent, node);
+    fn found_gpu(&self, agent: u64, node: u32, architecture: &[u8]) {
+        self.reader.lock().add_gpu(agent, node, architecture);
     }
 
     fn loaded_code(&self, code_object: u64, elf: &[u8]) {
@@ -95,8 +183,8 @@ impl Client for SinkClient {
         self.reader.lock().kernels.remove_code(code_object);
     }
 
-    fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8]) {
-        self.reader.lock().kernels.add(id, code_object, symbol);
+    fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8], registers: RegisterCounts) {
+        self.reader.lock().kernels.add(id, code_object, symbol, registers);
     }
 
     fn unloaded_kernel(&self, id: u64) {
@@ -105,9 +193,10 @@ impl Client for SinkClient {
 
     fn launching(&self, is_copy: bool, stream: Option<usize>) -> u64 {
         if !self.is_tracing.load(Acquire) {
+            self.end_replay();
             return ExternalId::UNWANTED.0;
         }
-        let launch = self.last_id.fetch_add(1, Relaxed) + 1;
+        let launch = self.next_id();
         // A dispatch may turn out to be one of HIP's fills or copies.
         self.sink.launched(launch, if is_copy { Kinds::COPIES } else { Kinds::ALL }, Expect::One);
         ExternalId::new(launch, stream.and_then(|handle| self.streams.number(handle))).0
@@ -115,7 +204,9 @@ impl Client for SinkClient {
 
     fn untraced(&self, external_id: u64) {
         if ExternalId(external_id) != ExternalId::UNWANTED {
-            self.sink.ended(ExternalId(external_id).launch(), End::Incomplete);
+            let launch = ExternalId(external_id).launch();
+            self.with_replays(|replays, done| replays.give_up(launch, done));
+            self.sink.ended(launch, End::Incomplete);
         }
     }
 
@@ -126,5 +217,41 @@ impl Client for SinkClient {
             self.sink.lost(lost);
         }
         self.sink.finished(&mut reader.ops);
+    }
+}
+
+impl HipClient for SinkClient {
+    fn found_hip(&self) {
+        // The calls could be another HIP's, and a question about them would start ours.
+        self.hears_hip.store(install::second_hip(&self.hip_file).is_none(), Release);
+    }
+
+    fn entering(&self, call: &WatchedCall<'_>) -> Option<Begun> {
+        let ((host, captures), is_tracing) = (self.watchers()?, self.is_tracing.load(Acquire));
+        if let Topic::Blocking | Topic::Memory = call.function.topic() {
+            return host.begin(call, is_tracing);
+        }
+        let plan = call.graph_request().and_then(|request| captures.begin(request));
+        plan.filter(|_| is_tracing).into_iter().for_each(|plan| self.begin_replay(plan));
+        Some(Begun::default())
+    }
+
+    fn returning(&self, returned: &Returned<'_>, begun: Begun) {
+        let Some((host, captures)) = self.watchers() else { return };
+        match returned.call.function.topic() {
+            Topic::Blocking | Topic::Memory => host.end(returned, begun, captures),
+            Topic::Capture | Topic::Graph => {
+                self.end_replay();
+                captures.end(returned);
+            }
+        }
+    }
+
+    fn is_capturing(&self) -> bool {
+        self.watchers.as_ref().is_some_and(|(_, captures)| captures.is_any_open())
+    }
+
+    fn queued(&self, stream: usize, copy_bytes: Option<u64>) {
+        self.watchers().into_iter().for_each(|(_, it)| it.note_call(stream, copy_bytes));
     }
 }

@@ -1,17 +1,19 @@
 //! The safe side of the SDK's callbacks.
 
-use super::records::Traced;
+use super::records::{RegisterCounts, Traced};
+use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
 /// Receives what the SDK reports.
 pub(crate) trait Client: Sync {
-    fn found_gpu(&self, agent: u64, node: u32);
+    /// `architecture` is such as `gfx90a`.
+    fn found_gpu(&self, agent: u64, node: u32, architecture: &[u8]);
 
     /// A code object, which is an ELF file, was loaded. Its kernels follow on the same thread.
     fn loaded_code(&self, code_object: u64, elf: &[u8]);
 
     fn unloaded_code(&self, code_object: u64);
 
-    fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8]);
+    fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8], registers: RegisterCounts);
 
     fn unloaded_kernel(&self, id: u64);
 
@@ -25,4 +27,21 @@ pub(crate) trait Client: Sync {
 
     /// On the SDK's thread. `dropped` counts from the start.
     fn finished(&self, records: &mut dyn Iterator<Item = Traced>, dropped: u64);
+}
+
+/// Hears of HIP's calls, if HIP links rocprofiler-register.
+pub(crate) trait HipClient: Sync {
+    /// HIP is starting, and its calls will come to [`Self::entering`].
+    fn found_hip(&self);
+
+    /// On the calling thread, before HIP does the call. `None` if its end does not matter.
+    fn entering(&self, call: &WatchedCall<'_>) -> Option<Begun>;
+
+    fn returning(&self, returned: &Returned<'_>, begun: Begun);
+
+    /// Whether it is to hear of the work that is put on streams.
+    fn is_capturing(&self) -> bool;
+
+    /// The calling thread has just put work on a stream.
+    fn queued(&self, stream: usize, copy_bytes: Option<u64>);
 }

@@ -1,4 +1,5 @@
-//! Stands in front of HIP's launches, copies and fills, to learn their stream.
+//! Stands in front of HIP's launches, copies and fills, to learn their stream, and of the other
+//! functions that are watched.
 //!
 //! The SDK's own callbacks for HIP's calls would do too. But they cost more, and with them a thread
 //! that is inside such a call at exit aborts the SDK of ROCm 7.13 and later.
@@ -6,15 +7,23 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
+use super::client::HipClient;
 use super::table::{Originals, Table};
+use crate::base::sync::fork_generation;
+use crate::sys::contain;
+use crate::sys::tracer::functions::Function;
+use crate::sys::tracer::hip::{LEGACY_STREAM, PER_THREAD_STREAM};
+use crate::sys::tracer::watched::WatchedCall;
 
 /// The `_spt` forms, for which the null stream is the thread's own.
 const PER_THREAD_CALLS: RangeInclusive<usize> = 390..=426;
-const LEGACY_STREAM: usize = 1;
-const PER_THREAD_STREAM: usize = 2;
+const ALLOCATE_VOLUME: usize = 216;
 
 static ORIGINALS: Originals<476> = Originals::new();
+/// With the fork generation that it belongs to.
+static CLIENT: OnceLock<(&dyn HipClient, u32)> = OnceLock::new();
 
 thread_local! {
     static STREAM: Cell<Option<usize>> = const { Cell::new(None) };
@@ -25,13 +34,51 @@ pub(super) fn current_stream() -> Option<usize> {
     STREAM.get()
 }
 
+/// `None` in a forked child, and after a panic.
+fn with_client<R>(body: impl FnOnce(&dyn HipClient) -> R) -> Option<R> {
+    let &(client, _) = CLIENT.get().filter(|it| it.1 == fork_generation())?;
+    contain(|| body(client))
+}
+
+/// Runs the function at `AT`, which puts work on the stream `handle` if it has one.
+///
+/// # Safety
+/// `words` must be the program's arguments for that function.
 #[inline]
-fn on_stream(position: usize, handle: usize, call: impl FnOnce() -> c_int) -> c_int {
+unsafe fn run<const AT: usize>(
+    words: &[usize],
+    handle: Option<usize>,
+    original: impl FnOnce() -> c_int,
+) -> c_int {
+    let is_per_thread = PER_THREAD_CALLS.contains(&AT);
+    let handle =
+        handle.map(|it| if is_per_thread && it <= LEGACY_STREAM { PER_THREAD_STREAM } else { it });
+    // SAFETY: the caller vouches for the words.
+    let of_words = |function| unsafe { WatchedCall::of_words(function, words, is_per_thread) };
+    let watched = const { Function::at(AT) }.map(of_words);
+    let begun = watched.and_then(|call| with_client(|client| client.entering(&call))?);
+    let status = match handle {
+        Some(handle) => on_stream(handle, original),
+        None => original(),
+    };
+    if let Some((call, begun)) = watched.zip(begun) {
+        // SAFETY: HIP has done the call, with that result.
+        let returned = unsafe { call.returned(Some(status == 0)) };
+        with_client(|client| client.returning(&returned, begun));
+    }
+    if let Some(handle) =
+        handle.filter(|_| status == 0 && CLIENT.get().is_some_and(|(it, _)| it.is_capturing()))
+    {
+        with_client(|client| client.queued(handle, watched.and_then(|call| call.copy()?.bytes)));
+    }
+    status
+}
+
+#[inline]
+fn on_stream(handle: usize, call: impl FnOnce() -> c_int) -> c_int {
     STREAM.with(|current| {
-        let threads_own = std::ptr::from_ref(current).addr();
         let stream = match handle {
-            0 | LEGACY_STREAM if PER_THREAD_CALLS.contains(&position) => threads_own,
-            PER_THREAD_STREAM => threads_own,
+            PER_THREAD_STREAM => std::ptr::from_ref(current).addr(),
             LEGACY_STREAM => 0,
             handle => handle,
         };
@@ -41,6 +88,21 @@ fn on_stream(position: usize, handle: usize, call: impl FnOnce() -> c_int) -> c_
         status
     })
 }
+
+/// `hipMalloc3D`, whose extent is passed in memory and so is unlike three words.
+unsafe extern "C-unwind" fn allocate_volume(result: usize, extent: Extent) -> c_int {
+    type Original = unsafe extern "C-unwind" fn(usize, Extent) -> c_int;
+    let Extent([width, height, depth]) = extent;
+    // SAFETY: the arguments are the program's own, for this function.
+    unsafe {
+        let original = || ORIGINALS.get::<Original>(ALLOCATE_VOLUME)(result, extent);
+        run::<ALLOCATE_VOLUME>(&[result, width, height, depth], None, original)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Extent([usize; 3]);
 
 /// # Safety
 /// `config` must be null, a `hipLaunchConfig_t` or a `HIP_LAUNCH_CONFIG`.
@@ -52,19 +114,23 @@ unsafe fn stream_in(config: usize) -> usize {
 
 /// # Safety
 /// `table` must be HIP's dispatch table.
-pub(super) unsafe fn install(table: *mut c_void) {
+pub(super) unsafe fn install(table: *mut c_void, client: &'static dyn HipClient) {
+    CLIENT.get_or_init(|| (client, fork_generation()));
     // SAFETY: the caller vouches for the table.
     let table = unsafe { Table::of_hip(table) };
 
     /// Wraps the functions at some positions. Each integer or pointer argument takes one machine
     /// word, and a `dim3` two, so functions with as many words can share a wrapper.
     macro_rules! wrap {
-        ([$($position:literal),+] ($($word:ident)+) $stream:expr) => {{
+        ([$($position:literal),+] ($($word:ident)*) $($stream:expr)?) => {{
             #[allow(clippy::too_many_arguments, reason = "HIP has them")]
-            unsafe extern "C-unwind" fn wrapper<const AT: usize>($($word: usize),+) -> c_int {
-                type Original = unsafe extern "C-unwind" fn($($word: usize),+) -> c_int;
+            unsafe extern "C-unwind" fn wrapper<const AT: usize>($($word: usize),*) -> c_int {
+                type Original = unsafe extern "C-unwind" fn($($word: usize),*) -> c_int;
                 // SAFETY: the arguments are the program's own, for this function.
-                unsafe { on_stream(AT, $stream, || ORIGINALS.get::<Original>(AT)($($word),+)) }
+                unsafe {
+                    let original = || ORIGINALS.get::<Original>(AT)($($word),*);
+                    run::<AT>(&[$($word),*], None$(.or(Some($stream)))?, original)
+                }
             }
             // SAFETY: the words are those of the function's arguments in HIP's headers.
             $(unsafe { ORIGINALS.replace(table, $position, wrapper::<$position> as _) };)+
@@ -100,5 +166,25 @@ pub(super) unsafe fn install(table: *mut c_void) {
     wrap!([260, 393] (a b c d e f g) 0);
     // hipDrvMemcpy3D, hipMemcpy3D and hipMemcpyParam2D.
     wrap!([74, 267, 403, 281] (a stream) stream);
-    wrap!([73, 266, 395, 280] (a) 0);
+    wrap!([73, 266, 395, 280, 72] (a) 0);
+    // Copies of arrays: in one dimension, and then in two.
+    wrap!([449, 450] (a b c d stream) stream);
+    wrap!([269, 277, 446, 447] (a b c d) 0);
+    wrap!([448] (a b c d e) 0);
+    wrap!([274, 407, 284] (a b c d e f) 0);
+    wrap!([263, 409, 265, 410] (a b c d e f g h stream) stream);
+    wrap!([262, 394, 264, 408] (a b c d e f g h) 0);
+    wrap!([451] (a b c d e f g h i) 0);
+
+    // The other watched functions, by the number of their arguments. `functions` has their names.
+    wrap!([60, 66]());
+    wrap!([4, 82, 90, 91, 93, 136, 137, 143, 194, 199, 255, 337, 346, 412](a));
+    wrap!([92, 133, 215, 256, 258, 333, 338, 421, 422] (a b));
+    wrap!([86, 160, 181, 219, 222, 438] (a b c));
+    wrap!([153, 220, 224, 230] (a b c d));
+    wrap!([159, 229, 238] (a b c d e));
+    wrap!([443] (a b c d e f));
+    // SAFETY: it has that function's arguments.
+    unsafe { ORIGINALS.replace(table, ALLOCATE_VOLUME, allocate_volume as _) };
+    client.found_hip();
 }

@@ -14,5 +14,5 @@ mod slots;
 mod table;
 
 pub(crate) use api::{Api, LIBRARY};
-pub(crate) use client::Client;
+pub(crate) use client::{Client, HipClient};
 pub(crate) use session::Session;

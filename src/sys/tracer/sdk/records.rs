@@ -114,17 +114,30 @@ pub(super) struct KernelSymbol {
     pub(super) id: u64,
     pub(super) code_object: u64,
     pub(super) name: *const std::ffi::c_char,
+    object_and_sizes: [u64; 3],
+    pub(super) registers: RegisterCounts,
 }
-check_layout!(KernelSymbol, 32, size: 0, id: 8, code_object: 16, name: 24);
+check_layout!(KernelSymbol, 72, size: 0, id: 8, code_object: 16, name: 24, registers: 56);
+
+/// All are 0 if the SDK could not read the kernel's descriptor.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RegisterCounts {
+    pub(crate) scalar: u32,
+    pub(crate) vector: u32,
+    pub(crate) accumulation: u32,
+}
 
 #[repr(C)]
 pub(super) struct Agent {
     size: u64,
     pub(super) id: u64,
     pub(super) kind: u32,
-    properties: std::mem::MaybeUninit<[u8; 260]>,
+    properties: std::mem::MaybeUninit<[u8; 228]>,
+    pub(super) name: *const std::ffi::c_char,
+    other_names: [usize; 3],
     sysfs_node: u32,
     /// Counts only the nodes that the process may use, as HSA does.
     pub(super) node: u32,
 }
-check_layout!(Agent, 288, size: 0, id: 8, kind: 16, sysfs_node: 280, node: 284);
+check_layout!(Agent, 288, size: 0, id: 8, kind: 16, name: 248, sysfs_node: 280, node: 284);

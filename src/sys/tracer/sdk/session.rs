@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::api::{Api, Callbacks, Data, Handle};
-use super::client::Client;
+use super::client::{Client, HipClient};
 use super::records::{
     Agent, CallbackRecord, CodeObject, Header, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
 };
@@ -43,6 +43,7 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 pub(crate) struct Session {
     api: Api,
     client: &'static dyn Client,
+    hip_client: &'static dyn HipClient,
     fork_generation: u32,
     version: OnceLock<u32>,
     /// Dispatches and copies whose records have not come.
@@ -59,10 +60,14 @@ struct Configured {
 
 impl Session {
     /// The driver's topology must exist: without it, SDKs before 1.0 abort.
-    pub(crate) fn open(api: Api, client: &'static dyn Client) -> Result<&'static Self, Error> {
+    pub(crate) fn open(
+        api: Api,
+        client: &'static (impl Client + HipClient),
+    ) -> Result<&'static Self, Error> {
         let session = SESSION.get_or_init(|| Self {
             api,
             client,
+            hip_client: client,
             fork_generation: fork_generation(),
             version: OnceLock::new(),
             in_flight: AtomicU64::new(0),
@@ -205,7 +210,9 @@ extern "C" fn before_sdk_exits(exit_code: c_int, _: Data) {
 unsafe extern "C" fn on_agents(_: u32, agents: *const &Agent, count: usize, _: Data) -> c_int {
     // SAFETY: the SDK passes `count` agents, none smaller than the size that it was asked for.
     for agent in unsafe { slice_of(agents, count) }.iter().filter(|agent| agent.kind == GPU) {
-        with_session(|session| session.client.found_gpu(agent.id, agent.node));
+        // SAFETY: the name is null, or a string that lasts as long as the agent.
+        let name = unsafe { bytes_of(agent.name) }.unwrap_or_default();
+        with_session(|session| session.client.found_gpu(agent.id, agent.node, name));
     }
     0
 }
@@ -216,7 +223,7 @@ unsafe extern "C" fn on_table(kind: u32, _: u64, _: u64, tables: *const Data, co
         match (kind, slice_of(tables, count as usize)) {
             (_, &[table, ..]) if table.is_null() => {}
             (HSA_TABLE, &[table, ..]) => hsa_hooks::install(table, session.client),
-            (HIP_TABLE, &[table, ..]) => hip_hooks::install(table),
+            (HIP_TABLE, &[table, ..]) => hip_hooks::install(table, session.hip_client),
             _ => {}
         }
     });
@@ -245,7 +252,7 @@ unsafe extern "C" fn on_code<const ID_WORDS: usize>(
             if !is_loaded {
                 client.unloaded_kernel(symbol.id);
             } else if let Some(name) = bytes_of(symbol.name) {
-                client.loaded_kernel(symbol.id, symbol.code_object, name);
+                client.loaded_kernel(symbol.id, symbol.code_object, name, symbol.registers);
             }
         }
     });

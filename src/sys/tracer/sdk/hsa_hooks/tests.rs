@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
 use crate::base::sync::lock;
-use crate::sys::tracer::sdk::records::Traced;
+use crate::sys::tracer::sdk::records::{RegisterCounts, Traced};
 
 #[test]
 fn kernels_are_told_from_barriers_before_and_after_they_are_taken() {
@@ -28,10 +28,10 @@ struct Log(Mutex<Vec<String>>);
 static LOG: Log = Log(Mutex::new(Vec::new()));
 
 impl Client for Log {
-    fn found_gpu(&self, _: u64, _: u32) {}
+    fn found_gpu(&self, _: u64, _: u32, _: &[u8]) {}
     fn loaded_code(&self, _: u64, _: &[u8]) {}
     fn unloaded_code(&self, _: u64) {}
-    fn loaded_kernel(&self, _: u64, _: u64, _: &[u8]) {}
+    fn loaded_kernel(&self, _: u64, _: u64, _: &[u8], _: RegisterCounts) {}
     fn unloaded_kernel(&self, _: u64) {}
     fn finished(&self, _: &mut dyn Iterator<Item = Traced>, _: u64) {}
 
