@@ -8,8 +8,8 @@ use super::attribution::entered;
 /// Puts the current spans in front of every launch by the thread `thread_name`, while the guard
 /// lives.
 ///
-/// Frameworks such as cubecl and burn queue work for a device thread of their own (cubecl's are
-/// `DSD-0-0`, `DSD-0-1` and so on), where none of your spans is entered. `flush` must return once
+/// It is for a library that queues work for a thread of its own, where none of your spans is entered.
+/// For burn and cubecl, use the crate `tracing-roctx-burn` instead. `flush` must return once
 /// that thread has *launched* all that is queued; it need not wait for the GPU. It is called now and
 /// when the guard is dropped, so that no work is charged to the wrong step, but not while nothing is
 /// being collected or during a panic.
@@ -22,15 +22,16 @@ use super::attribution::entered;
 /// # struct Client; impl Client { fn flush(&self) {} fn launch(&self) {} }
 /// # let client = Client;
 /// let _step = tracing::info_span!("step").entered();
-/// let _device = tracing_roctx::activity::adopt("DSD-0-0", || client.flush());
+/// let _device = tracing_roctx::activity::adopt("device-0", || client.flush());
 /// client.launch();
 /// ```
 pub fn adopt<F: FnMut()>(thread_name: &str, mut flush: F) -> Adoption<F> {
-    let owner = entered::current_owner();
-    if owner.layer().is_some_and(|layer| layer.selection.may_collect()) {
+    let caller = entered::caller_to_carry();
+    if caller.iter().filter_map(|it| it.owner.layer()).any(|it| it.selection.may_collect()) {
         flush();
     }
-    Adoption { flush, claim: Claim::new(thread_name, &owner) }
+    let claim = caller.and_then(|it| Claim::new(thread_name, &it.owner, it.for_thread));
+    Adoption { flush, claim }
 }
 
 /// The guard of [`adopt`].

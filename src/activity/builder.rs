@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
-use super::attribution::{LayerState, Selection};
+use super::attribution::fields::WantedFields;
+use super::attribution::{LayerOptions, LayerState, Selection, SlowSpans};
 use super::events::EventQueue;
 use super::handle::{Guard, Handle};
 use super::layer::ActivityLayer;
@@ -35,6 +36,10 @@ impl ActivityLayer {
             capture: Capture::All,
             hold_limit: Duration::from_secs(10),
             reports: Vec::new(),
+            has_host_calls: true,
+            has_batches: cfg!(panic = "unwind").then_some(true),
+            fields: WantedFields::default(),
+            slow_spans: None,
         }
     }
 }
@@ -59,6 +64,10 @@ pub struct Builder {
     capture: Capture,
     hold_limit: Duration,
     reports: Vec<PathBuf>,
+    has_host_calls: bool,
+    has_batches: Option<bool>,
+    fields: WantedFields,
+    slow_spans: Option<(String, Duration)>,
 }
 
 impl Builder {
@@ -80,10 +89,64 @@ impl Builder {
         Self { max_level: level.into(), ..self }
     }
 
-    /// Sends an event for each kernel, copy and fill, if a layer listens. On by default. Totals and
-    /// the report do not depend on it.
+    /// Sends an event for each kernel, copy, fill and host call, if a layer listens. On by default.
+    /// Totals and the report do not depend on it.
     pub fn with_op_events(self, sent: bool) -> Self {
         Self { has_op_events: sent, ..self }
+    }
+
+    /// Sends operations' events only for the slow spans named `span`: those whose GPU time, or whose
+    /// time from being made until they were last left or their work ended, is over `threshold`.
+    ///
+    /// The events come as that span closes, with it as their parent. Host calls get no events.
+    pub fn with_slow_op_events(self, span: impl Into<String>, threshold: Duration) -> Self {
+        Self { slow_spans: Some((span.into(), threshold)), ..self }
+    }
+
+    /// Collects the calls that wait for the GPU, and those that allocate or free its memory. On by
+    /// default. `TRACING_ROCTX_HOST_CALLS` overrides it.
+    pub fn with_host_calls(self, collected: bool) -> Self {
+        Self { has_host_calls: collected, ..self }
+    }
+
+    /// Keeps these span fields, to name an occurrence among the slowest and in the timeline.
+    /// `TRACING_ROCTX_REPORT_FIELDS` overrides it.
+    pub fn with_fields(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.fields.shown = field_names(names);
+        self
+    }
+
+    /// Sums GPU time by the values of these span fields, into [`Report::groups`](super::Report::groups).
+    /// `TRACING_ROCTX_GROUP_BY` overrides it.
+    ///
+    /// Work counts under the value of the innermost span that has one, as of the launch. A span's
+    /// first value also takes the work that was launched before it was recorded.
+    pub fn with_group_by(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.fields.groups = field_names(names);
+        self
+    }
+
+    /// Sums these numeric span fields, such as `tokens`, over each path's occurrences. The last value
+    /// that a span recorded counts. `TRACING_ROCTX_QUANTITIES` overrides it.
+    pub fn with_quantities(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.fields.quantities = field_names(names);
+        self
+    }
+
+    /// Shares the GPU time of a *batch*, a span that `follows_from` others, among those *requests*.
+    /// They stay open until the batch's work is in, and their totals get `gpu.shared_ns`.
+    ///
+    /// It is on by default, except with `panic = "abort"`: `tracing` panics if a span is kept open
+    /// just as it closes. That cannot happen if `follows_from` is given a `&Span`, and not a bare `Id`.
+    pub fn with_batches(self, shared: bool) -> Self {
+        Self { has_batches: Some(shared), ..self }
+    }
+
+    /// Shares a batch's time in proportion to this numeric field of its requests, and not equally.
+    /// A request's value is taken as the batch follows from it.
+    pub fn with_batch_weight(mut self, name: impl AsRef<str>) -> Self {
+        self.fields.weight = field_names([name]).pop();
+        self
     }
 
     /// Collects only in regions or in a window, with no need for a profiler.
@@ -129,6 +192,17 @@ impl Builder {
             self.reports =
                 std::env::split_paths(&list).filter(|it| !it.as_os_str().is_empty()).collect();
         }
+        self.has_host_calls =
+            env::switch("TRACING_ROCTX_HOST_CALLS").unwrap_or(self.has_host_calls);
+        for (variable, names) in [
+            ("TRACING_ROCTX_REPORT_FIELDS", &mut self.fields.shown),
+            ("TRACING_ROCTX_GROUP_BY", &mut self.fields.groups),
+            ("TRACING_ROCTX_QUANTITIES", &mut self.fields.quantities),
+        ] {
+            if let Some(list) = env::text(variable) {
+                *names = field_names(list.split([',', ';', ' ', '\t', '\n', '"', '\'']));
+            }
+        }
         if let Some(why) = pipeline.as_ref().err().filter(|_| !self.reports.is_empty()) {
             status::warn(format!("the GPU report has no figures: {why}"));
             // Nothing will change, and a file of an earlier run must not pass for this one's.
@@ -147,12 +221,36 @@ impl Builder {
         let process = process::current();
         let outputs: Vec<_> = self.reports.iter().map(|path| Output::new(path, &process)).collect();
         let timelines: Vec<_> = outputs.iter().filter_map(|it| it.timeline(&process)).collect();
-        let has_timeline = !timelines.is_empty();
-        let layer =
-            LayerState::new(selection, self.hold_limit, has_timeline, events, ActivityLayer::is_in);
+        let options = LayerOptions {
+            hold_limit_ns: self.hold_limit.as_nanos().try_into().unwrap_or(u64::MAX),
+            has_timeline: !timelines.is_empty(),
+            has_host_calls: self.has_host_calls,
+            has_batches: self.has_batches,
+            fields: self.fields,
+            slow_spans: self.slow_spans.map(|(name, threshold)| SlowSpans::new(name, threshold)),
+        };
+        let layer = LayerState::new(
+            selection,
+            options,
+            events,
+            ActivityLayer::is_in,
+            Pipeline::wake_joiner,
+        );
         let collector = Collector::new(layer, process, outputs, timelines);
         threads::add(pipeline, &collector).map(|()| collector)
     }
+}
+
+/// Without blanks and repeats. Like the fields that they stand for, they match in any letter case.
+fn field_names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Arc<str>> {
+    let mut kept: Vec<Arc<str>> = Vec::new();
+    for name in names {
+        let name = name.as_ref().trim();
+        if !name.is_empty() && !kept.iter().any(|other| other.eq_ignore_ascii_case(name)) {
+            kept.push(name.into());
+        }
+    }
+    kept
 }
 
 fn pair(collector: Result<Arc<Collector>, Error>) -> (ActivityLayer, Guard) {

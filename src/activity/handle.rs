@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::hooks;
 use super::pipeline::flush::{self, Timeout};
 use super::pipeline::{Collector, Pipeline, snapshot};
 use super::process;
@@ -45,6 +46,7 @@ impl Deref for Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         if let Some((pipeline, collector)) = self.parts() {
+            hooks::run_before_flush(Timeout::USUAL.left(), true);
             flush::finish(pipeline, collector, Timeout::USUAL, Some(Urgency::Final));
         }
     }
@@ -89,12 +91,12 @@ impl Handle {
             let processes = Vec::from_iter(ENABLED.then(process::current));
             return Report { processes, not_measured, ..Report::default() };
         };
-        flush::work(
-            pipeline,
-            collector,
-            Timeout::after(Duration::from_millis(200)),
-            Some(Urgency::Flush),
-        );
+        let timeout = Timeout::after(Duration::from_millis(200));
+        hooks::run_before_flush(timeout.left(), false);
+        flush::work(pipeline, collector, timeout, Some(Urgency::Flush));
+        // A span becomes an occurrence as it closes, which is after its events.
+        flush::events(collector, timeout);
+        collector.add_ended();
         snapshot::report(pipeline, collector)
     }
 
@@ -102,6 +104,7 @@ impl Handle {
     /// Events are not affected.
     pub fn reset(&self) {
         if let Some((pipeline, collector)) = self.parts() {
+            hooks::run_before_flush(Timeout::USUAL.left(), false);
             pipeline.catch_up();
             collector.reset();
         }
@@ -121,6 +124,7 @@ impl Handle {
 
     fn flush_with(&self, timeout: Timeout) -> Stats {
         self.parts().map_or_else(Stats::default, |(pipeline, collector)| {
+            hooks::run_before_flush(timeout.left(), false);
             flush::work(pipeline, collector, timeout, Some(Urgency::Flush));
             flush::events(collector, timeout);
             collector.stats()

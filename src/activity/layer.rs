@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::level_filters::LevelFilter;
-use tracing::span::{Attributes, Id};
+use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Metadata, Subscriber};
 use tracing_subscriber::Registry;
@@ -14,8 +14,7 @@ use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Identity, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::attribution::LayerState;
-use super::attribution::entered::{self, Ended};
+use super::attribution::{Ended, LayerState, entered, lifecycle};
 use super::pipeline::{Entry, Pipeline};
 use crate::base::{ENABLED, os, status};
 use crate::spans::idle::{Idle, free_when_idle};
@@ -33,12 +32,19 @@ pub struct ActivityLayer {
     state: Option<Arc<LayerState>>,
     /// It knows its subscriber, and has no window and no timeline, so spans can take the fast path.
     is_plain: AtomicBool,
+    /// It also keeps nothing of a span as that is made.
+    is_plain_when_made: AtomicBool,
     idle: Idle,
 }
 
 impl ActivityLayer {
     pub(super) fn on(state: Option<Arc<LayerState>>) -> Self {
-        Self { state, is_plain: AtomicBool::new(false), idle: Idle::new() }
+        Self {
+            state,
+            is_plain: AtomicBool::new(false),
+            is_plain_when_made: AtomicBool::new(false),
+            idle: Idle::new(),
+        }
     }
 
     /// Whether the subscriber shows the layer that has `state`. `reload` hides what it wraps.
@@ -76,8 +82,14 @@ impl ActivityLayer {
             return false;
         }
         update_tracer_if(state.selection.entered(id, metadata));
-        if state.events.is_bound() && state.selection.window().is_none() && !state.has_timeline {
+        if state.events.is_bound()
+            && state.selection.window().is_none()
+            && !state.options.has_timeline
+        {
             self.is_plain.store(true, Relaxed);
+            let keeps_nothing =
+                state.options.fields.names().next().is_none() && state.options.slow_spans.is_none();
+            self.is_plain_when_made.store(keeps_nothing, Relaxed);
         }
         true
     }
@@ -94,17 +106,41 @@ fn update_tracer_if(has_window_changed: bool) {
 }
 
 #[inline(never)]
-fn end_entry<S>(state: &Arc<LayerState>, id: &Id, context: Context<'_, S>)
+fn make<S>(state: &LayerState, id: &Id, attributes: &Attributes<'_>, context: Context<'_, S>)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let span = attributes.metadata();
+    entered::made(state.key, id, attributes, state.is_timed(span));
+    update_tracer_if(state.selection.made(id, span));
+    lifecycle::record(state, id, span, |it| context.exists(it), |it| attributes.record(it));
+}
+
+#[inline(never)]
+fn begin_entry<S>(state: &LayerState, id: &Id, ns: u64, context: Context<'_, S>)
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    let lineage = std::iter::successors(context.span(id), |span| span.parent());
+    entered::enter(state, id, ns, lineage.map(|span| (span.id(), span.metadata())));
+}
+
+#[inline(never)]
+fn end_entry<S>(state: &LayerState, id: &Id, end_ns: u64, context: Context<'_, S>)
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     if state.refusal.get().is_some() {
         return;
     }
-    let end_ns = os::now_ns();
-    let ended = entered::exit(state, id);
+    let ended = entered::exit(state, id, end_ns);
     let Some(span) = context.span(id) else { return };
     let selection = &state.selection;
+    if state.is_timed(span.metadata())
+        && let Some(total) = state.totals.get(id).filter(|_| !state.events.is_forked())
+    {
+        total.details_or_default().lifetime.1 = end_ns;
+    }
     if let Some((Ended { start_ns, is_out_of_order, launched_from, mut partial }, pipeline)) =
         ended.zip(Pipeline::running())
     {
@@ -113,17 +149,18 @@ where
             let total = state.totals.mark_partial(span.scope().map(|span| span.id()));
             partial = partial.or(launched_from.clone()).or_else(|| total?.partial_path());
         }
-        let is_drawn =
-            state.has_timeline && selection.may_collect() && selection.takes(span.metadata());
+        let is_drawn = state.options.has_timeline
+            && selection.may_collect()
+            && selection.takes(span.metadata());
         if launched_from.is_some() || is_drawn {
-            let (layer, name) = (Arc::clone(state), span.name());
-            pipeline.add_entry(Entry {
-                layer,
-                name,
-                launched_from,
-                time: start_ns..end_ns,
-                is_out_of_order,
-            });
+            let has_fields = is_drawn && !state.options.fields.shown.is_empty();
+            let total = has_fields.then(|| state.totals.get(id)).flatten();
+            let fields = total.and_then(|it| Some(Box::new(it.details()?.fields.shown.clone())));
+            let (layer, name, time) = (state.key, span.name(), start_ns..end_ns);
+            pipeline.add_entry(
+                state,
+                Entry { layer, name, launched_from, time, is_out_of_order, fields },
+            );
         }
         Pipeline::mark_partial(partial.map(|path| (state.key, path)));
     }
@@ -135,12 +172,7 @@ fn close(state: &LayerState, id: &Id, find: impl FindMetadata) {
     if let Some(metadata) = state.selection.window().and_then(|_| find()) {
         update_tracer_if(state.selection.closed(id, metadata));
     }
-    let Some(total) = state.totals.take(id).filter(|_| !state.events.is_forked()) else { return };
-    if total.is_unheld.load(Relaxed) {
-        state.events.dropped().fetch_add(1, Relaxed);
-    } else if let Some(event) = total.event() {
-        state.events.send_total(id.clone(), event);
-    }
+    lifecycle::close(state, id);
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
@@ -176,28 +208,45 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     }
 
     #[inline]
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
-        if !self.is_plain.load(Relaxed)
-            && let Some(state) = self.state()
-        {
-            update_tracer_if(state.selection.made(id, attributes.metadata()));
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let Some(state) = self.state() else { return };
+        if self.is_plain_when_made.load(Relaxed) {
+            entered::made(state.key, id, attributes, false);
+        } else {
+            make(state, id, attributes, context);
         }
+    }
+
+    #[inline]
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if let Some(state) = self.state().filter(|_| !self.is_plain_when_made.load(Relaxed))
+            && let Some(span) = context.metadata(id)
+        {
+            lifecycle::record(state, id, span, |it| context.exists(it), |it| values.record(it));
+        }
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, _: Context<'_, S>) {
+        self.state().and_then(|state| lifecycle::follow(state, id, follows));
     }
 
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
-        if self.is_plain.load(Relaxed) || self.before_entry(state, id, move || context.metadata(id))
-        {
-            entered::enter(state.key, id, os::now_ns());
+        if self.is_plain.load(Relaxed) || self.before_entry(state, id, || context.metadata(id)) {
+            let ns = os::now_ns();
+            if !entered::enter_quickly(state.key, id, ns) {
+                begin_entry(state, id, ns, context);
+            }
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
-        if !(self.is_plain.load(Relaxed) && entered::exit_quickly(state, id)) {
-            end_entry(state, id, context);
+        let ns = os::now_ns();
+        if !(self.is_plain.load(Relaxed) && entered::exit_quickly(state, id, ns)) {
+            end_entry(state, id, ns, context);
         }
     }
 

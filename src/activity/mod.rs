@@ -63,6 +63,7 @@ mod builder;
 mod context;
 mod events;
 mod handle;
+mod hooks;
 mod layer;
 mod pipeline;
 mod process;
@@ -79,6 +80,7 @@ pub use adoption::{Adoption, adopt};
 pub use builder::Builder;
 pub use context::{Context, EnteredContext};
 pub use handle::{Guard, Handle};
+pub use hooks::{before_flush, is_active};
 pub use layer::ActivityLayer;
 #[cfg(fuzzing)]
 pub use source::fuzz_sdk_records;

@@ -25,8 +25,8 @@ struct Counts {
     made: u64,
     entered: u64,
     has_opened: bool,
-    /// Chosen spans, and whether each has been entered.
-    chosen: FxHashMap<u64, bool>,
+    /// Chosen spans, with their numbers and whether each has been entered.
+    chosen: FxHashMap<u64, (u64, bool)>,
     /// With `per=entry`, the entries that have not exited.
     entries: Vec<Entry>,
     /// Targets and names of the spans seen before the first match.
@@ -36,6 +36,7 @@ struct Counts {
 struct Entry {
     span: u64,
     thread: u64,
+    number: u64,
     is_chosen: bool,
 }
 
@@ -60,10 +61,11 @@ impl Occurrences {
         }
         self.has_matched.store(true, Ordering::Relaxed);
         let mut counts = self.counts.lock();
-        let is_chosen = !self.window.per_entry && self.window.chooses(counts.made);
+        let number = counts.made;
+        let is_chosen = !self.window.per_entry && self.window.chooses(number);
         counts.made += 1;
         if is_chosen {
-            counts.chosen.insert(id.into_u64(), false);
+            counts.chosen.insert(id.into_u64(), (number, false));
         }
         is_chosen || self.window.per_entry
     }
@@ -88,7 +90,12 @@ impl Occurrences {
         }
         let is_chosen = self.window.chooses(number);
         counts.has_opened |= is_chosen;
-        counts.entries.push(Entry { span: id.into_u64(), thread: thread_number(), is_chosen });
+        counts.entries.push(Entry {
+            span: id.into_u64(),
+            thread: thread_number(),
+            number,
+            is_chosen,
+        });
         is_chosen
     }
 
@@ -103,15 +110,21 @@ impl Occurrences {
 
     /// Whether the span, or with `per=entry` its present entry, is a chosen occurrence.
     pub(crate) fn is_chosen(&self, id: &Id) -> bool {
+        self.chosen_number(id).is_some()
+    }
+
+    /// The number of that occurrence, from 0, if it is chosen.
+    pub(crate) fn chosen_number(&self, id: &Id) -> Option<u64> {
         let counts = self.counts.lock();
-        counts.chosen.contains_key(&id.into_u64())
-            || counts.latest_entry(id).is_some_and(|at| counts.entries[at].is_chosen)
+        let entry = || counts.latest_entry(id).map(|at| &counts.entries[at]);
+        let of_span = counts.chosen.get(&id.into_u64()).map(|&(number, _)| number);
+        of_span.or_else(|| entry().filter(|entry| entry.is_chosen).map(|entry| entry.number))
     }
 
     /// Returns how many occurrences ended.
     pub(crate) fn closed(&self, id: &Id) -> u32 {
         let mut counts = self.counts.lock();
-        let mut ended = u32::from(counts.chosen.remove(&id.into_u64()) == Some(true));
+        let mut ended = u32::from(counts.chosen.remove(&id.into_u64()).is_some_and(|it| it.1));
         counts.entries.retain(|entry| {
             let is_forgotten = entry.span == id.into_u64();
             ended += u32::from(is_forgotten && entry.is_chosen);
@@ -153,7 +166,8 @@ impl Counts {
     }
 
     fn begin(&mut self, id: &Id) -> bool {
-        let was_entered = self.chosen.get_mut(&id.into_u64()).map(|it| std::mem::replace(it, true));
+        let was_entered =
+            self.chosen.get_mut(&id.into_u64()).map(|it| std::mem::replace(&mut it.1, true));
         self.has_opened |= was_entered.is_some();
         was_entered == Some(false)
     }

@@ -68,6 +68,7 @@ pub(crate) struct Origin<'a> {
     /// `None` outside all spans.
     pub(crate) path: Option<&'a Arc<SpanPath>>,
     pub(crate) thread: &'a Thread,
+    /// 0 if the source does not know it.
     pub(crate) launch_ns: u64,
     /// The id of the thread whose work it is: `thread`, unless that launched it for another.
     pub(crate) for_thread: u64,

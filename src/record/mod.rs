@@ -9,6 +9,7 @@ mod name;
 mod occurrence;
 mod op;
 mod path;
+mod sums;
 
 pub(crate) use consumer::{Consumer, Counter, Coverage, Gap, GpuOp, Origin, Record, SpanEntry};
 pub(crate) use host::{Allocation, CallKind, HostCall, Place, Position, RawCall};
@@ -17,3 +18,4 @@ pub(crate) use occurrence::{Field, GroupWork, NamedWork, Occurrence, OccurrenceW
 pub use op::OperationKind;
 pub(crate) use op::{DeviceId, DeviceInfo, Direction, Kinds, RawOp, Shape};
 pub(crate) use path::{MAX_DEPTH, SpanPath, Thread};
+pub(crate) use sums::WorkSums;

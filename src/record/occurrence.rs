@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::name::Name;
 use super::op::OperationKind;
 use super::path::SpanPath;
+use super::sums::WorkSums;
 
 /// The name and the value of a span field that the user asked for.
 pub(crate) type Field = (Arc<str>, Arc<str>);
@@ -54,4 +55,22 @@ pub(crate) struct GroupWork {
     pub(crate) estimates: u64,
     /// A change in the number of launches whose work is missing.
     pub(crate) missing: i64,
+}
+
+impl GroupWork {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
+        self.kernels += other.kernels;
+        self.copies += other.copies;
+        self.fills += other.fills;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.estimates += other.estimates;
+        self.missing += other.missing;
+    }
+}
+
+impl From<WorkSums> for GroupWork {
+    fn from(WorkSums { gpu_ns, kernels, copies, fills, bytes, estimates, .. }: WorkSums) -> Self {
+        Self { gpu_ns, kernels, copies, fills, bytes, estimates, missing: 0 }
+    }
 }

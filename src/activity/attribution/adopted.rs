@@ -20,22 +20,27 @@ pub(crate) struct Claim(Arc<Terms>);
 struct Terms {
     thread_name: String,
     made_on: u64,
+    /// The operating system's id for the thread whose work it is.
+    for_thread: u64,
     layer: Arc<LayerState>,
     scope: Option<Arc<Scope>>,
 }
 
 pub(super) enum Adopter {
-    One(Owner),
+    /// With the id of the thread whose work it is.
+    One(Owner, u64),
     /// Several claim the thread, and nothing tells whose its launches are.
     Disputed(Arc<LayerState>),
 }
 
 impl Claim {
     /// `None` if no layer would collect the owner's launches.
-    pub(crate) fn new(thread_name: &str, owner: &Owner) -> Option<Self> {
+    pub(crate) fn new(thread_name: &str, owner: &Owner, for_thread: u64) -> Option<Self> {
+        owner.layer()?.note_adopted(thread_name);
         let terms = Arc::new(Terms {
             thread_name: thread_name.into(),
             made_on: thread_number(),
+            for_thread,
             layer: Arc::clone(owner.layer()?),
             scope: owner.scope().cloned(),
         });
@@ -80,7 +85,10 @@ fn look_up(thread_name: &str) -> Option<Adopter> {
         innermost = claim;
     }
     let outside = || Owner::NoSpan(Arc::clone(&innermost.layer));
-    Some(Adopter::One(innermost.scope.clone().map_or_else(outside, Owner::Span)))
+    Some(Adopter::One(
+        innermost.scope.clone().map_or_else(outside, Owner::Span),
+        innermost.for_thread,
+    ))
 }
 
 impl Terms {

@@ -1,5 +1,7 @@
 //! A span's GPU time with overlap counted once, from intervals that come in any order.
 
+use smallvec::SmallVec;
+
 /// Intervals kept in case a later one overlaps them. Beyond this, the older half is summed for good.
 const MAX_OPEN: usize = 1 << 16;
 const FIRST_COMPACTION: usize = 64;
@@ -26,16 +28,17 @@ impl Interval {
 
 #[derive(Default)]
 pub(super) struct Busy {
-    open: Vec<Interval>,
+    open: SmallVec<[Interval; 1]>,
     compact_at: usize,
     summed_ns: u64,
     /// Per device, where the summed intervals end.
-    summed_until: Vec<(u32, u64)>,
+    summed_until: SmallVec<[(u32, u64); 1]>,
     is_inexact: bool,
 }
 
 impl Busy {
     /// Intervals that end before `watermark_ns` are summed for good: none is expected to start earlier.
+    #[inline]
     pub(super) fn add(&mut self, intervals: &[Interval], watermark_ns: u64) {
         for &(device, until) in &self.summed_until {
             self.is_inexact |=
@@ -53,26 +56,23 @@ impl Busy {
         }
     }
 
-    /// Call when nothing is in flight, so that a span that lingers keeps no long list.
-    pub(super) fn compact(&mut self) {
-        if self.open.capacity() > 8 {
-            self.sum_until(u64::MAX);
-            (self.open, self.compact_at) = (Vec::new(), 0);
-        }
+    #[inline]
+    pub(super) fn has_long_list(&self) -> bool {
+        self.open.capacity() > 8
     }
 
-    /// `None` if an interval came too late to be compared with those before it.
-    pub(super) fn total_ns(&mut self) -> Option<u64> {
+    /// Sums all intervals for good, and frees their list. The result is `None` if one came too late
+    /// to be compared with those before it.
+    pub(super) fn sum_all(&mut self) -> Option<u64> {
         self.sum_until(u64::MAX);
-        // An unanswered launch may keep the closed span's total for long.
-        self.open = Vec::new();
+        (self.open, self.compact_at) = (SmallVec::new(), 0);
         (!self.is_inexact).then_some(self.summed_ns)
     }
 
     fn sum_until(&mut self, limit_ns: u64) {
         self.open.sort_unstable();
         self.open.dedup_by(|next, kept| kept.absorb(*next));
-        self.open.retain(|&Interval { device, start_ns, end_ns }| {
+        self.open.retain(|&mut Interval { device, start_ns, end_ns }| {
             if end_ns > limit_ns {
                 return true;
             }
@@ -107,7 +107,7 @@ mod tests {
                 covered.extend((start..end).map(|instant| (device, instant)));
                 busy.add(&[interval(device, start, end)], watermark);
             }
-            assert_eq!(busy.total_ns(), Some(covered.len() as u64));
+            assert_eq!(busy.sum_all(), Some(covered.len() as u64));
         }
     }
 
@@ -116,8 +116,8 @@ mod tests {
         let mut busy = Busy::default();
         (0..500_000).for_each(|n| busy.add(&[interval(0, n * 10, n * 10 + 3)], 0));
         assert!(busy.open.len() <= 2 * MAX_OPEN);
-        assert_eq!(busy.total_ns(), Some(1_500_000));
+        assert_eq!(busy.sum_all(), Some(1_500_000));
         busy.add(&[interval(0, 1, 5)], 0);
-        assert_eq!(busy.total_ns(), None);
+        assert_eq!(busy.sum_all(), None);
     }
 }

@@ -1,142 +1,176 @@
 //! The spans entered on each thread, and whom a launch there belongs to.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tracing::span::Id;
+use tracing::Metadata;
+use tracing::span::{Attributes, Id};
 use tracing_subscriber::Registry;
+use tracing_subscriber::registry::{LookupSpan, SpanData};
 
 use super::adopted::{self, Adopter};
+use super::fast_path::{FAST, FastPath};
+use super::frame::{self, Ended, Frame, State};
+use super::history::{Backlog, History, Step};
 use super::layer_state::{self, LayerState};
-use super::scope::{self, Owner, Scope, ScopeBuilder};
+use super::scope::{Carried, Owner, ScopeBuilder};
 use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
-use crate::record::{SpanPath, Thread};
-use crate::spans::{CrossThreadExits, LayerKey, SHORT, ShortStack};
+use crate::record::{MAX_DEPTH, SpanPath, Thread};
+use crate::spans::{CrossThreadExits, LayerKey};
 
 static MOVED_EXITS: ForkSafeMutex<CrossThreadExits> = ForkSafeMutex::new(CrossThreadExits::new());
 /// How many were ever posted to [`MOVED_EXITS`], readable without its lock.
 static MOVED_EXIT_COUNT: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static FAST: FastPath = const {
-        FastPath {
-            entries: ShortStack::new([const { Cell::new((LayerKey::NONE, 0, 0)) }; SHORT]),
-            moved_exits_seen: Cell::new(0),
-            just_exited: Cell::new(0),
-        }
-    };
     static ENTERED: RefCell<Entered> =
-        const { RefCell::new(Entered { frames: Vec::new(), thread: None }) };
-}
-
-/// All that a span touches if it launches nothing. It needs no borrow and no destructor.
-struct FastPath {
-    /// The layer, span key and start of the innermost entries, until a launch moves them to `ENTERED`.
-    entries: ShortStack<(LayerKey, u64, u64)>,
-    moved_exits_seen: Cell<u64>,
-    /// The key of the span that this thread left last.
-    just_exited: Cell<u64>,
+        const { RefCell::new(Entered { frames: Vec::new(), thread: None, history: None, chooser: None }) };
 }
 
 /// The thread's outer entries, outermost first.
 struct Entered {
     frames: Vec<Frame>,
     thread: Option<Arc<Thread>>,
+    /// Until the thread has one, only its latest steps are kept.
+    history: Option<Arc<History>>,
+    chooser: Option<Chooser>,
 }
 
-struct Frame {
-    layer_key: LayerKey,
-    id: Id,
-    start_ns: u64,
-    state: State,
-}
+/// Tells whose a call is, given whether it is a copy.
+pub(crate) type Chooser = Rc<dyn Fn(bool) -> Option<Carried>>;
 
-/// What a launch in an entry belongs to.
-enum State {
-    /// Nothing was launched in it, as with most spans.
-    Unscoped,
-    Scoped(Arc<Scope>),
-    /// It launched under this path, and the spans around it have changed since.
-    Outdated(Arc<SpanPath>),
-    /// It is left out of the path, as a second entry of one span is. Its launches go to this scope.
-    Within(Arc<Scope>),
-    /// Not a span: a `Context`, which replaces all frames beneath.
-    Carried(Arc<Scope>),
-}
-
-/// An entry that ended on the thread where it began.
-pub(crate) struct Ended {
-    pub(crate) start_ns: u64,
-    /// The thread is still in a span that it entered later.
-    pub(crate) is_out_of_order: bool,
-    /// Its path, if GPU work was launched during it.
-    pub(crate) launched_from: Option<Arc<SpanPath>>,
-    /// The innermost path around it whose row in the report lacks work.
-    pub(crate) partial: Option<Arc<SpanPath>>,
+/// Who makes a call into HIP.
+pub(crate) struct Caller {
+    pub(crate) owner: Owner,
+    pub(crate) thread: Arc<Thread>,
+    /// The id of the thread whose work it is.
+    pub(crate) for_thread: u64,
+    pub(crate) is_fused: bool,
 }
 
 /// `None` once the thread's stack is gone.
 #[inline]
-fn with<R>(body: impl FnOnce(&mut Entered) -> R) -> Option<R> {
+fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
     let result = ENTERED.try_with(|entered| {
         let entered = &mut *entered.try_borrow_mut().ok()?;
-        FAST.with(|fast| fast.entries.drain(|(layer, key, ns)| entered.push(layer, key, ns)));
-        Some(body(entered))
+        FAST.with(|fast| {
+            fast.entries.drain(|(layer, key, ns)| entered.push(layer, key, ns));
+            let result = body(entered, fast);
+            fast.has_frames.set(!entered.frames.is_empty());
+            Some(result)
+        })
     });
     result.ok()?
 }
 
+/// Remembers a span that this thread has made. If it `is_timed`, each of its exits is a slow one.
 #[inline(always)]
-pub(crate) fn enter(layer_key: LayerKey, id: &Id, start_ns: u64) {
-    let key = layer_key.key(id);
-    if has_moved_exits() || !FAST.with(|fast| fast.entries.push((layer_key, key, start_ns))) {
-        enter_slowly(layer_key, key, start_ns);
-    }
+pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_timed: bool) {
+    FAST.with(|fast| {
+        let is_root = span.is_root() || span.is_contextual() && !fast.is_in_span();
+        fast.note_made(layer_key.key(id), (!is_timed).then_some(span.metadata()), is_root);
+    });
 }
 
-#[cold]
-fn enter_slowly(layer_key: LayerKey, key: u64, start_ns: u64) {
-    with(|entered| {
-        entered.apply_moved_exits();
-        entered.push(layer_key, key, start_ns);
+/// Handles the usual entry, of a span that this thread has made lately. Returns whether it was one.
+#[inline(always)]
+pub(crate) fn enter_quickly(layer_key: LayerKey, id: &Id, ns: u64) -> bool {
+    let key = layer_key.key(id);
+    FAST.with(|fast| {
+        let span = fast.recall(key).filter(|_| push_quickly(fast, (layer_key, key, ns), 1));
+        span.inspect(|span| fast.log(Step::Enter { key, ns, span })).is_some()
+    })
+}
+
+/// Also makes sure that `steps` can be logged.
+#[inline(always)]
+fn push_quickly(fast: &FastPath, entry: (LayerKey, u64, u64), steps: usize) -> bool {
+    !has_moved_exits(fast)
+        && fast.layer.get() == entry.0
+        && fast.has_room_for(steps)
+        && fast.entries.push(entry)
+}
+
+/// `lineage` is the span and then its parents.
+pub(crate) fn enter(
+    layer: &LayerState,
+    id: &Id,
+    ns: u64,
+    mut lineage: impl Iterator<Item = (Id, &'static Metadata<'static>)>,
+) {
+    let key = layer.key.key(id);
+    let span = lineage.next().map(|(_, span)| span).filter(|span| !layer.is_timed(span));
+    let is_done = FAST.with(|fast| {
+        let parents = if fast.is_in_span() { 0 } else { MAX_DEPTH };
+        let span = span.filter(|_| push_quickly(fast, (layer.key, key, ns), parents + 1))?;
+        for (id, span) in lineage.take(parents) {
+            fast.log(Step::Parent { key: layer.key.key(&id), span });
+        }
+        fast.log(Step::Enter { key, ns, span });
+        Some(())
+    });
+    is_done.or_else(|| {
+        with(|entered, fast| {
+            entered.apply_moved_exits(fast);
+            entered.push(layer.key, key, ns);
+            entered.restart_steps(fast, layer, ns);
+        })
     });
 }
 
 /// Whether a span was left on a thread that had not entered it, since this thread last looked.
 #[inline(always)]
-fn has_moved_exits() -> bool {
-    MOVED_EXIT_COUNT.load(Ordering::Acquire) != FAST.with(|fast| fast.moved_exits_seen.get())
+fn has_moved_exits(fast: &FastPath) -> bool {
+    MOVED_EXIT_COUNT.load(Ordering::Acquire) != fast.moved_exits_seen.get()
 }
 
 /// Handles the usual exit, of an innermost span that launched nothing and saw no pause. Returns
 /// whether it was one.
 #[inline(always)]
-pub(crate) fn exit_quickly(layer: &LayerState, id: &Id) -> bool {
+pub(crate) fn exit_quickly(layer: &LayerState, id: &Id, ns: u64) -> bool {
     let key = layer.key.key(id);
     FAST.with(|fast| {
         fast.just_exited.set(key);
-        fast.entries.pop_if(|(_, top, start_ns)| top == key && layer.pauses.none_since(start_ns))
+        let is_it = |(_, top, start_ns)| top == key && layer.pauses.none_since(start_ns);
+        let is_done = fast.has_room_for(1) && fast.entries.pop_if(is_it);
+        if is_done {
+            fast.log(Step::Exit { key, ns, has_launched: false });
+        }
+        is_done
     })
 }
 
 /// `None` if another thread had entered the span. That thread drops the entry when it next looks.
-pub(crate) fn exit(layer: &LayerState, id: &Id) -> Option<Ended> {
+pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
     let key = layer.key.key(id);
-    let remove = |entered: &mut Entered| {
+    let remove = |entered: &mut Entered, fast: &FastPath| {
+        if !fast.has_room_for(1) {
+            entered.restart_steps(fast, layer, ns);
+        }
         let innermost = entered.frames.iter().rfind(|frame| frame.layer_key == layer.key);
         let is_out_of_order = innermost.is_some_and(|frame| frame.id != *id);
-        Some((entered.remove(key)?, is_out_of_order))
+        let frame = entered.remove(key)?;
+        let has_launched = match &frame.state {
+            State::Scoped(scope) => scope.has_launched(),
+            state => matches!(state, State::Outdated(..)),
+        };
+        fast.log(Step::Exit { key, ns, has_launched });
+        if is_out_of_order {
+            entered.restart_steps(fast, layer, ns);
+        }
+        Some((frame, is_out_of_order, Arc::clone(entered.thread())))
     };
-    let Some((frame, is_out_of_order)) = with(remove)? else {
+    let Some((frame, is_out_of_order, thread)) = with(remove)? else {
         // Under this lock, the other thread is not taking hold of the span, which may close next.
         let _paths = layer.paths.lock();
         let mut exits = MOVED_EXITS.lock();
         MOVED_EXIT_COUNT.store(exits.post(key), Ordering::Release);
         return None;
     };
-    Some(Ended { is_out_of_order, ..frame.end() })
+    Some(Ended { is_out_of_order, ..frame.end(ns, &thread) })
 }
 
 /// Drops the entries of a closing span whose guard was forgotten. Taking hold of it would panic.
@@ -144,7 +178,7 @@ pub(crate) fn exit(layer: &LayerState, id: &Id) -> Option<Ended> {
 pub(crate) fn close(layer_key: LayerKey, id: &Id) {
     #[inline(never)]
     fn remove_all(key: u64) {
-        while with(|entered| entered.remove(key)).flatten().is_some() {}
+        while with(|entered, fast| entered.remove_unlogged(fast, key)).flatten().is_some() {}
     }
     let key = layer_key.key(id);
     if FAST.with(|fast| fast.just_exited.get()) != key {
@@ -152,84 +186,109 @@ pub(crate) fn close(layer_key: LayerKey, id: &Id) {
     }
 }
 
-/// Charges this thread's launches to `scope`, until [`exit_context`] is given the result.
-pub(crate) fn enter_context(scope: Arc<Scope>) -> u64 {
-    let (layer_key, id) = (LayerKey::new(), scope.id.clone());
-    let key = layer_key.key(&id);
-    let frame = Frame { layer_key, id, start_ns: os::now_ns(), state: State::Carried(scope) };
-    with(|entered| entered.frames.push(frame));
+/// Charges this thread's launches to the carried spans, until [`exit_context`] is given the result.
+pub(crate) fn enter_context(carried: Carried) -> u64 {
+    let (layer_key, id, start_ns) = (LayerKey::new(), carried.scope.id.clone(), os::now_ns());
+    let (key, layer) = (layer_key.key(&id), Arc::clone(&carried.scope.layer));
+    let frame = Frame { layer_key, id, start_ns, state: State::Carried(carried) };
+    with(|entered, fast| {
+        entered.frames.push(frame);
+        entered.restart_steps(fast, &layer, start_ns);
+    });
     key
 }
 
-pub(crate) fn exit_context(key: u64) -> Option<Ended> {
-    Some(with(|entered| entered.remove(key))??.end())
+/// Returns the layer and the innermost path whose row lacks work, if one does.
+pub(crate) fn exit_context(key: u64) -> Option<(LayerKey, Arc<SpanPath>)> {
+    let frame = with(|entered, fast| {
+        let frame = entered.remove(key)?;
+        entered.restart_steps(fast, &frame.state.scope()?.layer, os::now_ns());
+        Some(frame)
+    })??;
+    let scope = frame.state.scope()?;
+    Some((scope.layer.key, scope.partial_path(frame.start_ns)?))
 }
 
 pub(crate) fn this_thread() -> Arc<Thread> {
-    with(|entered| Arc::clone(entered.thread())).unwrap_or_else(describe_this_thread)
+    with(|entered, _| Arc::clone(entered.thread())).unwrap_or_else(describe_this_thread)
 }
 
 fn describe_this_thread() -> Arc<Thread> {
     Arc::new(Thread { id: os::thread_id(), name: os::thread_name().into() })
 }
 
-/// Whom a launch on this thread would belong to now.
-pub(crate) fn current_owner() -> Owner {
-    if layer_state::any_is_live() { owner(|_| true).0 } else { Owner::Nobody }
+/// Who would make a launch on this thread now, for another thread to make it instead.
+pub(crate) fn caller_to_carry() -> Option<Caller> {
+    let caller = layer_state::any_is_live().then(|| own_caller(|_| true))?;
+    caller.owner.scope().into_iter().for_each(|scope| scope.mark_carried());
+    Some(caller)
 }
 
-/// Whom a launch on this thread belongs to, and the thread. No span is held for a layer for which
-/// `is_wanted` is false.
+/// The spans that this thread has entered at or after `ns`, and is still in.
+pub(crate) fn path_since(ns: u64) -> Option<Arc<SpanPath>> {
+    let Caller { owner, .. } = caller(false, |_| true);
+    let scope = owner.scope()?;
+    let inside = scope.chain().take_while(|it| (ns..u64::MAX).contains(&it.start_ns));
+    let names: Vec<_> = inside.map(|scope| scope.total.metadata.name()).collect();
+    let mut paths = scope.layer.paths.lock();
+    let names = names.into_iter().rev();
+    names.fold(None, |outer, name| Some(Arc::clone(&paths.child(outer.as_ref(), name).path)))
+}
+
+pub(crate) fn set_chooser(chooser: Chooser) {
+    with(|entered, fast| {
+        entered.chooser = Some(chooser);
+        fast.has_chooser.set(true);
+    });
+}
+
+/// Who makes a call into HIP on this thread. No span is held for a layer for which `is_wanted` is false.
 #[inline]
-pub(crate) fn owner(is_wanted: impl Fn(&LayerState) -> bool) -> (Owner, Arc<Thread>) {
-    let found = with(|entered| {
+pub(crate) fn caller(is_copy: bool, is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
+    let has_chooser = FAST.with(|fast| fast.has_chooser.get());
+    let chosen = has_chooser.then(|| chosen_caller(is_copy)).flatten();
+    chosen.unwrap_or_else(|| own_caller(is_wanted))
+}
+
+fn chosen_caller(is_copy: bool) -> Option<Caller> {
+    let (chooser, thread) = with(|it, _| (it.chooser.clone(), Arc::clone(it.thread())))?;
+    let Carried { scope, for_thread, is_fused } = crate::sys::contain(|| chooser?(is_copy))??;
+    Some(Caller { owner: Owner::Span(scope), thread, for_thread, is_fused })
+}
+
+#[inline]
+fn own_caller(is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
+    let found = with(|entered, fast| {
         let thread = Arc::clone(entered.thread());
         let adopter = adopted::adopter_of(&thread.name);
-        entered.apply_moved_exits();
-        let owner = match entered.frames.last().and_then(|top| top.state.scope()) {
-            Some(scope) if adopter.is_none() => Some(Owner::Span(Arc::clone(scope))),
-            _ => entered.find_owner(adopter, is_wanted),
+        entered.apply_moved_exits(fast);
+        let top = entered.frames.last().map(|top| &top.state);
+        let (for_thread, is_fused) = match (top.and_then(State::carried), &adopter) {
+            (Some(carried), _) => (carried.for_thread, carried.is_fused),
+            (None, Some(Adopter::One(_, for_thread))) => (*for_thread, false),
+            _ => (thread.id, false),
         };
-        (owner, thread)
+        let owner = match top.and_then(State::scope) {
+            Some(scope) if adopter.is_none() => Some(Owner::Span(Arc::clone(scope))),
+            _ => entered.find_owner(fast, adopter, &is_wanted),
+        };
+        if let Some(layer) = owner.as_ref().and_then(Owner::layer).filter(|it| is_wanted(it)) {
+            entered.send_steps(fast, layer);
+        }
+        (owner, thread, for_thread, is_fused)
     });
-    let (owner, thread) = found.unwrap_or_else(|| (None, describe_this_thread()));
-    let outside_spans = || layer_state::of_this_thread().map_or(Owner::Nobody, Owner::NoSpan);
-    (owner.unwrap_or_else(outside_spans), thread)
-}
-
-impl Frame {
-    fn end(mut self) -> Ended {
-        let partial = self.state.scope().and_then(|scope| scope.partial_path(self.start_ns));
-        self.state.forget_scope();
-        let (start_ns, launched_from) = (self.start_ns, self.state.launched_from());
-        Ended { start_ns, is_out_of_order: false, launched_from, partial }
-    }
-}
-
-impl State {
-    fn scope(&self) -> Option<&Arc<Scope>> {
-        match self {
-            Self::Scoped(scope) | Self::Within(scope) | Self::Carried(scope) => Some(scope),
-            Self::Unscoped | Self::Outdated(_) => None,
+    let (owner, thread, for_thread, is_fused) = found.unwrap_or_else(|| {
+        let thread = describe_this_thread();
+        (None, Arc::clone(&thread), thread.id, false)
+    });
+    let owner = owner.unwrap_or_else(|| {
+        let Some(layer) = layer_state::of_this_thread() else { return Owner::Nobody };
+        if is_wanted(&layer) {
+            with(|entered, fast| entered.send_steps(fast, &layer));
         }
-    }
-
-    fn launched_from(&self) -> Option<Arc<SpanPath>> {
-        match self {
-            Self::Scoped(scope) if scope.has_launched() => Some(Arc::clone(&scope.path)),
-            Self::Outdated(path) => Some(Arc::clone(path)),
-            _ => None,
-        }
-    }
-
-    fn forget_scope(&mut self) {
-        if let Self::Scoped(scope) = self {
-            scope.entered_ns.store(u64::MAX, Ordering::Relaxed);
-        }
-        if !matches!(self, Self::Carried(_)) {
-            *self = self.launched_from().map_or(Self::Unscoped, Self::Outdated);
-        }
-    }
+        Owner::NoSpan(layer)
+    });
+    Caller { owner, thread, for_thread, is_fused }
 }
 
 impl Entered {
@@ -248,19 +307,19 @@ impl Entered {
     }
 
     #[inline(always)]
-    fn apply_moved_exits(&mut self) {
-        if has_moved_exits() {
-            self.claim_moved_exits();
+    fn apply_moved_exits(&mut self, fast: &FastPath) {
+        if has_moved_exits(fast) {
+            self.claim_moved_exits(fast);
         }
     }
 
     #[cold]
-    fn claim_moved_exits(&mut self) {
+    fn claim_moved_exits(&mut self, fast: &FastPath) {
         // The frames are dropped after the lock, as that releases their spans.
-        let (mut seen, mut removed) = (FAST.with(|fast| fast.moved_exits_seen.get()), Vec::new());
-        let take = |key| self.remove(key).map(|frame| removed.push(frame)).is_some();
+        let (mut seen, mut removed) = (fast.moved_exits_seen.get(), Vec::new());
+        let take = |key| self.remove_unlogged(fast, key).map(|it| removed.push(it)).is_some();
         MOVED_EXITS.lock().claim(&mut seen, take);
-        FAST.with(|fast| fast.moved_exits_seen.set(seen));
+        fast.moved_exits_seen.set(seen);
     }
 
     fn remove(&mut self, key: u64) -> Option<Frame> {
@@ -270,19 +329,93 @@ impl Entered {
         Some(self.frames.remove(position))
     }
 
+    /// Removes a frame that had no exit here, so that the steps restart at the next chance.
+    fn remove_unlogged(&mut self, fast: &FastPath, key: u64) -> Option<Frame> {
+        self.remove(key).inspect(|_| fast.layer.set(LayerKey::NONE))
+    }
+
+    /// Hands the joiner the thread's steps up to now, and all later ones in time.
+    #[inline]
+    fn send_steps(&mut self, fast: &FastPath, layer: &LayerState) {
+        if fast.has_no_steps() && fast.layer.get() == layer.key {
+            return;
+        }
+        if self.history.is_none() {
+            self.history = Some(History::start(self.thread()));
+        }
+        if fast.layer.get() != layer.key {
+            self.restart_steps(fast, layer, os::now_ns());
+        }
+        if let Some(lost_ns) = self.empty_log(fast, layer) {
+            self.log_frames(fast, layer, os::now_ns(), lost_ns);
+        }
+    }
+
+    /// Makes room in the log, and begins it with the spans that the thread is in.
+    #[inline(never)]
+    fn restart_steps(&mut self, fast: &FastPath, layer: &LayerState, ns: u64) {
+        let lost_ns = self.empty_log(fast, layer).unwrap_or(ns);
+        self.log_frames(fast, layer, ns, lost_ns);
+    }
+
+    /// Hands the logged steps on. If they had to be dropped, it returns since when.
+    #[inline]
+    fn empty_log(&self, fast: &FastPath, layer: &LayerState) -> Option<u64> {
+        let steps = fast.take_steps();
+        let history = self.history.as_ref().filter(|_| layer.selection.may_collect());
+        match history.map(|history| history.add(steps)) {
+            Some(Backlog::Short) => None,
+            Some(Backlog::Long) => {
+                (layer.wake_joiner)();
+                None
+            }
+            Some(Backlog::Full) | None => steps.iter().find_map(|step| step.get().first_ns()),
+        }
+    }
+
+    fn log_frames(&self, fast: &FastPath, layer: &LayerState, ns: u64, lost_ns: u64) {
+        fast.layer.set(layer.key);
+        fast.log(Step::Restart { layer: layer.key, ns, lost_ns });
+        let carried = self.frames.iter().rposition(|frame| frame.state.carried().is_some());
+        let own = self.frames[carried.map_or(0, |at| at + 1)..].iter();
+        let mut own = own.filter(|it| it.layer_key == layer.key).take(MAX_DEPTH).peekable();
+        let base = carried.and_then(|at| self.frames[at].state.scope());
+        if let Some(base) = base {
+            let chain: smallvec::SmallVec<[_; 8]> = base.chain().collect();
+            for scope in chain.into_iter().rev() {
+                let (key, span) = (layer.key.key(&scope.id), scope.total.metadata);
+                fast.log(Step::Enter { key, ns, span });
+            }
+        }
+        let Some(outermost) = own.peek().map(|frame| &frame.id) else { return };
+        let dispatch = layer.events.dispatch();
+        let Some(registry) = dispatch.as_ref().and_then(|it| it.downcast_ref::<Registry>()) else {
+            return;
+        };
+        let lineage = registry.span(outermost).filter(|_| base.is_none()).map(|it| it.scope());
+        for parent in lineage.into_iter().flatten().skip(1).take(MAX_DEPTH) {
+            fast.log(Step::Parent { key: layer.key.key(&parent.id()), span: parent.metadata() });
+        }
+        for Frame { id, start_ns, .. } in own {
+            if let Some(span) = registry.span_data(id).map(|data| data.metadata()) {
+                fast.log(Step::Enter { key: layer.key.key(id), ns: *start_ns, span });
+            }
+        }
+    }
+
     #[inline(never)]
     fn find_owner(
         &mut self,
+        fast: &FastPath,
         adopter: Option<Adopter>,
-        is_wanted: impl Fn(&LayerState) -> bool,
+        is_wanted: &impl Fn(&LayerState) -> bool,
     ) -> Option<Owner> {
-        let carried =
-            self.frames.iter().rposition(|frame| matches!(frame.state, State::Carried(_)));
+        let carried = self.frames.iter().rposition(|frame| frame.state.carried().is_some());
         let (first, base, is_adopted) = match (carried, adopter) {
             (Some(at), _) => (at + 1, self.frames[at].state.scope().cloned(), false),
             (None, Some(Adopter::Disputed(layer))) => return Some(Owner::NoSpan(layer)),
-            (None, Some(Adopter::One(Owner::Span(scope)))) => (0, Some(scope), true),
-            (None, Some(Adopter::One(owner))) if self.frames.is_empty() => return Some(owner),
+            (None, Some(Adopter::One(Owner::Span(scope), _))) => (0, Some(scope), true),
+            (None, Some(Adopter::One(owner, _))) if self.frames.is_empty() => return Some(owner),
             (None, _) => (0, None, false),
         };
         let layer = match &base {
@@ -297,11 +430,12 @@ impl Entered {
             frames.iter_mut().for_each(|frame| frame.state.forget_scope());
         }
         let mut paths = layer.paths.lock();
-        if has_moved_exits() {
+        if has_moved_exits(fast) {
             // One of these spans may have been left elsewhere just now, and be closing.
             drop(paths);
-            self.claim_moved_exits();
-            return self.find_owner(adopted::adopter_of(&self.thread.as_ref()?.name), is_wanted);
+            self.claim_moved_exits(fast);
+            let adopter = adopted::adopter_of(&self.thread.as_ref()?.name);
+            return self.find_owner(fast, adopter, is_wanted);
         }
         let dispatch = layer.events.dispatch();
         let scope =
@@ -309,7 +443,7 @@ impl Entered {
                 Some((dispatch, registry)) => {
                     let builder =
                         ScopeBuilder { layer: &layer, dispatch, registry, paths: &mut paths };
-                    add_scopes(builder, base, frames)
+                    frame::add_scopes(builder, base, frames)
                 }
                 None => base,
             };
@@ -321,31 +455,4 @@ impl Entered {
         }
         Some(scope.map_or(Owner::NoSpan(layer), Owner::Span))
     }
-}
-
-/// Gives a scope to each of the layer's frames that has none, inside `base`. Returns the innermost.
-fn add_scopes(
-    mut builder: ScopeBuilder<'_>,
-    base: Option<Arc<Scope>>,
-    frames: &mut [Frame],
-) -> Option<Arc<Scope>> {
-    let layer_key = builder.layer.key;
-    let is_ours = |frame: &Frame| frame.layer_key == layer_key;
-    let known = frames.iter().rposition(|frame| is_ours(frame) && frame.state.scope().is_some());
-    let mut outer = known.and_then(|at| frames[at].state.scope().cloned()).or(base);
-    for frame in frames.iter_mut().skip(known.map_or(0, |at| at + 1)).filter(|frame| is_ours(frame))
-    {
-        outer = outer.or_else(|| builder.parents_of(&frame.id));
-        if let Some(scope) = builder.inside(outer.as_ref(), &frame.id) {
-            if matches!(frame.state, State::Outdated(_)) {
-                scope.mark_launched();
-            }
-            scope::list_as_entered(&scope, frame.start_ns);
-            frame.state = State::Scoped(Arc::clone(&scope));
-            outer = Some(scope);
-        } else if let Some(outer) = &outer {
-            frame.state = State::Within(Arc::clone(outer));
-        }
-    }
-    outer
 }

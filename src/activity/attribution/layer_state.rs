@@ -2,18 +2,21 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, Metadata};
 use tracing_core::callsite::Identifier;
 use tracing_subscriber::Registry;
 
+use super::batches::Batches;
+use super::ended::EndedQueue;
+use super::fields::{self, WantedFields};
 use super::paths::PathTable;
 use super::pauses::Pauses;
 use super::selection::Selection;
-use super::span_total::SpanTotals;
+use super::slow_spans::SlowSpans;
+use super::span_table::SpanTable;
 use crate::activity::events::{EventQueue, is_same_subscriber};
 use crate::base::status;
 use crate::base::sync::ForkSafeMutex;
@@ -25,48 +28,73 @@ static LAYERS: ForkSafeMutex<Vec<Arc<LayerState>>> = ForkSafeMutex::new(Vec::new
 /// Tells whether a subscriber shows the layer that has this state.
 pub(crate) type IsIn = fn(&LayerState, &Dispatch) -> bool;
 
+/// The names of adopted threads that are remembered, for the report's notes.
+const MAX_ADOPTED: usize = 64;
+
+pub(crate) struct LayerOptions {
+    pub(crate) hold_limit_ns: u64,
+    /// A timeline also wants the entries that launch nothing.
+    pub(crate) has_timeline: bool,
+    pub(crate) has_host_calls: bool,
+    /// `None` where it is off only because it was not asked for.
+    pub(crate) has_batches: Option<bool>,
+    pub(crate) fields: WantedFields,
+    pub(crate) slow_spans: Option<SlowSpans>,
+}
+
 pub(crate) struct LayerState {
     pub(crate) key: LayerKey,
     pub(crate) selection: Selection,
     pub(crate) pauses: Pauses,
-    pub(crate) hold_limit_ns: u64,
-    /// A timeline also wants the entries that launch nothing.
-    pub(crate) has_timeline: bool,
+    pub(crate) options: LayerOptions,
     /// Its lock is also held while spans are taken hold of.
     pub(super) paths: ForkSafeMutex<PathTable>,
-    pub(crate) totals: SpanTotals,
+    pub(crate) totals: SpanTable,
+    pub(crate) ended: EndedQueue,
+    pub(crate) batches: Batches,
     pub(crate) events: EventQueue,
     /// Why the layer does nothing, if its subscriber turned out to have another.
     pub(crate) refusal: OnceLock<&'static str>,
     /// False once the layer itself is dropped, as by `reload`.
     pub(crate) has_layer: AtomicBool,
+    /// Its last report has been made.
+    pub(crate) has_ended: AtomicBool,
     /// Span entries that found the inbox full: all of them, and those that launched work.
     pub(crate) missed_entries: [AtomicU64; 2],
+    /// Host calls that found it full.
+    pub(crate) missed_calls: AtomicU64,
+    pub(crate) adopted_threads: ForkSafeMutex<Vec<Box<str>>>,
     pub(crate) is_in: IsIn,
-    span_callsites: ForkSafeMutex<FxHashSet<Identifier>>,
+    pub(super) wake_joiner: fn(),
+    span_callsites: ForkSafeMutex<FxHashMap<Identifier, &'static Metadata<'static>>>,
 }
 
 impl LayerState {
     pub(crate) fn new(
         selection: Selection,
-        hold_limit: Duration,
-        has_timeline: bool,
+        options: LayerOptions,
         events: EventQueue,
         is_in: IsIn,
+        wake_joiner: fn(),
     ) -> Self {
         Self {
             key: LayerKey::new(),
             selection,
             pauses: Pauses::default(),
             refusal: OnceLock::new(),
-            hold_limit_ns: hold_limit.as_nanos().try_into().unwrap_or(u64::MAX),
-            has_timeline,
+            options,
             paths: ForkSafeMutex::default(),
-            totals: SpanTotals::new(),
+            totals: SpanTable::new(),
+            ended: EndedQueue::default(),
+            batches: Batches::default(),
             events,
             has_layer: AtomicBool::new(true),
+            has_ended: AtomicBool::new(false),
             missed_entries: Default::default(),
+            missed_calls: AtomicU64::new(0),
+            adopted_threads: ForkSafeMutex::default(),
             is_in,
+            wake_joiner,
             span_callsites: ForkSafeMutex::default(),
         }
     }
@@ -93,13 +121,39 @@ impl LayerState {
         }
     }
 
-    pub(crate) fn register_span(&self, callsite: &Metadata<'_>) {
-        self.span_callsites.lock().insert(callsite.callsite());
+    pub(crate) fn register_span(&self, callsite: &'static Metadata<'static>) {
+        self.span_callsites.lock().insert(callsite.callsite(), callsite);
     }
 
     /// False for a span that a filter on the layer always hides.
-    pub(super) fn hears(&self, span: &Metadata<'_>) -> bool {
-        self.span_callsites.lock().contains(&span.callsite())
+    pub(crate) fn hears(&self, span: &Metadata<'_>) -> bool {
+        self.span_callsites.lock().contains_key(&span.callsite())
+    }
+
+    pub(crate) fn has_seen_field(&self, name: &str) -> bool {
+        self.span_callsites.lock().values().any(|span| fields::has_field(span, name))
+    }
+
+    pub(crate) fn has_seen_span(&self, name: &str) -> bool {
+        self.span_callsites.lock().values().any(|span| span.name() == name)
+    }
+
+    /// Whether the span's length decides on its events.
+    pub(crate) fn is_timed(&self, span: &Metadata<'_>) -> bool {
+        self.options.slow_spans.as_ref().is_some_and(|slow| slow.matches(span))
+    }
+
+    /// Whether work may have to be divided among requests or field values.
+    #[inline]
+    pub(crate) fn has_shares(&self) -> bool {
+        self.batches.has_any() || !self.options.fields.groups.is_empty()
+    }
+
+    pub(super) fn note_adopted(&self, thread_name: &str) {
+        let mut names = self.adopted_threads.lock();
+        if names.len() < MAX_ADOPTED && !names.iter().any(|name| **name == *thread_name) {
+            names.push(thread_name.into());
+        }
     }
 
     fn is_in_use(&self) -> bool {
@@ -120,7 +174,7 @@ pub(crate) fn remove(layer: &LayerState) {
 }
 
 /// Whether a layer of this very process, not of one that forked it, has its guard.
-pub(super) fn any_is_live() -> bool {
+pub(crate) fn any_is_live() -> bool {
     crate::base::ENABLED && LAYERS.lock().iter().any(|layer| !layer.events.is_forked())
 }
 

@@ -3,16 +3,31 @@
 //! Its code runs on the program's threads. It uses `events`, `capture`, `spans`, `record` and `base`.
 
 pub(super) mod adopted;
+mod batches;
 mod busy;
+mod ended;
 pub(super) mod entered;
+mod fast_path;
+pub(super) mod fields;
+mod frame;
+mod history;
 pub(super) mod layer_state;
+pub(super) mod lifecycle;
 mod paths;
 mod pauses;
 pub(super) mod scope;
 mod selection;
+mod slow_spans;
+mod span_table;
 mod span_total;
+mod work;
 
-pub(super) use layer_state::LayerState;
-pub(super) use scope::{Owner, Scope};
+pub(super) use ended::{CarriedEntry, EndedSpans};
+pub(super) use frame::Ended;
+pub(super) use history::{History, Step};
+pub(super) use layer_state::{LayerOptions, LayerState};
+pub(super) use scope::{Carried, Owner, Scope};
 pub(super) use selection::Selection;
-pub(super) use span_total::Work;
+pub(super) use slow_spans::SlowSpans;
+pub(super) use span_total::SpanTotal;
+pub(super) use work::Work;

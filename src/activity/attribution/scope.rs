@@ -1,18 +1,22 @@
 //! The chain of spans that a launch belongs to, which keeps them open until its work is in.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tracing::span::Id;
 use tracing::{Dispatch, Subscriber};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanData};
 
+use super::ended::CarriedEntry;
 use super::layer_state::LayerState;
 use super::paths::PathTable;
-use super::span_total::{SpanTotal, Work};
-use crate::base::sync::ForkSafeMutex;
-use crate::record::{MAX_DEPTH, SpanPath};
+use super::span_total::{Place, SpanTotal};
+use super::work::Work;
+use crate::base::os;
+use crate::base::sync::{ForkSafeMutex, lock};
+use crate::record::{MAX_DEPTH, SpanPath, Thread};
 
 /// Whom a launch belongs to.
 pub(crate) enum Owner {
@@ -43,20 +47,39 @@ impl Owner {
     }
 }
 
+/// A scope that was taken for use on another thread.
+#[derive(Clone)]
+pub(crate) struct Carried {
+    pub(crate) scope: Arc<Scope>,
+    /// The id of the thread whose work it is.
+    pub(crate) for_thread: u64,
+    pub(crate) is_fused: bool,
+}
+
 /// One span at one place in a path. It holds the span open until it is dropped.
 pub(crate) struct Scope {
     pub(crate) layer: Arc<LayerState>,
     pub(crate) parent: Option<Arc<Scope>>,
     pub(crate) path: Arc<SpanPath>,
     pub(crate) total: Arc<SpanTotal>,
+    /// Where a window counts entries, the total of this one.
+    entry_total: Option<Arc<SpanTotal>>,
     pub(crate) id: Id,
     /// Whether it is inside a chosen occurrence of the capture window; `None` if inside none.
     pub(crate) is_chosen: Option<bool>,
     has_launched: AtomicBool,
-    /// When its thread entered the span, or `u64::MAX` if that is not in it.
+    /// When its thread entered the span, or `u64::MAX` for a parent that it did not enter.
+    pub(super) start_ns: u64,
+    /// Another thread may launch in it, also after the entry has ended.
+    is_carried: AtomicBool,
+    /// Such an entry, until the first launch.
+    ended: Mutex<Option<Box<CarriedEntry>>>,
+    /// `start_ns` until the thread leaves the span, and then `u64::MAX`.
     pub(super) entered_ns: AtomicU64,
     /// The subscriber in which this keeps the span open, unless too many are being kept.
     hold: Option<Dispatch>,
+    /// It is the copy of another, for launches that are no longer waited for.
+    is_released: bool,
     without_holds: OnceLock<Arc<Scope>>,
 }
 
@@ -66,16 +89,61 @@ impl Scope {
         std::iter::successors(Some(self), |scope| scope.parent.as_deref())
     }
 
+    /// The totals of this span and of those around it. The first is this span's own.
+    #[inline]
     pub(crate) fn totals(&self) -> impl Iterator<Item = &Arc<SpanTotal>> {
-        self.chain().map(|scope| &scope.total)
+        self.chain().flat_map(|scope| std::iter::once(&scope.total).chain(&scope.entry_total))
+    }
+
+    /// Adds work to this span alone, and leaves `work` empty.
+    #[inline]
+    pub(crate) fn take_work(&self, work: &mut Work, watermark_ns: u64) {
+        self.entry_total.iter().for_each(|total| total.add(work, watermark_ns));
+        self.total.take(work, watermark_ns);
+    }
+
+    /// The same for all calls in one occurrence of the span.
+    pub(crate) fn occurrence(&self) -> u64 {
+        self.entry_total.as_ref().unwrap_or(&self.total).serial()
     }
 
     /// Notes a launch whose work is missing from the totals of this span and those around it.
     pub(crate) fn count_unanswered(&self) {
         let mut work = Work::default();
-        work.unanswered = 1;
-        work.move_to(self.totals(), 0);
+        work.sums.unanswered = 1;
+        self.totals().for_each(|total| total.add(&work, 0));
         self.mark_partial();
+    }
+
+    /// Returns the path if work has been launched in the entry.
+    pub(super) fn end_entry(
+        &self,
+        time: Range<u64>,
+        thread: &Arc<Thread>,
+    ) -> Option<Arc<SpanPath>> {
+        self.entered_ns.store(u64::MAX, Relaxed);
+        let cpu_ns = time.end.saturating_sub(time.start);
+        self.total.cpu_ns.fetch_add(cpu_ns, Relaxed);
+        if let Some(entry) = &self.entry_total {
+            entry.cpu_ns.store(cpu_ns, Relaxed);
+            if let Some(fields) = self.total.details().map(|it| it.fields.of_occurrence()) {
+                entry.details_or_default().fields = fields;
+            }
+        }
+        if self.is_carried.load(Relaxed) {
+            let mut ended = lock(&self.ended);
+            if !self.has_launched() {
+                let (path, thread) = (Arc::clone(&self.path), Arc::clone(thread));
+                *ended = Some(Box::new(CarriedEntry { path, thread, time }));
+                return None;
+            }
+        }
+        self.has_launched().then(|| Arc::clone(&self.path))
+    }
+
+    pub(super) fn mark_carried(&self) {
+        let uncarried = self.chain().take_while(|scope| !scope.is_carried.load(Relaxed));
+        uncarried.for_each(|scope| scope.is_carried.store(true, Relaxed));
     }
 
     /// Notes that this span, and those around it, have or may have work that was not collected.
@@ -98,13 +166,16 @@ impl Scope {
     /// A copy of the chain that keeps no span open.
     pub(crate) fn without_holds(&self) -> Arc<Self> {
         let copy = || {
-            self.total.add_scope();
             Arc::new(Self {
                 layer: Arc::clone(&self.layer),
                 parent: self.parent.as_deref().map(Self::without_holds),
                 path: Arc::clone(&self.path),
                 total: Arc::clone(&self.total),
+                entry_total: self.entry_total.clone(),
                 id: self.id.clone(),
+                is_carried: AtomicBool::new(false),
+                ended: Mutex::default(),
+                is_released: true,
                 has_launched: AtomicBool::new(true),
                 entered_ns: AtomicU64::new(u64::MAX),
                 hold: None,
@@ -129,19 +200,26 @@ impl Scope {
         for scope in self.chain().take_while(|scope| !scope.has_launched()) {
             scope.has_launched.store(true, Relaxed);
             scope.total.has_launched.store(true, Relaxed);
+            scope.entry_total.iter().for_each(|total| total.has_launched.store(true, Relaxed));
+            if scope.is_carried.load(Relaxed)
+                && let Some(entry) = lock(&scope.ended).take()
+            {
+                scope.layer.ended.add_entry(*entry);
+            }
         }
     }
 }
 
-/// Drops `scopes`, waking each layer's event thread once rather than for every span.
-pub(crate) fn drop_all(scopes: Vec<Arc<Scope>>) {
-    let mut scopes: Vec<Scope> = scopes.into_iter().filter_map(Arc::into_inner).collect();
-    for group in scopes.chunk_by_mut(|a, b| a.layer.key == b.layer.key) {
-        let layer = Arc::clone(&group[0].layer);
-        layer
-            .events
-            .release(group.iter_mut().filter_map(|it| Some((it.hold.take()?, it.id.clone()))));
+/// Drops `scopes`, waking a layer's event thread once rather than for every span.
+pub(crate) fn drop_all(scopes: &mut Vec<Arc<Scope>>) {
+    let Some(layer) = scopes.first().map(|scope| Arc::clone(&scope.layer)) else { return };
+    let mut holds = Vec::with_capacity(scopes.len());
+    for scope in scopes.drain(..).filter(|scope| scope.layer.key == layer.key) {
+        if let Some(mut scope) = Arc::into_inner(scope) {
+            holds.extend(scope.hold.take().map(|dispatch| (dispatch, scope.id.clone())));
+        }
     }
+    layer.events.release(holds);
 }
 
 /// Closing a span runs the subscriber, so it is left to the event queue, which also puts it after
@@ -149,8 +227,11 @@ pub(crate) fn drop_all(scopes: Vec<Arc<Scope>>) {
 impl Drop for Scope {
     fn drop(&mut self) {
         // In a forked child, a thread that is gone may hold the total's lock.
-        if !self.layer.events.is_forked() {
+        if !self.is_released && !self.layer.events.is_forked() {
             self.total.remove_scope();
+            if let Some(entry) = self.entry_total.take().filter(|it| it.may_be_occurrence()) {
+                self.layer.ended.add_occurrence(entry);
+            }
         }
         if let Some(dispatch) = self.hold.take() {
             self.layer.events.release([(dispatch, self.id.clone())]);
@@ -193,11 +274,17 @@ impl ScopeBuilder<'_> {
         let parents = self.registry.span(id)?.parent()?.scope().from_root();
         let layer = self.layer;
         let shown = parents.filter(|span| layer.hears(span.metadata()));
-        shown.fold(None, |outer, span| self.inside(outer.as_ref(), &span.id()).or(outer))
+        shown.fold(None, |outer, span| self.inside(outer.as_ref(), &span.id(), None).or(outer))
     }
 
     /// `None` if the span adds nothing to the path: it is there already, has closed, or is too deep or verbose.
-    pub(crate) fn inside(&mut self, parent: Option<&Arc<Scope>>, id: &Id) -> Option<Arc<Scope>> {
+    /// `start_ns` is when the thread entered it, if it has.
+    pub(crate) fn inside(
+        &mut self,
+        parent: Option<&Arc<Scope>>,
+        id: &Id,
+        start_ns: Option<u64>,
+    ) -> Option<Arc<Scope>> {
         let outer = parent.into_iter().flat_map(|parent| parent.chain());
         if outer.enumerate().any(|(up, scope)| scope.id == *id || up + 1 == MAX_DEPTH) {
             return None;
@@ -211,23 +298,47 @@ impl ScopeBuilder<'_> {
             self.registry.clone_span(id);
             self.dispatch.clone()
         });
-        let path = self.paths.child(parent.map(|parent| &parent.path), metadata.name());
-        let exists = |other: &Id| self.registry.span_data(other).is_some();
-        let own_choice = layer.selection.choice_of(id, metadata);
-        let has_chosen_entries = own_choice.is_some() && layer.selection.counts_entries;
-        let place = (&path, parent.map(|parent| &parent.total));
-        let total = layer.totals.of(id, metadata, place, has_chosen_entries, exists);
+        let total = layer.totals.of(id, metadata, |other| self.registry.span_data(other).is_some());
+        let choice = layer.selection.choice_of(id, metadata);
+        let has_chosen_entries = choice.is_some() && layer.selection.counts_entries;
+        let serial = self.paths.next_serial();
+        let counted = self.paths.child(parent.map(|parent| &parent.path), metadata.name());
+        let path = Arc::clone(&counted.path);
+        let mut place = |has_chosen_entries| {
+            counted.count += 1;
+            Place {
+                path: Arc::clone(&path),
+                outer: parent.map(|parent| Arc::downgrade(&parent.total)),
+                has_chosen_entries,
+                since_ns: start_ns.unwrap_or_else(os::now_ns),
+                index: choice.flatten().unwrap_or(counted.count - 1),
+                serial,
+            }
+        };
+        total.place.get_or_init(|| place(has_chosen_entries));
+        let entry_total = (has_chosen_entries && start_ns.is_some()).then(|| {
+            let entry = SpanTotal::new(metadata, false);
+            entry.place.get_or_init(|| place(false));
+            entry
+        });
         total.add_scope();
         if hold.is_none() {
             total.is_unheld.store(true, Relaxed);
         }
         Some(Arc::new(Scope {
             layer: Arc::clone(layer),
-            is_chosen: own_choice.max(parent.and_then(|parent| parent.is_chosen)),
+            is_chosen: choice
+                .map(|number| number.is_some())
+                .max(parent.and_then(|parent| parent.is_chosen)),
             parent: parent.cloned(),
             path,
             total,
+            entry_total,
             id: id.clone(),
+            start_ns: start_ns.unwrap_or(u64::MAX),
+            is_carried: AtomicBool::new(false),
+            ended: Mutex::default(),
+            is_released: false,
             has_launched: AtomicBool::new(false),
             entered_ns: AtomicU64::new(u64::MAX),
             hold,

@@ -78,8 +78,9 @@ impl Selection {
         self.window().filter(|window| window.matches(span))
     }
 
-    pub(crate) fn choice_of(&self, id: &Id, span: &Metadata<'_>) -> Option<bool> {
-        self.window_of(span).map(|window| window.is_chosen(id))
+    /// For the window's span, the occurrence's number if it is chosen.
+    pub(crate) fn choice_of(&self, id: &Id, span: &Metadata<'_>) -> Option<Option<u64>> {
+        self.window_of(span).map(|window| window.chosen_number(id))
     }
 
     /// The window opens now, as a chosen span's work may come from a child, with the span itself

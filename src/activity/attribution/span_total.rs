@@ -1,110 +1,157 @@
-//! The running total of one span, from its first launch until it closes.
+//! The running total of one span, and the rest that is kept of it until it closes.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use tracing::Metadata;
-use tracing::span::Id;
 
-use super::busy::{Busy, Interval};
-use crate::activity::events::TotalEvent;
+use super::busy::Busy;
+use super::fields::FieldValues;
+use super::work::{Sums, Work};
+use crate::activity::events::{Hold, OpEvent, TotalEvent};
 use crate::base::sync::lock;
-use crate::record::{GpuOp, MAX_DEPTH, RawOp, SpanPath};
-use crate::report::Totals;
-use crate::spans::SpanMap;
-
-/// Work that is yet to be added to the totals of a span and of those around it.
-#[derive(Default)]
-pub(crate) struct Work {
-    totals: Totals,
-    /// Signed, as a launch that is answered late takes one back.
-    pub(crate) unanswered: i64,
-    intervals: Vec<Interval>,
-}
-
-impl Work {
-    #[inline]
-    pub(crate) fn add(&mut self, raw: &RawOp) {
-        if !raw.has_good_times() {
-            self.totals.incomplete = true;
-            return;
-        }
-        self.totals.add_op(&GpuOp { raw, origin: None });
-        let interval =
-            Interval { device: raw.device.0, start_ns: raw.start_ns, end_ns: raw.end_ns };
-        if !self.intervals.last_mut().is_some_and(|last| last.absorb(interval)) {
-            self.intervals.push(interval);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn add_all(&mut self, other: &Self) {
-        self.totals.add(&other.totals);
-        self.unanswered += other.unanswered;
-        self.intervals.extend_from_slice(&other.intervals);
-    }
-
-    /// Adds the work to each of `spans`, and leaves this empty. No later work is expected to start
-    /// before `watermark_ns`.
-    pub(crate) fn move_to<'a>(
-        &mut self,
-        spans: impl Iterator<Item = &'a Arc<SpanTotal>>,
-        watermark_ns: u64,
-    ) {
-        if self.intervals.is_empty() && self.unanswered == 0 && !self.totals.incomplete {
-            return;
-        }
-        for span in spans {
-            let sums = &mut *lock(&span.sums);
-            sums.totals.add(&self.totals);
-            sums.unanswered += self.unanswered;
-            // No total is sent for such a span, and an unanswered launch may keep it for long.
-            if !span.is_unheld.load(Relaxed) {
-                sums.busy.add(&self.intervals, watermark_ns);
-            }
-        }
-        (self.totals, self.unanswered) = Default::default();
-        self.intervals.clear();
-    }
-}
+use crate::record::{MAX_DEPTH, Occurrence, OccurrenceWork, SpanPath};
 
 pub(crate) struct SpanTotal {
-    metadata: &'static Metadata<'static>,
-    /// Where the span was when it first launched.
-    path: Arc<SpanPath>,
-    /// The span around it there.
-    outer: Option<Weak<SpanTotal>>,
-    /// A window has chosen whole entries of it.
-    has_chosen_entries: bool,
+    pub(crate) metadata: &'static Metadata<'static>,
+    pub(super) place: OnceLock<Place>,
     /// Some of its work was collected.
     pub(super) has_launched: AtomicBool,
     /// Some of its work was not collected, or may not have been.
-    is_partial: AtomicBool,
+    pub(super) is_partial: AtomicBool,
     /// Too many spans were being held to hold this one, so it may close before its work is in.
     pub(crate) is_unheld: AtomicBool,
-    sums: Mutex<Sums>,
+    pub(crate) is_closed: AtomicBool,
+    /// How many scopes may still bring work.
+    scopes: AtomicU32,
+    /// Its busy time has a list that is worth freeing when no scope is left.
+    has_long_list: AtomicBool,
+    /// The time of its entries in which HIP was called.
+    pub(super) cpu_ns: AtomicU64,
+    sums: Mutex<(Sums, Busy)>,
+    details: OnceLock<Box<Mutex<Details>>>,
 }
 
+/// Where and when a span first called HIP.
+pub(super) struct Place {
+    pub(super) path: Arc<SpanPath>,
+    /// The span around it there.
+    pub(super) outer: Option<Weak<SpanTotal>>,
+    /// A window has chosen whole entries of it, and each of those is an occurrence.
+    pub(super) has_chosen_entries: bool,
+    pub(super) since_ns: u64,
+    /// Its number among the occurrences of its path, and among all.
+    pub(super) index: u64,
+    pub(super) serial: u64,
+}
+
+/// What few spans have.
 #[derive(Default)]
-struct Sums {
-    totals: Totals,
-    unanswered: i64,
-    busy: Busy,
-    /// How many scopes may still bring work.
-    scopes: u32,
+pub(crate) struct Details {
+    pub(crate) fields: FieldValues,
+    /// The spans that it follows from, which share its GPU time.
+    pub(crate) requests: Vec<Request>,
+    /// When it last got a request, or had its time shared out.
+    pub(crate) batched_ns: u64,
+    /// Its path going by its parents, if a batch follows from it.
+    pub(super) request_path: Option<Arc<SpanPath>>,
+    /// Its shares of batches, and how many of their launches are missing.
+    pub(crate) shared_ns: Option<u64>,
+    pub(crate) shares_missing: i64,
+    pub(crate) shared_estimates: u64,
+    /// From when it was made until it was last left, if its events depend on its being slow.
+    pub(crate) lifetime: (u64, u64),
+    /// The events that wait for that, and how many there was no room for.
+    pub(crate) deferred: Vec<OpEvent>,
+    pub(crate) not_deferred: u64,
+}
+
+pub(crate) struct Request {
+    /// The span and its parents, innermost first.
+    pub(crate) totals: Vec<Arc<SpanTotal>>,
+    pub(crate) since_ns: u64,
+    pub(crate) weight: Option<f64>,
+    /// Keeps it open until its share is known.
+    pub(super) hold: Option<Hold>,
 }
 
 impl SpanTotal {
-    pub(super) fn add_scope(&self) {
-        lock(&self.sums).scopes += 1;
+    pub(super) fn new(metadata: &'static Metadata<'static>, is_partial: bool) -> Arc<Self> {
+        Arc::new(Self {
+            metadata,
+            place: OnceLock::new(),
+            has_launched: AtomicBool::new(false),
+            is_partial: AtomicBool::new(is_partial),
+            is_unheld: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
+            scopes: AtomicU32::new(0),
+            has_long_list: AtomicBool::new(false),
+            cpu_ns: AtomicU64::new(0),
+            sums: Mutex::default(),
+            details: OnceLock::new(),
+        })
     }
 
-    pub(super) fn remove_scope(&self) {
-        let sums = &mut *lock(&self.sums);
-        sums.scopes -= 1;
-        if sums.scopes == 0 {
-            sums.busy.compact();
+    pub(crate) fn details(&self) -> Option<MutexGuard<'_, Details>> {
+        self.details.get().map(|details| lock(details))
+    }
+
+    pub(crate) fn details_or_default(&self) -> MutexGuard<'_, Details> {
+        lock(self.details.get_or_init(Box::default))
+    }
+
+    /// No later work is expected to start before `watermark_ns`.
+    #[inline]
+    pub(crate) fn add(&self, work: &Work, watermark_ns: u64) {
+        let (sums, busy) = &mut *lock(&self.sums);
+        sums.add(&work.sums);
+        self.add_busy(sums, busy, work, watermark_ns);
+    }
+
+    /// As [`Self::add`], and leaves `work` empty.
+    #[inline]
+    pub(crate) fn take(&self, work: &mut Work, watermark_ns: u64) {
+        let (sums, busy) = &mut *lock(&self.sums);
+        if sums.is_new() {
+            std::mem::swap(sums, &mut work.sums);
+        } else {
+            sums.add(&work.sums);
         }
+        self.add_busy(sums, busy, work, watermark_ns);
+        work.clear();
+    }
+
+    #[inline]
+    fn add_busy(&self, sums: &mut Sums, busy: &mut Busy, work: &Work, watermark_ns: u64) {
+        // Nothing is made of such a span's total, and an unanswered launch may keep it for long.
+        if self.is_unheld.load(Relaxed) {
+            return sums.forget_names();
+        }
+        busy.add(&work.intervals, watermark_ns);
+        if busy.has_long_list() {
+            self.has_long_list.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn add_scope(&self) {
+        self.scopes.fetch_add(1, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn remove_scope(&self) {
+        let is_last = self.scopes.fetch_sub(1, AcqRel) == 1;
+        if is_last && self.has_long_list.load(Relaxed) {
+            let (_, busy) = &mut *lock(&self.sums);
+            // A scope that is added from now on brings its work after this lock.
+            if !self.has_scopes() {
+                busy.sum_all();
+                self.has_long_list.store(false, Relaxed);
+            }
+        }
+    }
+
+    pub(super) fn has_scopes(&self) -> bool {
+        self.scopes.load(Acquire) > 0
     }
 
     /// The innermost path around this span whose row in the report lacks work.
@@ -112,139 +159,81 @@ impl SpanTotal {
     /// A row lacks none if a span around it was collected whole. So a span that is made once and
     /// entered in every step has a partial total, but whole rows under the sampled steps.
     pub(crate) fn partial_path(self: &Arc<Self>) -> Option<Arc<SpanPath>> {
-        let chain =
-            std::iter::successors(Some(Arc::clone(self)), |it| it.outer.as_ref()?.upgrade());
+        let outer_of = |it: &Arc<Self>| it.place.get()?.outer.as_ref()?.upgrade();
+        let chain = std::iter::successors(Some(Arc::clone(self)), outer_of);
         chain.take(MAX_DEPTH).fold(None, |innermost, span| {
-            let has_outer = span.outer.as_ref().is_none_or(|outer| outer.strong_count() > 0);
-            let is_partial = span.is_partial.load(Relaxed) && !span.has_chosen_entries && has_outer;
-            let own = || span.has_launched.load(Relaxed).then(|| Arc::clone(&span.path));
+            let Place { path, outer, has_chosen_entries, .. } = span.place.get()?;
+            let has_outer = outer.as_ref().is_none_or(|outer| outer.strong_count() > 0);
+            let is_partial = span.is_partial.load(Relaxed) && !has_chosen_entries && has_outer;
+            let own = || span.has_launched.load(Relaxed).then(|| Arc::clone(path));
             is_partial.then(|| innermost.or_else(own))?
         })
     }
 
-    /// `None` if the span had no GPU work after all.
+    /// `None` if the span had no GPU work after all, and no share of any.
     pub(crate) fn event(&self) -> Option<TotalEvent> {
-        let Sums { totals, unanswered, busy, .. } = &mut *lock(&self.sums);
-        let is_missing_work = totals.incomplete || *unanswered > 0;
-        let incomplete = is_missing_work || self.is_partial.load(Relaxed);
-        (totals.operations() > 0 || is_missing_work).then(|| TotalEvent {
+        let (request_path, shared_ns, shares_missing, shared_estimates) =
+            self.details().map_or_else(Default::default, |it| {
+                (it.request_path.clone(), it.shared_ns, it.shares_missing, it.shared_estimates)
+            });
+        let (sums, busy) = &mut *lock(&self.sums);
+        let lacks_work = sums.lacks_work() || shares_missing > 0;
+        if sums.ops.operations() == 0 && shared_ns.is_none() && !lacks_work {
+            return None;
+        }
+        if sums.lacks_work() {
+            sums.forget_names();
+        }
+        let mut ops = sums.ops;
+        ops.estimates += shared_estimates;
+        Some(TotalEvent {
             level: *self.metadata.level(),
-            path: Arc::clone(&self.path),
-            totals: Totals { incomplete, ..*totals },
-            unanswered: u64::try_from(*unanswered).unwrap_or(0),
-            busy_ns: busy.total_ns(),
+            path: self.place.get().map(|place| Arc::clone(&place.path)).or(request_path)?,
+            sums: ops,
+            unanswered: u64::try_from(sums.unanswered).unwrap_or(0),
+            busy_ns: busy.sum_all(),
+            shared_ns,
+            is_incomplete: lacks_work || self.is_partial.load(Relaxed),
+            ops: Vec::new(),
         })
     }
-}
 
-const BUCKET_BITS: u32 = 12;
+    pub(crate) fn last_end_ns(&self) -> u64 {
+        lock(&self.sums).0.last_end_ns
+    }
 
-/// The totals of one subscriber's open spans.
-pub(crate) struct SpanTotals {
-    by_span: SpanMap<Option<Slot>>,
-    /// Whether any span was ever partial. Most programs collect all the time.
-    has_partial: AtomicBool,
-    /// How many totals hash to each bucket, so that a span with none closes without a lock.
-    buckets: Box<[AtomicU32; 1 << BUCKET_BITS]>,
-}
+    pub(crate) fn serial(&self) -> u64 {
+        self.place.get().map_or(0, |place| place.serial)
+    }
 
-enum Slot {
-    /// The span has no work yet, but was entered while collection was off.
-    Partial,
-    Total(Arc<SpanTotal>),
-}
+    /// Whether it is one occurrence, and nothing says so far that it lacks work.
+    pub(crate) fn may_be_occurrence(&self) -> bool {
+        self.place.get().is_some_and(|place| !place.has_chosen_entries)
+            && self.has_launched.load(Relaxed)
+            && !self.is_partial.load(Relaxed)
+            && !self.is_unheld.load(Relaxed)
+    }
 
-impl SpanTotals {
-    pub(crate) fn new() -> Self {
-        Self {
-            by_span: SpanMap::default(),
-            has_partial: AtomicBool::new(false),
-            buckets: Box::new([const { AtomicU32::new(0) }; 1 << BUCKET_BITS]),
+    /// Gives `take` the ended span as an occurrence, if it has all its work and began after `ns`.
+    pub(crate) fn with_occurrence(&self, ns: u64, take: impl FnOnce(Occurrence<'_>)) {
+        let Some(place) = self.place.get().filter(|place| place.since_ns >= ns) else { return };
+        let details = self.details();
+        let fields = details.as_ref().map(|details| &details.fields);
+        let (sums, _) = &*lock(&self.sums);
+        if sums.ops.operations() > 0 && !sums.lacks_work() {
+            take(Occurrence {
+                path: &place.path,
+                index: place.index,
+                fields: fields.map_or(&[], |fields| &fields.shown),
+                quantities: fields.map_or(&[], |fields| &fields.quantities),
+                cpu_ns: self.cpu_ns.load(Relaxed),
+                work: Some(OccurrenceWork {
+                    gpu_ns: sums.ops.gpu_ns,
+                    extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
+                    is_estimate: sums.ops.estimates > 0,
+                    by_name: &sums.by_name,
+                }),
+            });
         }
-    }
-
-    #[inline]
-    fn bucket(&self, id: &Id) -> &AtomicU32 {
-        &self.buckets
-            [(id.into_u64().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS)) as usize]
-    }
-
-    /// The total of the span `id`, which is made if need be. `exists` tells which spans are open.
-    pub(super) fn of(
-        &self,
-        id: &Id,
-        metadata: &'static Metadata<'static>,
-        (path, outer): (&Arc<SpanPath>, Option<&Arc<SpanTotal>>),
-        has_chosen_entries: bool,
-        exists: impl Fn(&Id) -> bool,
-    ) -> Arc<SpanTotal> {
-        let mut shard = self.by_span.shard(id);
-        // A filter on the layer can hide the close of a parent that led a path.
-        shard.sweep_now_and_then(|other| {
-            exists(other) || {
-                self.bucket(other).fetch_sub(1, Relaxed);
-                false
-            }
-        });
-        let slot = shard.entry(id);
-        match slot {
-            Some(Slot::Total(it)) if std::ptr::eq(it.metadata, metadata) => return Arc::clone(it),
-            Some(_) => {}
-            None => drop(self.bucket(id).fetch_add(1, Relaxed)),
-        }
-        let total = Arc::new(SpanTotal {
-            metadata,
-            path: Arc::clone(path),
-            outer: outer.map(Arc::downgrade),
-            has_chosen_entries,
-            is_partial: AtomicBool::new(matches!(slot, Some(Slot::Partial))),
-            has_launched: AtomicBool::new(false),
-            is_unheld: AtomicBool::new(false),
-            sums: Mutex::default(),
-        });
-        *slot = Some(Slot::Total(Arc::clone(&total)));
-        total
-    }
-
-    /// Marks a span and its parents, innermost first, as having work that may not have been
-    /// collected. Returns the innermost total that was whole until now.
-    pub(crate) fn mark_partial(&self, spans: impl Iterator<Item = Id>) -> Option<Arc<SpanTotal>> {
-        self.has_partial.store(true, Relaxed);
-        let mut innermost = None;
-        for id in spans {
-            match self.by_span.shard(&id).entry(&id) {
-                Some(Slot::Total(total)) if !total.is_partial.swap(true, Relaxed) => {
-                    innermost.get_or_insert_with(|| Arc::clone(total));
-                }
-                // Its parents were marked with it.
-                Some(_) => break,
-                slot @ None => {
-                    self.bucket(&id).fetch_add(1, Relaxed);
-                    *slot = Some(Slot::Partial);
-                }
-            }
-        }
-        innermost
-    }
-
-    /// As [`Self::mark_partial`], for spans that have totals.
-    pub(super) fn mark_totals_partial<'a>(&self, totals: impl Iterator<Item = &'a Arc<SpanTotal>>) {
-        self.has_partial.store(true, Relaxed);
-        totals.for_each(|total| total.is_partial.store(true, Relaxed));
-    }
-
-    pub(crate) fn has_partial(&self) -> bool {
-        self.has_partial.load(Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn may_have(&self, id: &Id) -> bool {
-        self.bucket(id).load(Relaxed) != 0
-    }
-
-    pub(crate) fn take(&self, id: &Id) -> Option<Arc<SpanTotal>> {
-        let slot = self.by_span.shard(id).remove(id)??;
-        self.bucket(id).fetch_sub(1, Relaxed);
-        if let Slot::Total(total) = slot { Some(total) } else { None }
     }
 }

@@ -1,4 +1,4 @@
-//! The two events. Their targets and fields are public API.
+//! The events. Their targets and fields are public API.
 //!
 //! They go straight to the layer's own subscriber, as tracing's macros would use the thread's default.
 
@@ -12,15 +12,18 @@ use tracing::{Dispatch, Event, Level, Metadata};
 use tracing_core::callsite::{Callsite, DefaultCallsite};
 use tracing_core::metadata::Kind;
 
-use crate::record::{RawOp, SpanPath};
-use crate::report::Totals;
+use crate::record::{CallKind, RawCall, RawOp, SpanPath, WorkSums};
+use crate::report::Finding;
 
 macro_rules! callsite {
-    ($name:literal, $level:expr, $fields:expr) => {{
+    ($name:literal, $level:expr, $fields:expr) => {
+        callsite!(concat!("gpu ", $name), concat!("gpu::", $name), $level, $fields)
+    };
+    ($name:expr, $target:expr, $level:expr, $fields:expr) => {{
         static CALLSITE: DefaultCallsite = DefaultCallsite::new(&METADATA);
         static METADATA: Metadata<'static> = tracing_core::metadata! {
-            name: concat!("gpu ", $name),
-            target: concat!("tracing_roctx::gpu::", $name),
+            name: $name,
+            target: concat!("tracing_roctx::", $target),
             level: $level,
             fields: &$fields,
             callsite: &CALLSITE,
@@ -30,7 +33,7 @@ macro_rules! callsite {
     }};
 }
 
-const OP_FIELDS: [&str; 17] = [
+const OP_FIELDS: [&str; 18] = [
     "gpu.span_path",
     "gpu.kind",
     "gpu.name",
@@ -48,9 +51,10 @@ const OP_FIELDS: [&str; 17] = [
     "gpu.stream",
     "gpu.code_id",
     "gpu.estimate",
+    "gpu.captured_path",
 ];
 
-const TOTAL_FIELDS: [&str; 11] = [
+const TOTAL_FIELDS: [&str; 12] = [
     "gpu.span_path",
     "gpu.kernels",
     "gpu.copies",
@@ -62,7 +66,21 @@ const TOTAL_FIELDS: [&str; 11] = [
     "gpu.busy_ns",
     "gpu.estimates",
     "gpu.incomplete",
+    "gpu.shared_ns",
 ];
+
+const CALL_FIELDS: [&str; 8] = [
+    "gpu.span_path",
+    "gpu.kind",
+    "gpu.name",
+    "gpu.start_ns",
+    "gpu.duration_ns",
+    "gpu.blocking",
+    "gpu.bytes",
+    "gpu.pageable",
+];
+
+const FINDING_FIELDS: [&str; 4] = ["message", "gpu.kind", "gpu.span_path", "gpu.cost_ns"];
 
 /// The content of an `op` event.
 pub(crate) struct OpEvent {
@@ -76,9 +94,20 @@ pub(crate) struct OpEvent {
 pub(crate) struct TotalEvent {
     pub(crate) level: Level,
     pub(crate) path: Arc<SpanPath>,
-    pub(crate) totals: Totals,
+    pub(crate) sums: WorkSums,
     pub(crate) unanswered: u64,
     pub(crate) busy_ns: Option<u64>,
+    pub(crate) shared_ns: Option<u64>,
+    pub(crate) is_incomplete: bool,
+    /// The events of a slow span's operations, which go first.
+    pub(crate) ops: Vec<OpEvent>,
+}
+
+/// The content of a `host_call` event.
+pub(crate) struct CallEvent {
+    pub(crate) raw: RawCall,
+    pub(crate) parent: Option<Id>,
+    pub(crate) path: Option<Arc<SpanPath>>,
 }
 
 impl OpEvent {
@@ -110,6 +139,7 @@ impl OpEvent {
             &raw.stream,
             &raw.name.code_id(),
             &raw.is_estimate.then_some(true),
+            &raw.captured.as_ref().map(|path| &*path.text),
         ];
         send(dispatch, metadata, parent, values);
     }
@@ -127,8 +157,11 @@ impl TotalEvent {
     }
 
     /// `parent` is asked last, since the span may close while the subscriber keeps us waiting.
-    pub(super) fn send(&self, dispatch: &Dispatch, parent: impl FnOnce() -> Option<Id>) {
-        let Self { level, path, totals, unanswered, busy_ns } = self;
+    pub(super) fn send(mut self, dispatch: &Dispatch, parent: impl Fn() -> Option<Id>) {
+        for op in self.ops.drain(..) {
+            OpEvent { parent: parent(), ..op }.send(dispatch);
+        }
+        let Self { level, path, sums: totals, unanswered, busy_ns, shared_ns, .. } = &self;
         let metadata = Self::callsite(*level).metadata();
         if !dispatch.enabled(metadata) {
             return;
@@ -144,16 +177,61 @@ impl TotalEvent {
             &totals.gpu_ns,
             busy_ns,
             &totals.estimates,
-            &totals.incomplete,
+            &self.is_incomplete,
+            shared_ns,
         ];
         send(dispatch, metadata, parent(), values);
+    }
+}
+
+impl CallEvent {
+    pub(super) fn callsite() -> &'static DefaultCallsite {
+        callsite!("host call", "host_call", Level::DEBUG, CALL_FIELDS)
+    }
+
+    pub(super) fn send(self, dispatch: &Dispatch) {
+        let Self { raw: RawCall { name, kind, time }, parent, path } = self;
+        let metadata = Self::callsite().metadata();
+        if !dispatch.enabled(metadata) {
+            return;
+        }
+        let (kind_name, bytes, is_pageable) = match kind {
+            CallKind::Wait => ("wait", None, None),
+            CallKind::Copy { bytes, is_pageable } => ("copy", bytes, is_pageable),
+            CallKind::Allocate(made) => ("allocation", made.map(|it| it.bytes), None),
+            CallKind::Free { .. } => ("free", None, None),
+        };
+        let values: [&dyn Value; CALL_FIELDS.len()] = [
+            &path.as_ref().map_or("", |path| &path.text),
+            &kind_name,
+            &name,
+            &time.start,
+            &time.end.saturating_sub(time.start),
+            &kind.is_blocking(),
+            &bytes,
+            &is_pageable,
+        ];
+        send(dispatch, metadata, parent, values);
+    }
+}
+
+pub(super) fn finding_callsite() -> &'static DefaultCallsite {
+    callsite!("finding", "finding", Level::WARN, FINDING_FIELDS)
+}
+
+pub(super) fn send_finding(dispatch: &Dispatch, finding: &Finding) {
+    let metadata = finding_callsite().metadata();
+    if dispatch.enabled(metadata) {
+        let (message, kind) = (display(&finding.message), finding.kind.as_str());
+        send(dispatch, metadata, None, [&message, &kind, &finding.span, &finding.cost_ns]);
     }
 }
 
 /// Makes the callsites known, so that each subscriber is asked about them as it is built.
 pub(super) fn register_callsites() {
     let levels = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
-    for callsite in levels.map(TotalEvent::callsite).into_iter().chain([OpEvent::callsite()]) {
+    let others = [OpEvent::callsite(), CallEvent::callsite(), finding_callsite()];
+    for callsite in levels.map(TotalEvent::callsite).into_iter().chain(others) {
         callsite.interest();
     }
 }

@@ -1,4 +1,4 @@
-//! The two `tracing` events, and the threads that take them to the subscriber.
+//! The `tracing` events, and the threads that take them to the subscriber.
 //!
 //! It uses `report`, `record`, `spans`, `sys` and `base`.
 
@@ -6,5 +6,5 @@ mod emit;
 mod queue;
 mod worker;
 
-pub(super) use emit::{OpEvent, TotalEvent};
-pub(super) use queue::{EventQueue, is_same_subscriber};
+pub(super) use emit::{CallEvent, OpEvent, TotalEvent};
+pub(super) use queue::{EventQueue, Hold, is_same_subscriber};

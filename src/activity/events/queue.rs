@@ -9,13 +9,15 @@ use std::sync::{Arc, OnceLock};
 
 use tracing::dispatcher::{self, Dispatch, WeakDispatch};
 use tracing::span::Id;
+use tracing_core::callsite::DefaultCallsite;
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::emit::{self, OpEvent, TotalEvent};
+use super::emit::{self, CallEvent, OpEvent, TotalEvent};
 use super::worker::Worker;
 use crate::base::os;
 use crate::base::sync::fork_generation;
+use crate::report::Finding;
 use crate::spans::thread_number;
 use crate::sys::contain;
 
@@ -26,8 +28,13 @@ const MAX_HOLDS: usize = 1 << 16;
 /// After a closing span has waited for the subscriber in vain, none waits for this long.
 const BACK_OFF_NS: u64 = 1_000_000_000;
 
+/// A reference to a span, which keeps it open.
+pub(crate) type Hold = (Dispatch, Id);
+
 enum Item {
     Op(OpEvent),
+    Call(CallEvent),
+    Finding(Box<Finding>),
     /// With the span, and the time since when its thread has been waiting to close it.
     Total(Box<TotalEvent>, Option<(Id, u64)>),
     Release(Dispatch, Id),
@@ -106,8 +113,13 @@ impl EventQueue {
         self.delivery.holds.fetch_update(Relaxed, Relaxed, one_more).is_ok()
     }
 
+    /// Takes back a reservation that was not used.
+    pub(crate) fn return_hold(&self) {
+        self.delivery.holds.fetch_sub(1, Relaxed);
+    }
+
     /// Lets the spans close, after the events that are queued now.
-    pub(crate) fn release(&self, holds: impl IntoIterator<Item = (Dispatch, Id)>) {
+    pub(crate) fn release(&self, holds: impl IntoIterator<Item = Hold>) {
         if self.is_forked() {
             return;
         }
@@ -125,29 +137,56 @@ impl EventQueue {
     }
 
     pub(crate) fn wants_ops(&self) -> bool {
+        self.has_op_events && self.may_be_heard(OpEvent::callsite())
+    }
+
+    pub(crate) fn wants_calls(&self) -> bool {
+        self.has_op_events && self.may_be_heard(CallEvent::callsite())
+    }
+
+    pub(crate) fn wants_findings(&self) -> bool {
+        self.is_bound() && self.may_be_heard(emit::finding_callsite())
+    }
+
+    fn may_be_heard(&self, callsite: &'static DefaultCallsite) -> bool {
         // A layer that `reload` brought in may have callsites that its subscriber was never asked about.
-        self.has_op_events && (self.wraps_layer() || emit::is_heard(OpEvent::callsite()))
+        self.wraps_layer() || emit::is_heard(callsite)
     }
 
     /// Takes all of `ops`.
     pub(crate) fn send_ops(&self, ops: &mut Vec<OpEvent>) {
-        let offered = ops.len() as u64;
-        let taken = self.events.add(ops.drain(..).map(Item::Op), MAX_EVENTS);
-        self.delivery.dropped.fetch_add(offered - taken, Relaxed);
+        self.send_all(ops.drain(..).map(Item::Op));
+    }
+
+    /// Takes all of `calls`.
+    pub(crate) fn send_calls(&self, calls: &mut Vec<CallEvent>) {
+        self.send_all(calls.drain(..).map(Item::Call));
+    }
+
+    pub(crate) fn send_findings(&self, findings: &[Finding]) {
+        self.send_all(findings.iter().map(|finding| Item::Finding(finding.clone().into())));
+    }
+
+    fn send_all(&self, items: impl ExactSizeIterator<Item = Item>) {
+        let offered = items.len() as u64;
+        if offered > 0 {
+            let taken = self.events.add(items, MAX_EVENTS);
+            self.delivery.dropped.fetch_add(offered - taken, Relaxed);
+        }
     }
 
     /// Sends the total of the span `id`, which this thread is closing. The event has the span as
     /// its parent unless the subscriber is stalled.
-    pub(crate) fn send_total(&self, id: Id, total: TotalEvent) {
+    pub(crate) fn send_total(&self, id: Id, mut total: TotalEvent) {
         let Delivery { releasing_on, gave_up_ns, dropped, .. } = &*self.delivery;
         if !self.wraps_layer() {
-            if !emit::is_heard(TotalEvent::callsite(total.level)) {
+            if !emit::is_heard(TotalEvent::callsite(total.level)) && total.ops.is_empty() {
                 return;
             }
             if releasing_on.load(Relaxed) == thread_number()
                 && let Some(dispatch) = self.dispatch()
             {
-                return total.send(&dispatch, || Some(id));
+                return total.send(&dispatch, || Some(id.clone()));
             }
         }
         let worker = self.totals.get_or_init(|| self.delivery.start_worker("gpu-totals").ok());
@@ -160,6 +199,7 @@ impl EventQueue {
                 }
             }
             None => {
+                self.send_ops(&mut total.ops);
                 // Totals have room of their own, beyond that of operations and releases.
                 let taken = self.events.add([Item::Total(total.into(), None)], 2 * MAX_EVENTS);
                 dropped.fetch_add(1 - taken, Relaxed);
@@ -234,8 +274,10 @@ impl Delivery {
     fn deliver(&self, dispatch: Option<&Dispatch>, item: Item) -> Option<()> {
         match item {
             Item::Op(op) => op.send(dispatch?),
+            Item::Call(call) => call.send(dispatch?),
+            Item::Finding(finding) => emit::send_finding(dispatch?, &finding),
             Item::Total(total, span) => total.send(dispatch?, || {
-                let (id, since_ns) = span?;
+                let (id, since_ns) = span.clone()?;
                 (self.gave_up_ns.load(Relaxed) < since_ns).then_some(id)
             }),
             Item::Release(dispatch, id) => {

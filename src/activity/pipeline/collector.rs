@@ -1,8 +1,9 @@
 //! What the pipeline keeps for one `ActivityLayer`: its totals, and where its reports go.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::notes;
 use super::totals::RunningTotals;
 use crate::activity::attribution::LayerState;
 use crate::activity::process;
@@ -14,6 +15,8 @@ use crate::report::{Process, Report, Stats};
 pub(crate) struct Collector {
     pub(crate) layer: Arc<LayerState>,
     pub(super) totals: Mutex<RunningTotals>,
+    /// No host call had been made when the layer was built.
+    pub(super) has_seen_all_calls: AtomicBool,
     /// Emptied by the last write.
     outputs: Mutex<Vec<Output>>,
 }
@@ -26,7 +29,12 @@ impl Collector {
         timelines: Vec<Timeline>,
     ) -> Arc<Self> {
         let totals = Mutex::new(RunningTotals::new(process, os::now_ns(), timelines));
-        Arc::new(Self { layer: Arc::new(layer), totals, outputs: Mutex::new(outputs) })
+        Arc::new(Self {
+            layer: Arc::new(layer),
+            totals,
+            has_seen_all_calls: AtomicBool::new(false),
+            outputs: Mutex::new(outputs),
+        })
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -35,6 +43,14 @@ impl Collector {
 
     pub(super) fn with_dropped_events(&self, stats: Stats) -> Stats {
         Stats { dropped_events: self.layer.events.dropped().load(Relaxed), ..stats }
+    }
+
+    /// Adds the occurrences that have ended since the last round of joining.
+    pub(crate) fn add_ended(&self) {
+        let mut totals = lock(&self.totals);
+        if !self.layer.has_ended.load(Relaxed) {
+            totals.add_ended(self.layer.ended.take());
+        }
     }
 
     pub(crate) fn reset(&self) {
@@ -60,7 +76,7 @@ impl Collector {
     }
 
     pub(super) fn publish_advice(&self) {
-        let advice = lock(&self.totals).advice();
+        let advice = notes::advice(&lock(&self.totals));
         status::update(|status| status.gpu_advice = advice);
     }
 }

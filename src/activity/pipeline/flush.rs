@@ -1,5 +1,6 @@
 //! Waits for GPU work and for its events, and ends a layer's collection.
 
+use std::cell::LazyCell;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,14 @@ impl Timeout {
 
     pub(crate) fn after(limit: Duration) -> Self {
         Instant::now().checked_add(limit).map_or(Self::Quiet(limit), Self::At)
+    }
+
+    /// How long a wait that begins now may take.
+    pub(crate) fn left(self) -> Duration {
+        match self {
+            Self::At(deadline) => deadline.saturating_duration_since(Instant::now()),
+            Self::Quiet(limit) => limit,
+        }
     }
 
     /// Waits until `left` gives 0. That is told how long it has been since its result last fell.
@@ -98,7 +107,17 @@ pub(crate) fn finish(
     pipeline.remove(collector);
     snapshot::end(pipeline, collector);
     pipeline.update_pauses(collector);
+    layer.batches.release_unused(&layer.events, u64::MAX);
     layer.events.await_releases();
     events(collector, Timeout::USUAL);
-    collector.write_reports(|| snapshot::report(pipeline, collector), true);
+    collector.add_ended();
+    layer.has_ended.store(true, Ordering::SeqCst);
+    let report = LazyCell::new(|| snapshot::report(pipeline, collector));
+    if layer.events.wants_findings() && !report.findings.is_empty() {
+        layer.events.send_findings(&report.findings);
+        if !layer.events.is_stalled() {
+            events(collector, Timeout::USUAL);
+        }
+    }
+    collector.write_reports(|| report.clone(), true);
 }

@@ -7,11 +7,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use thread_local::ThreadLocal;
 
 use super::progress::Progress;
-use crate::activity::attribution::{LayerState, Owner, entered};
+use crate::activity::attribution::entered::{self, Caller};
+use crate::activity::attribution::{LayerState, Owner};
 use crate::activity::source::{End, Expect, device};
 use crate::base::os;
 use crate::base::sync::lock;
-use crate::record::{DeviceId, DeviceInfo, Kinds, RawOp, SpanPath, Thread};
+use crate::record::{
+    CallKind, DeviceId, DeviceInfo, Field, Kinds, RawCall, RawOp, SpanPath, Thread,
+};
 use crate::spans::LayerKey;
 
 /// Per buffer. Only a joiner that has been starved for a second or so lets one fill.
@@ -26,23 +29,35 @@ pub(super) struct Launch {
     pub(super) at_ns: u64,
     pub(super) owner: Owner,
     pub(super) thread: Arc<Thread>,
+    pub(super) for_thread: u64,
+    pub(super) is_fused: bool,
     pub(super) progress: Progress,
+}
+
+/// A call that blocked, allocated or freed.
+pub(super) struct Call {
+    pub(super) raw: RawCall,
+    /// Nobody's if it only changes what memory is held.
+    pub(super) owner: Owner,
+    pub(super) for_thread: u64,
 }
 
 /// A span entry that has ended.
 pub(crate) struct Entry {
-    pub(crate) layer: Arc<LayerState>,
+    pub(crate) layer: LayerKey,
     pub(crate) name: &'static str,
     /// The span's path, if GPU work was launched during the entry.
     pub(crate) launched_from: Option<Arc<SpanPath>>,
     pub(crate) time: Range<u64>,
     pub(crate) is_out_of_order: bool,
+    pub(crate) fields: Option<Box<Vec<Field>>>,
 }
 
 /// What a thread of the program did.
 pub(super) enum HostEvent {
     Launch(u64, Launch),
     Entry(Entry, Arc<Thread>),
+    Call(Box<Call>),
     /// The layer did not collect all the work of a span at this path.
     Partial(LayerKey, Arc<SpanPath>),
 }
@@ -73,25 +88,59 @@ impl Inbox {
     pub(super) fn launched(&self, id: u64, kinds: Kinds, expect: Expect) {
         let at_ns = os::now_ns();
         let wants_kinds = |layer: &LayerState| layer.selection.kinds.overlaps(kinds);
-        let (mut owner, thread) =
-            entered::owner(|it| wants_kinds(it) && it.selection.may_collect());
-        let is_chosen = owner.scope().and_then(|scope| scope.is_chosen);
-        if owner.layer().is_some_and(|it| wants_kinds(it) && it.selection.collects(is_chosen)) {
+        let Caller { mut owner, thread, for_thread, is_fused } =
+            entered::caller(kinds == Kinds::COPIES, |it| {
+                wants_kinds(it) && it.selection.may_collect()
+            });
+        if is_collected(&owner, wants_kinds) {
             owner.scope().into_iter().for_each(|scope| scope.mark_launched());
         } else {
             owner.scope().filter(|it| wants_kinds(&it.layer)).inspect(|it| it.mark_partial());
             owner = Owner::Nobody;
         }
-        let buffer =
-            if owner.scope().is_some() { self.by_thread.get_or_default() } else { &self.shared };
-        let launch = Launch { at_ns, owner, thread, progress: Progress::new(expect) };
-        self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING);
+        let buffer = self.buffer_for(&owner);
+        let progress = Progress::new(expect);
+        let launch = Launch { at_ns, owner, thread, for_thread, is_fused, progress };
+        // Its operation will be unattributed, so the totals of its spans lack it.
+        if let Some(HostEvent::Launch(_, launch)) =
+            self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING)
+        {
+            launch.owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
+        }
     }
 
-    pub(super) fn entry(&self, entry: Entry) {
-        let room = if entry.launched_from.is_some() { MAX_WAITING } else { MAX_FOR_TIMELINE };
+    /// Returns false if there was no room for it.
+    pub(super) fn called(&self, raw: RawCall) -> bool {
+        let wants_calls = |layer: &LayerState| layer.options.has_host_calls;
+        let is_copy = matches!(raw.kind, CallKind::Copy { .. });
+        let Caller { mut owner, for_thread, .. } =
+            entered::caller(is_copy, |it| wants_calls(it) && it.selection.may_collect());
+        if !is_collected(&owner, wants_calls) {
+            if !raw.kind.changes_memory() {
+                return true;
+            }
+            owner = Owner::Nobody;
+        }
+        // One buffer keeps all threads' allocations and frees in order.
+        let buffer = if raw.kind.changes_memory() { &self.shared } else { self.buffer_for(&owner) };
+        let call = Box::new(Call { raw, owner, for_thread });
+        self.post(buffer, HostEvent::Call(call), MAX_WAITING).is_none()
+    }
+
+    #[inline]
+    fn buffer_for(&self, owner: &Owner) -> &Mutex<Vec<HostEvent>> {
+        if owner.scope().is_some() { self.by_thread.get_or_default() } else { &self.shared }
+    }
+
+    pub(super) fn entry(&self, layer: &LayerState, entry: Entry) {
+        let has_launched = entry.launched_from.is_some();
+        let room = if has_launched { MAX_WAITING } else { MAX_FOR_TIMELINE };
         let event = HostEvent::Entry(entry, entered::this_thread());
-        self.post(self.by_thread.get_or_default(), event, room);
+        if self.post(self.by_thread.get_or_default(), event, room).is_some() {
+            let [all, with_launches] = &layer.missed_entries;
+            all.fetch_add(1, Ordering::Relaxed);
+            with_launches.fetch_add(has_launched.into(), Ordering::Relaxed);
+        }
     }
 
     /// These have room of their own, as a full buffer is one cause of them.
@@ -103,16 +152,22 @@ impl Inbox {
         );
     }
 
+    /// Gives the event back if there is no room for it.
     #[inline]
-    fn post(&self, buffer: &Mutex<Vec<HostEvent>>, event: HostEvent, room: usize) {
+    fn post(
+        &self,
+        buffer: &Mutex<Vec<HostEvent>>,
+        event: HostEvent,
+        room: usize,
+    ) -> Option<HostEvent> {
         let mut events = lock(buffer);
         if events.len() >= room {
-            drop(events);
-            return count_as_missed(event);
+            return Some(event);
         }
         events.push(event);
         drop(events);
         self.wake_joiner();
+        None
     }
 
     /// Takes all of `ops`.
@@ -197,18 +252,8 @@ impl Finished {
     }
 }
 
-#[cold]
-fn count_as_missed(event: HostEvent) {
-    match event {
-        // Its operation will be unattributed, so the totals of its spans lack it.
-        HostEvent::Launch(_, launch) => {
-            launch.owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
-        }
-        HostEvent::Partial(..) => {}
-        HostEvent::Entry(entry, _) => {
-            let [all, with_launches] = &entry.layer.missed_entries;
-            all.fetch_add(1, Ordering::Relaxed);
-            with_launches.fetch_add(entry.launched_from.is_some().into(), Ordering::Relaxed);
-        }
-    }
+#[inline]
+fn is_collected(owner: &Owner, is_wanted: impl Fn(&LayerState) -> bool) -> bool {
+    let is_chosen = owner.scope().and_then(|scope| scope.is_chosen);
+    owner.layer().is_some_and(|layer| is_wanted(layer) && layer.selection.collects(is_chosen))
 }

@@ -4,21 +4,26 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
 
-use tracing::span::Id;
-
 use super::collector::Collector;
-use super::inbox::{Finished, HostEvent, Inbox, Launch};
+use super::inbox::{Call, Finished, HostEvent, Inbox, Launch};
 use super::pending::{Flush, PendingLaunches, Review};
+use super::positions::Positions;
 use super::progress::Progress;
+use super::shares::SharedWork;
 use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Scope, Work, scope};
-use crate::activity::events::OpEvent;
+use crate::activity::events::{CallEvent, OpEvent};
 use crate::base::sync::lock;
-use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, RawOp, Record, SpanEntry};
+use crate::record::{
+    DeviceId, DeviceInfo, Gap, GpuOp, GroupWork, HostCall, Origin, RawOp, Record, SpanEntry,
+    WorkSums,
+};
 use crate::spans::LayerKey;
 
 /// Reviews walk all pending launches, so they are spaced out.
 const REVIEW_EVERY_NS: u64 = 20_000_000;
+/// A batch gets this long to launch, whatever the hold limit.
+const MIN_BATCH_HOLD_NS: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(super) struct Joiner {
@@ -26,6 +31,7 @@ pub(super) struct Joiner {
     finished: Finished,
     events: Vec<HostEvent>,
     buffers: Buffers,
+    positions: Positions,
     reviewed_ns: u64,
     /// All work that was launched before this time is in, or is no longer waited for.
     watermark_ns: u64,
@@ -40,8 +46,11 @@ struct Buffers {
     outer_work: Work,
     /// For the open collector.
     ops: Vec<OpEvent>,
+    calls: Vec<CallEvent>,
     /// For all collectors but that of the layer that has the work.
     gaps: Vec<(Option<LayerKey>, Gap)>,
+    /// Dropping a scope releases its span, which must come after the span's totals and events.
+    past_scopes: Vec<Arc<Scope>>,
 }
 
 impl Joiner {
@@ -55,6 +64,7 @@ impl Joiner {
         flush: Option<Flush<'_>>,
     ) -> (bool, Option<Review>) {
         inbox.take(&mut self.finished, &mut self.events);
+        self.positions.add_to(collectors);
         let Self { pending, finished: Finished { ops, ends, lost, devices }, events, .. } = self;
         let has_news = !(ops.is_empty() && ends.is_empty() && events.is_empty());
         for collector in collectors {
@@ -64,6 +74,7 @@ impl Joiner {
             totals.describe(devices);
             totals.stats.lost = totals.stats.lost.saturating_add(*lost);
             totals.add(&Record::MissedEntries { all, with_launches });
+            totals.add_ended(collector.layer.ended.take());
             for pause in collector.layer.pauses.take() {
                 totals.add(&Record::Gap(Gap::Launched(pause)));
             }
@@ -73,7 +84,7 @@ impl Joiner {
             devices,
             open: None,
             scope: None,
-            past_scopes: Vec::new(),
+            shared: None,
             buffers: &mut self.buffers,
             watermark_ns: self.watermark_ns,
         };
@@ -99,8 +110,13 @@ impl Joiner {
         }
         batch.finish();
         (self.reviewed_ns, self.watermark_ns) = (now_ns, review.oldest_ns.unwrap_or(now_ns));
-        for collector in collectors {
-            lock(&collector.totals).builder.settle(self.watermark_ns);
+        for Collector { layer, totals, .. } in collectors.iter().map(|it| &**it) {
+            lock(totals).settle(self.watermark_ns);
+            if is_due && layer.batches.has_any() {
+                let since_ns =
+                    now_ns.saturating_sub(layer.options.hold_limit_ns.max(MIN_BATCH_HOLD_NS));
+                layer.batches.release_unused(&layer.events, since_ns);
+            }
         }
         if let Some(flush) = flush.filter(|flush| flush.is_last) {
             self.pending.forget(flush.layer);
@@ -116,8 +132,7 @@ struct JoinBatch<'a> {
     devices: &'a [(DeviceId, DeviceInfo)],
     open: Option<OpenCollector<'a>>,
     scope: Option<Arc<Scope>>,
-    /// Dropping a scope releases its span, which must come after the span's totals and events.
-    past_scopes: Vec<Arc<Scope>>,
+    shared: Option<SharedWork>,
     buffers: &'a mut Buffers,
     watermark_ns: u64,
 }
@@ -144,6 +159,7 @@ impl<'a> JoinBatch<'a> {
     fn close_collector(&mut self) {
         if let Some(OpenCollector { layer, totals, .. }) = self.open.take() {
             drop(totals);
+            layer.events.send_calls(&mut self.buffers.calls);
             layer.events.send_ops(&mut self.buffers.ops);
         }
     }
@@ -156,22 +172,50 @@ impl<'a> JoinBatch<'a> {
         }
         let Some(past) = std::mem::replace(&mut self.scope, scope.cloned()) else { return };
         let parent_of = |scope: &Arc<Scope>| scope.parent.as_ref().map(Arc::as_ptr);
-        if self.past_scopes.last().map(parent_of) != Some(parent_of(&past)) {
+        if self.buffers.past_scopes.last().map(parent_of) != Some(parent_of(&past)) {
             self.move_outer_work();
         }
         let Buffers { work, outer_work, .. } = self.buffers;
-        outer_work.add_all(work);
-        work.move_to(past.totals().take(1), self.watermark_ns);
-        self.past_scopes.push(past);
+        if !work.is_empty() {
+            if past.parent.is_some() {
+                outer_work.add_all(work);
+            }
+            past.take_work(work, self.watermark_ns);
+        }
+        self.buffers.past_scopes.push(past);
     }
 
     fn move_outer_work(&mut self) {
-        if let Some(scope) = self.past_scopes.last() {
-            self.buffers.outer_work.move_to(scope.totals().skip(1), self.watermark_ns);
+        let Buffers { outer_work, past_scopes, .. } = self.buffers;
+        if let Some(parent) = past_scopes.last().and_then(|scope| scope.parent.as_ref())
+            && !outer_work.is_empty()
+        {
+            parent.totals().for_each(|total| total.add(outer_work, self.watermark_ns));
+            outer_work.clear();
+        }
+    }
+
+    /// Adds work to its requests and groups, together with its neighbours where it can.
+    #[inline(never)]
+    fn share(&mut self, scope: &Arc<Scope>, launch_ns: u64, work: GroupWork) {
+        if !self.shared.as_ref().is_some_and(|shared| shared.covers(scope, launch_ns)) {
+            self.finish_shared();
+            let Some(open) = self.open(scope.layer.key) else { return };
+            self.shared = SharedWork::new(scope, launch_ns, open.totals.reset_ns);
+        }
+        self.shared.iter_mut().for_each(|shared| shared.work.add(&work));
+    }
+
+    fn finish_shared(&mut self) {
+        if let Some(shared) = self.shared.take() {
+            if let Some(open) = self.open(shared.scope.layer.key) {
+                shared.add_to(&mut open.totals);
+            }
         }
     }
 
     fn finish(mut self) {
+        self.finish_shared();
         self.switch_to(None);
         self.move_outer_work();
         self.close_collector();
@@ -181,7 +225,7 @@ impl<'a> JoinBatch<'a> {
                 lock(&collector.totals).add(&record);
             }
         }
-        scope::drop_all(self.past_scopes);
+        scope::drop_all(&mut self.buffers.past_scopes);
     }
 
     #[inline]
@@ -198,15 +242,42 @@ impl<'a> JoinBatch<'a> {
                 self.open(layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(&path)));
             }
             HostEvent::Entry(entry, thread) => {
-                let Some(open) = self.open(entry.layer.key) else { return };
+                let Some(open) = self.open(entry.layer) else { return };
                 open.totals.add(&Record::Entry(SpanEntry {
                     name: entry.name,
                     launched_from: entry.launched_from.as_ref(),
                     thread: &thread,
                     time: entry.time,
                     is_out_of_order: entry.is_out_of_order,
-                    fields: &[],
+                    fields: entry.fields.as_deref().map_or(&[], Vec::as_slice),
                 }));
+            }
+            HostEvent::Call(call) => self.add_call(*call),
+        }
+    }
+
+    fn add_call(&mut self, Call { raw, owner, for_thread }: Call) {
+        let (path, scope) = (owner.path(), owner.scope());
+        self.switch_to(scope);
+        for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
+            let is_ours = owner.layer().is_some_and(|owner| owner.key == layer.key);
+            let is_wanted = is_ours || layer.options.has_host_calls && raw.kind.changes_memory();
+            let Some(open) = is_wanted.then(|| self.open(layer.key)).flatten() else { continue };
+            let is_collected = is_ours && raw.time.start >= open.totals.reset_ns;
+            open.totals.add(&Record::Host(HostCall {
+                raw: &raw,
+                path: path.filter(|_| is_ours),
+                for_thread,
+                occurrence: scope.map_or(0, |scope| scope.occurrence()),
+                is_collected,
+            }));
+            if is_ours && layer.options.slow_spans.is_none() && layer.events.wants_calls() {
+                let parent = scope.and_then(|scope| scope.held_id());
+                self.buffers.calls.push(CallEvent {
+                    raw: raw.clone(),
+                    parent,
+                    path: path.cloned(),
+                });
             }
         }
     }
@@ -236,11 +307,16 @@ impl<'a> JoinBatch<'a> {
         let (layer, scope) = (launch.owner.layer().filter(|_| is_collected), launch.owner.scope());
         self.add_gap(layer, &raw, launch.at_ns);
         if let Some(layer) = layer {
-            if scope.is_some() {
+            if let Some(scope) = scope {
                 self.buffers.work.add(&raw);
+                if layer.has_shares() {
+                    self.share(scope, launch.at_ns, group_work_of(&raw));
+                }
             }
-            let origin = Origin::new(launch.owner.path(), &launch.thread, launch.at_ns);
-            self.collect(layer, raw, Some(origin), scope.and_then(|scope| scope.held_id()));
+            let Launch { ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *launch;
+            let origin =
+                Origin { path: launch.owner.path(), thread, launch_ns, for_thread, is_fused };
+            self.collect(layer, raw, Some(origin), scope);
         }
         launch.progress.end.is_some()
     }
@@ -265,8 +341,15 @@ impl<'a> JoinBatch<'a> {
             open.totals.count(owner.path(), *at_ns, change);
         }
         self.switch_to(owner.scope());
-        if owner.scope().is_some() {
-            self.buffers.work.unanswered += change.missing();
+        if let Some(scope) = owner.scope().filter(|_| change.missing() != 0) {
+            self.buffers.work.sums.unanswered += change.missing();
+            if scope.layer.has_shares() {
+                self.share(
+                    scope,
+                    *at_ns,
+                    GroupWork { missing: change.missing(), ..GroupWork::default() },
+                );
+            }
         }
         if change.missing() > 0 {
             self.buffers.gaps.push((None, Gap::launched_at(*at_ns)));
@@ -291,7 +374,7 @@ impl<'a> JoinBatch<'a> {
         layer: &LayerState,
         raw: RawOp,
         origin: Option<Origin<'_>>,
-        parent: Option<Id>,
+        scope: Option<&Arc<Scope>>,
     ) {
         let Some(open) = self.open(layer.key) else { return };
         open.totals.add_op(GpuOp { raw: &raw, origin });
@@ -299,7 +382,24 @@ impl<'a> JoinBatch<'a> {
             let device = self.devices.iter().find(|(id, _)| *id == raw.device);
             let ordinal = device.and_then(|(_, info)| info.ordinal);
             let path = origin.and_then(|origin| origin.path).cloned();
-            self.buffers.ops.push(OpEvent { raw, ordinal, parent, path });
+            let event = OpEvent { raw, ordinal, parent: None, path };
+            let Some(slow) = &layer.options.slow_spans else {
+                let parent = scope.and_then(|scope| scope.held_id());
+                return self.buffers.ops.push(OpEvent { parent, ..event });
+            };
+            let mut totals = scope.into_iter().flat_map(|scope| scope.chain()).map(|it| &it.total);
+            if let Some(total) = totals.find(|total| slow.matches(total.metadata)) {
+                slow.defer(total, event);
+            }
         }
     }
+}
+
+fn group_work_of(raw: &RawOp) -> GroupWork {
+    if !raw.has_good_times() {
+        return GroupWork { missing: 1, ..GroupWork::default() };
+    }
+    let mut sums = WorkSums::default();
+    sums.add_op(raw);
+    sums.into()
 }

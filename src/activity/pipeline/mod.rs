@@ -11,11 +11,15 @@
 
 mod collector;
 pub(super) mod flush;
+mod groups;
 mod inbox;
 mod join;
+mod notes;
 mod pending;
+mod positions;
 mod progress;
 mod shared;
+mod shares;
 pub(super) mod snapshot;
 pub(super) mod threads;
 mod totals;

@@ -65,7 +65,7 @@ impl PendingLaunches {
         let expired = self.held.extract_if(|_, &mut Launch { at_ns, ref owner, progress, .. }| {
             let layer = owner.layer();
             let flush = flush.filter(|it| layer.is_some_and(|layer| it.covers(layer, at_ns)));
-            let limit_ns = layer.map_or(UNCOLLECTED_LIMIT_NS, |layer| layer.hold_limit_ns);
+            let limit_ns = layer.map_or(UNCOLLECTED_LIMIT_NS, |layer| layer.options.hold_limit_ns);
             let is_expired = Some(at_ns) <= evict_until_ns
                 || now_ns.saturating_sub(at_ns) > limit_ns
                 || flush.is_some_and(|flush| flush.is_last);

@@ -1,18 +1,18 @@
 //! The process's one pipeline, which all layers share, as a process can have only one tracer.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::collector::Collector;
 use super::inbox::{Entry, Inbox};
 use super::join::Joiner;
 use super::pending::Flush;
-use crate::activity::attribution::layer_state;
+use crate::activity::attribution::{LayerState, entered, layer_state};
 use crate::activity::source::{End, Expect, Sink, Sources};
 use crate::base::sync::{fork_generation, lock};
 use crate::base::{ENABLED, Error, os, status};
 use crate::capture::listeners::CaptureListener;
-use crate::record::{Kinds, RawOp, SpanPath};
+use crate::record::{Kinds, RawCall, RawOp, SpanPath};
 use crate::spans::LayerKey;
 
 static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
@@ -32,6 +32,8 @@ pub(crate) struct Pipeline {
     pub(super) interruption: OnceLock<String>,
     /// How often a layer has come to want the tracer.
     requests: AtomicU64,
+    /// Whether the program has allocated or freed device memory that we know of.
+    has_used_memory: AtomicBool,
     fork_generation: u32,
 }
 
@@ -59,6 +61,7 @@ impl Pipeline {
                 exit_handler: Mutex::default(),
                 interruption: OnceLock::new(),
                 requests: AtomicU64::new(0),
+                has_used_memory: AtomicBool::new(false),
                 fork_generation: fork_generation(),
             }
         })
@@ -80,10 +83,13 @@ impl Pipeline {
 
     pub(super) fn add(&self, collector: &Arc<Collector>) {
         // Under the joiner's lock, so that no round sees a launch of a collector that it lacks.
-        let _joiner = lock(&self.joiner);
+        let joiner = lock(&self.joiner);
         let mut collectors = lock(&self.collectors);
         *collectors = collectors.iter().chain([collector]).cloned().collect();
         layer_state::add(&collector.layer);
+        collector.has_seen_all_calls.store(!self.has_used_memory.load(SeqCst), SeqCst);
+        drop((collectors, joiner));
+        self.update_host_calls();
     }
 
     pub(super) fn remove(&self, collector: &Collector) {
@@ -91,10 +97,25 @@ impl Pipeline {
         let mut collectors = lock(&self.collectors);
         *collectors =
             collectors.iter().filter(|it| it.layer.key != collector.layer.key).cloned().collect();
+        drop(collectors);
+        self.update_host_calls();
     }
 
-    pub(crate) fn add_entry(&self, entry: Entry) {
-        self.inbox.entry(entry);
+    fn update_host_calls(&self) {
+        let is_wanted = || self.collectors().iter().any(|it| it.layer.options.has_host_calls);
+        // Another layer may come or go meanwhile, and the last word must be the right one.
+        let mut was_wanted = None;
+        while was_wanted.replace(is_wanted()) != was_wanted {
+            self.sources.set_host_calls(was_wanted == Some(true));
+        }
+    }
+
+    pub(crate) fn add_entry(&self, layer: &LayerState, entry: Entry) {
+        self.inbox.entry(layer, entry);
+    }
+
+    pub(crate) fn wake_joiner() {
+        Self::running().into_iter().for_each(|pipeline| pipeline.inbox.wake_joiner());
     }
 
     #[cfg(any(test, tracing_roctx_synthetic))]
@@ -194,6 +215,23 @@ impl Sink for ToInbox {
 
     fn ended(&self, id: u64, end: End) {
         Pipeline::running().into_iter().for_each(|pipeline| pipeline.inbox.ended(id, end));
+    }
+
+    fn called(&self, call: RawCall) {
+        let Some(pipeline) = Pipeline::running() else { return };
+        if call.kind.changes_memory() {
+            pipeline.has_used_memory.store(true, SeqCst);
+        }
+        if !pipeline.inbox.called(call) {
+            pipeline
+                .collectors()
+                .iter()
+                .for_each(|it| _ = it.layer.missed_calls.fetch_add(1, SeqCst));
+        }
+    }
+
+    fn spans_entered_since(&self, ns: u64) -> Option<Arc<SpanPath>> {
+        Pipeline::running().and_then(|_| entered::path_since(ns))
     }
 
     fn lost(&self, count: u64) {

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use super::groups::Unrecorded;
 use super::progress::Counts;
+use crate::activity::attribution::{CarriedEntry, EndedSpans};
 use crate::export::Timeline;
-use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanPath};
+use crate::record::{
+    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath,
+};
 use crate::report::{Process, ReportBuilder, Stats};
 
 /// Threads that are told apart as sources of unattributed work.
@@ -18,6 +22,10 @@ pub(super) struct RunningTotals {
     pub(super) reset_ns: u64,
     /// When collection ended.
     pub(super) end_ns: Option<u64>,
+    pub(super) unrecorded: Unrecorded,
+    pub(super) missed_occurrences: u64,
+    /// A batch was shared equally for want of its requests' weights.
+    pub(super) has_unweighted_batch: bool,
     devices_described: usize,
     gpu_ns: u64,
     /// The GPU time that was launched outside all spans, by the thread's name.
@@ -32,6 +40,9 @@ impl RunningTotals {
             stats: Stats::default(),
             reset_ns: 0,
             end_ns: None,
+            unrecorded: Unrecorded::default(),
+            missed_occurrences: 0,
+            has_unweighted_batch: false,
             devices_described: 0,
             gpu_ns: 0,
             unattributed_ns: Vec::new(),
@@ -42,8 +53,10 @@ impl RunningTotals {
     pub(super) fn reset(&mut self, process: Process, now_ns: u64) {
         let mut timelines = std::mem::take(&mut self.timelines);
         timelines.iter_mut().for_each(|timeline| timeline.mark("reset", now_ns));
-        *self =
-            Self { reset_ns: now_ns, end_ns: self.end_ns, ..Self::new(process, now_ns, timelines) };
+        let new = Self::new(process.clone(), now_ns, timelines);
+        let old = std::mem::replace(self, Self { reset_ns: now_ns, end_ns: self.end_ns, ..new });
+        self.builder = old.builder;
+        self.builder.restart(process, now_ns);
     }
 
     /// `devices` only ever grows.
@@ -58,6 +71,31 @@ impl RunningTotals {
     pub(super) fn add(&mut self, record: &Record<'_>) {
         self.builder.add(record);
         self.timelines.iter_mut().for_each(|timeline| timeline.add(record));
+    }
+
+    pub(super) fn add_ended(&mut self, ended: EndedSpans) {
+        self.missed_occurrences += ended.missed_occurrences;
+        self.builder.add(&Record::MissedEntries { all: 0, with_launches: ended.missed_entries });
+        for total in ended.occurrences {
+            total.with_occurrence(self.reset_ns, |it| self.builder.add(&Record::Occurrence(it)));
+        }
+        // A timeline got them as they ended.
+        for CarriedEntry { path, thread, time } in ended.entries {
+            self.builder.add(&Record::Entry(SpanEntry {
+                name: path.name(),
+                launched_from: Some(&path),
+                thread: &thread,
+                time,
+                is_out_of_order: false,
+                fields: &[],
+            }));
+        }
+    }
+
+    /// All work launched before `ns` has been added.
+    pub(super) fn settle(&mut self, ns: u64) {
+        self.builder.settle(ns);
+        self.unrecorded.take_settled(|field, work| self.builder.add(&Record::Group(field, work)));
     }
 
     /// Changes the counters for a launch that was made from `path` at `launch_ns`.
@@ -106,17 +144,12 @@ impl RunningTotals {
         }
     }
 
-    /// What to do about it, if most GPU time was launched outside all spans.
-    pub(super) fn advice(&self) -> Option<String> {
-        let threads = &self.unattributed_ns;
-        let outside_ns: u128 = threads.iter().map(|&(_, ns)| u128::from(ns)).sum();
-        let (name, _) = threads.iter().max_by_key(|(_, ns)| ns)?;
-        (2 * outside_ns > self.gpu_ns.into()).then(|| {
-            format!(
-                "most GPU work is unattributed: the thread {name} launches it outside all spans. \
-                 Enter a span there, carry an activity::Context to it, or, for a framework's own \
-                 thread, hold activity::adopt({name:?}, flush) inside your spans"
-            )
-        })
+    /// The names of the threads that launched outside all spans, heaviest first, if that was most GPU time.
+    pub(super) fn unattributed_threads(&self) -> Vec<&str> {
+        let mut threads: Vec<_> = self.unattributed_ns.iter().collect();
+        let outside_ns: u128 = threads.iter().map(|&&(_, ns)| u128::from(ns)).sum();
+        threads.retain(|_| 2 * outside_ns > self.gpu_ns.into());
+        threads.sort_by_key(|&&(_, ns)| std::cmp::Reverse(ns));
+        threads.into_iter().map(|(name, _)| &**name).collect()
     }
 }

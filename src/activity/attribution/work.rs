@@ -1,0 +1,153 @@
+//! Sums of GPU work, on their way from the joiner to a span and in the span's total.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::busy::Interval;
+use crate::record::{Name, NamedWork, OperationKind, RawOp, WorkSums};
+use crate::report::model::OTHER;
+
+/// Names that one span tells apart. Later ones count as `(other)`.
+const MAX_NAMES: usize = 1024;
+/// Up to this many names, a search is quicker than a hash table.
+const MAX_SEARCHED: usize = 16;
+
+/// Work that is yet to be added to the totals of a span and of those around it.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub(crate) sums: Sums,
+    pub(super) intervals: Vec<Interval>,
+}
+
+/// All that a span adds up but its busy time.
+pub(crate) struct Sums {
+    pub(super) ops: WorkSums,
+    /// Signed, as a launch that is answered late takes one back.
+    pub(crate) unanswered: i64,
+    pub(super) has_bad_times: bool,
+    pub(super) first_start_ns: u64,
+    pub(super) last_end_ns: u64,
+    pub(super) by_name: SmallVec<[NamedWork; 1]>,
+    /// Places in `by_name`, once that is long.
+    places: Option<Box<Places>>,
+}
+
+type Places = FxHashMap<(OperationKind, Name), usize>;
+
+impl Work {
+    #[inline]
+    pub(crate) fn add(&mut self, raw: &RawOp) {
+        let sums = &mut self.sums;
+        if !raw.has_good_times() {
+            sums.has_bad_times = true;
+            return;
+        }
+        sums.ops.add_op(raw);
+        sums.extend_to(raw.start_ns, raw.end_ns);
+        sums.add_named(raw.kind, &raw.name, 1, raw.duration_ns());
+        let interval =
+            Interval { device: raw.device.0, start_ns: raw.start_ns, end_ns: raw.end_ns };
+        if !self.intervals.last_mut().is_some_and(|last| last.absorb(interval)) {
+            self.intervals.push(interval);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add_all(&mut self, other: &Self) {
+        self.sums.add(&other.sums);
+        self.intervals.extend_from_slice(&other.intervals);
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.intervals.is_empty() && !self.sums.lacks_work() && self.sums.unanswered == 0
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.sums = Sums::default();
+        self.intervals.clear();
+    }
+}
+
+impl Default for Sums {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            ops: WorkSums::default(),
+            unanswered: 0,
+            has_bad_times: false,
+            first_start_ns: u64::MAX,
+            last_end_ns: 0,
+            by_name: SmallVec::new(),
+            places: None,
+        }
+    }
+}
+
+impl Sums {
+    #[inline]
+    pub(super) fn add(&mut self, other: &Self) {
+        self.ops.add(&other.ops);
+        self.unanswered += other.unanswered;
+        self.has_bad_times |= other.has_bad_times;
+        self.extend_to(other.first_start_ns, other.last_end_ns);
+        for NamedWork { kind, name, count, gpu_ns } in &other.by_name {
+            self.add_named(*kind, name, *count, *gpu_ns);
+        }
+    }
+
+    #[inline]
+    pub(super) fn lacks_work(&self) -> bool {
+        self.has_bad_times || self.unanswered > 0
+    }
+
+    /// Nothing was ever added.
+    #[inline]
+    pub(super) fn is_new(&self) -> bool {
+        self.by_name.is_empty() && !self.has_bad_times && self.unanswered == 0
+    }
+
+    /// Frees the names of a span that will be no occurrence.
+    pub(super) fn forget_names(&mut self) {
+        self.by_name.truncate(1);
+        self.by_name.shrink_to_fit();
+        self.places = None;
+    }
+
+    #[inline]
+    fn extend_to(&mut self, start_ns: u64, end_ns: u64) {
+        self.first_start_ns = self.first_start_ns.min(start_ns);
+        self.last_end_ns = self.last_end_ns.max(end_ns);
+    }
+
+    #[inline]
+    fn add_named(&mut self, kind: OperationKind, name: &Name, count: u64, gpu_ns: u64) {
+        let place = match &self.places {
+            Some(places) => places.get(&(kind, name.clone())).copied(),
+            None => self.by_name.iter().position(|it| it.kind == kind && it.name == *name),
+        };
+        match place {
+            Some(place) => {
+                let named = &mut self.by_name[place];
+                named.count += count;
+                named.gpu_ns = named.gpu_ns.saturating_add(gpu_ns);
+            }
+            None if self.by_name.len() < MAX_SEARCHED => {
+                self.by_name.push(NamedWork { kind, name: name.clone(), count, gpu_ns });
+            }
+            None => self.add_to_long_list(NamedWork { kind, name: name.clone(), count, gpu_ns }),
+        }
+    }
+
+    #[cold]
+    fn add_to_long_list(&mut self, new: NamedWork) {
+        if self.by_name.len() >= MAX_NAMES && new.name.as_str() != OTHER {
+            return self.add_named(new.kind, &Name::new(OTHER), new.count, new.gpu_ns);
+        }
+        self.by_name.push(new);
+        let places = self.places.get_or_insert_default();
+        let unplaced = self.by_name.iter().zip(0..).skip(places.len());
+        places.extend(unplaced.map(|(it, place)| ((it.kind, it.name.clone()), place)));
+    }
+}
