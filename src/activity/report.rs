@@ -23,7 +23,7 @@ pub use crate::export::load::Limits;
 #[cfg(all(fuzzing, feature = "json"))]
 pub use crate::export::load::fuzz_saved_report;
 pub use crate::record::OperationKind;
-pub use crate::report::diff::{Basis, Diff, KernelChange, Outcome, SpanChange, Verdict};
+pub use crate::report::{Basis, Diff, KernelChange, Outcome, SpanChange, Verdict};
 pub use crate::report::{
     Budget, Call, Captured, Counter, Device, Finding, FindingKind, Group, GroupTotals, Occurrence,
     Occurrences, Operation, Process, Report, Resources, Slowest, Span, TopKernel, Totals,

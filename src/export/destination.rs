@@ -63,7 +63,7 @@ impl Destination {
     }
 }
 
-fn expand(template: &Path, process: &Process) -> PathBuf {
+pub(super) fn expand(template: &Path, process: &Process) -> PathBuf {
     let expand_part = |part: &std::ffi::OsStr| -> OsString {
         let Some(text) = part.to_str() else { return part.into() };
         let text = text

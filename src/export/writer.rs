@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::file;
+use super::gzip::{self, GrowingFile};
 use crate::base::{Error, os, sync};
 
 /// Text that may wait in the buffer, while as much again is being written.
@@ -33,16 +34,23 @@ pub(super) struct Writer(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
+    /// Set if the file is compressed. It gives the text that ends the file until it is closed.
+    interim_ending: Option<fn() -> Vec<u8>>,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    /// The text that the thread will write next.
+pub(super) struct Text {
+    /// What will be written next.
     pub(super) buffer: Vec<u8>,
     /// Text that may still be replaced. It is written when the file is closed.
     pub(super) provisional: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) text: Text,
     dropped: u64,
     pieces_written: u64,
     is_woken: bool,
@@ -54,8 +62,25 @@ pub(super) struct State {
 impl Writer {
     /// `on_error` is called on the writer's thread, as soon as the file cannot be written.
     pub(super) fn start(path: &Path, on_error: fn(&Error)) -> Result<Self, Error> {
-        let shared = Shared { path: path.into(), state: Mutex::default(), changed: Condvar::new() };
-        let shared = Arc::new(shared);
+        Self::spawn(path, on_error, None)
+    }
+
+    /// Writes gzip. Until it is closed, a plain file always ends in the text of `interim_ending`.
+    pub(super) fn start_compressed(
+        path: &Path,
+        on_error: fn(&Error),
+        interim_ending: fn() -> Vec<u8>,
+    ) -> Result<Self, Error> {
+        Self::spawn(path, on_error, Some(interim_ending))
+    }
+
+    fn spawn(
+        path: &Path,
+        on_error: fn(&Error),
+        interim_ending: Option<fn() -> Vec<u8>>,
+    ) -> Result<Self, Error> {
+        let (state, changed) = Default::default();
+        let shared = Arc::new(Shared { path: path.into(), interim_ending, state, changed });
         let writer = Self(Arc::clone(&shared));
         os::spawn("gpu-writer", move || shared.run(on_error)).map_err(|why| writer.0.error(why))?;
         Ok(writer)
@@ -71,11 +96,11 @@ impl Writer {
         if state.is_closed {
             return None;
         }
-        if state.buffer.len() >= MAX_BUFFERED_BYTES {
+        if state.text.buffer.len() >= MAX_BUFFERED_BYTES {
             state.dropped += 1;
             return None;
         }
-        if state.buffer.len() >= WAKE_AT_BYTES && !state.is_woken {
+        if state.text.buffer.len() >= WAKE_AT_BYTES && !state.is_woken {
             state.is_woken = true;
             self.0.changed.notify_all();
         }
@@ -91,14 +116,14 @@ impl Writer {
 
     /// Adds the last text, and waits a limited time until all is written.
     pub(super) fn close(&self, last: &[u8]) -> Result<(), Error> {
-        let Shared { path, state, changed } = &*self.0;
+        let Shared { path, state, changed, .. } = &*self.0;
         let (timeout, cause) = match file::is_stream(path) {
             true => (STALL_TIMEOUT, "nobody reads it, or its reader is too slow"),
             false => (CLOSE_TIMEOUT, "the disk does not answer"),
         };
         let (started, mut state) = (Instant::now(), sync::lock(state));
         if !std::mem::replace(&mut state.is_closed, true) {
-            let State { buffer, provisional, .. } = &mut *state;
+            let Text { buffer, provisional } = &mut state.text;
             buffer.append(provisional);
             buffer.extend_from_slice(last);
         }
@@ -124,7 +149,7 @@ impl Writer {
 impl State {
     /// Returns the first outcome that was given.
     fn end(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
-        (self.buffer, self.is_closed) = (Vec::new(), true);
+        (self.text, self.is_closed) = (Text::default(), true);
         self.outcome.get_or_insert(outcome).clone()
     }
 }
@@ -144,15 +169,22 @@ impl Shared {
 
     fn write(self: &Arc<Self>) -> io::Result<()> {
         let mut file = file::open(&self.path)?;
+        let mut growing = self.interim_ending.filter(|_| !file::is_stream(&self.path)).map(GrowingFile::new);
         let mut text = Vec::new();
         loop {
             let is_quiet = |state: &mut State| !state.is_closed && !state.is_woken;
             let waited = self.changed.wait_timeout_while(sync::lock(&self.state), PERIOD, is_quiet);
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
-            std::mem::swap(&mut text, &mut state.buffer);
+            std::mem::swap(&mut text, &mut state.text.buffer);
             state.is_woken = false;
-            let is_last = state.is_closed || Arc::strong_count(self) == 1;
+            let (is_closed, is_abandoned) = (state.is_closed, Arc::strong_count(self) == 1);
             drop(state);
+            if let Some(growing) = growing.as_mut().filter(|_| !text.is_empty()) {
+                growing.append(&mut file, &text, is_closed)?;
+                text.clear();
+            } else if self.interim_ending.is_some() && !text.is_empty() {
+                text = gzip::compress(&text);
+            }
             for piece in text.chunks(PIECE_BYTES) {
                 file.write_all(piece)?;
                 let mut state = sync::lock(&self.state);
@@ -162,7 +194,7 @@ impl Shared {
                 }
             }
             text.clear();
-            if is_last {
+            if is_closed || is_abandoned {
                 return Ok(());
             }
         }

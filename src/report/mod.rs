@@ -6,7 +6,7 @@ mod budget;
 pub(crate) mod builder;
 #[cfg(feature = "json")]
 mod code_id;
-pub(crate) mod diff;
+mod diff;
 pub(crate) mod durations;
 pub(crate) mod findings;
 mod merge;

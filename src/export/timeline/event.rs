@@ -41,13 +41,33 @@ impl<'a> Event<'a> {
         let _ = self.raw("},\n");
     }
 
-    pub(super) fn end_with_details(self, op: &RawOp, path: Option<&SpanPath>) {
-        let mut args = self.key("args").raw("{").number("correlation_id", op.correlation_id);
+    /// Starts an object, whose members follow until [`Self::close`].
+    pub(super) fn open(self, key: &str) -> Self {
+        self.key(key).raw("{")
+    }
+
+    pub(super) fn close(self) -> Self {
+        self.raw("}")
+    }
+
+    /// A member whose name is the user's too.
+    pub(super) fn field(self, name: &str, value: &str) -> Self {
+        let comma = if self.0.ends_with(b"{") { "" } else { "," };
+        self.raw(comma).quoted(name).raw(":").quoted(value)
+    }
+
+    pub(super) fn ratio(self, key: &str, dividend: u64, divisor: u64) -> Self {
+        self.key(key).raw(zmij::Buffer::new().format(dividend as f64 / divisor.max(1) as f64))
+    }
+
+    /// An operation's arguments. HIP's stream goes under `stream_key`.
+    pub(super) fn details(self, op: &RawOp, path: Option<&SpanPath>, stream_key: &str) -> Self {
+        let mut args = self.number("correlation_id", op.correlation_id);
         if let Some(path) = path {
             args = args.text("span_path", &path.text);
         }
         if let Some(stream) = op.stream {
-            args = args.number("stream", stream).number("queue", op.queue);
+            args = args.number(stream_key, stream).number("queue", op.queue);
         }
         if let Some(id) = op.name.code_id() {
             args = args.code_id(id);
@@ -66,7 +86,10 @@ impl<'a> Event<'a> {
             args = args.number("lds_bytes", shape.lds_bytes.into());
             args = args.number("scratch_bytes", shape.scratch_bytes.into());
         }
-        args.raw("}").end();
+        if let Some(captured) = &op.captured {
+            args = args.text("captured_path", &captured.text);
+        }
+        args
     }
 
     fn new(out: &'a mut Vec<u8>, phase: &str, track: Track, name: &str) -> Self {
@@ -88,7 +111,7 @@ impl<'a> Event<'a> {
         self.raw(opening).raw(key).raw("\":")
     }
 
-    fn number(self, key: &str, number: u64) -> Self {
+    pub(super) fn number(self, key: &str, number: u64) -> Self {
         self.key(key).digits(number)
     }
 
@@ -116,14 +139,17 @@ impl<'a> Event<'a> {
         event.digits(ns / 100 % 10).digits(ns / 10 % 10).digits(ns % 10)
     }
 
-    fn text(self, key: &str, text: &str) -> Self {
-        let event = self.key(key);
+    pub(super) fn text(self, key: &str, text: &str) -> Self {
+        self.key(key).quoted(text)
+    }
+
+    fn quoted(self, text: &str) -> Self {
         // Writing to memory cannot fail. Without the feature, no timeline is ever started.
         #[cfg(feature = "json")]
-        let _ = serde_json::to_writer(&mut *event.0, text);
+        let _ = serde_json::to_writer(&mut *self.0, text);
         #[cfg(not(feature = "json"))]
         let _ = text;
-        event
+        self
     }
 }
 
@@ -136,12 +162,23 @@ pub(super) fn name_thread(out: &mut Vec<u8>, track: Track, name: &str) {
 }
 
 fn name_track(out: &mut Vec<u8>, what: &str, track: Track, name: &str) {
-    Event::new(out, "M", track, what).key("args").raw("{").text("name", name).raw("}").end();
+    Event::new(out, "M", track, what).open("args").text("name", name).close().end();
 }
 
 /// An instant that belongs to the whole process.
-pub(super) fn mark(out: &mut Vec<u8>, name: &str, at_ns: u64) {
-    let pid = std::process::id().into();
+pub(super) fn mark(out: &mut Vec<u8>, pid: u64, name: &str, at_ns: u64) {
     let event = Event::new(out, "i", Track { pid, tid: pid }, name);
     event.word("cat", "mark").word("s", "p").time("ts", at_ns).end();
+}
+
+/// An instant on one thread.
+#[cfg(any(feature = "rocprof", test))]
+pub(super) fn mark_on(out: &mut Vec<u8>, track: Track, name: &str, at_ns: u64) {
+    Event::new(out, "i", track, name).word("cat", "mark").word("s", "t").time("ts", at_ns).end();
+}
+
+/// The start (`s`) or the finish (`f`) of an arrow, at the slice that was just written.
+pub(super) fn flow(out: &mut Vec<u8>, phase: &str, track: Track, id: u64, at_ns: u64) {
+    let event = Event::new(out, phase, track, "ac2g").word("cat", "ac2g").number("id", id);
+    if phase == "f" { event.word("bp", "e") } else { event }.time("ts", at_ns).end();
 }

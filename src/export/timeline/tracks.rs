@@ -28,16 +28,26 @@ enum Row {
     Queue(DeviceId, u64),
     /// A thread's span entries that were left out of order.
     Thread(u64),
+    /// The calls that blocked or allocated for a thread.
+    Calls(u64),
     /// Time that was not collected, on a device or in the whole process.
     Gaps(Option<DeviceId>),
 }
 
 /// A track, and the times that are taken on it, in order.
-struct Lane(Track, VecDeque<Range<u64>>);
+struct Lane {
+    track: Track,
+    /// Its number among the tracks of operations, from 1.
+    number: u64,
+    taken: VecDeque<Range<u64>>,
+}
 
 pub(super) struct Tracks {
-    pid: u64,
+    pub(super) pid: u64,
+    /// Follows the name of each GPU, in a file that may have several processes.
+    owner: Option<String>,
     last_id: u64,
+    last_number: u64,
     thread_names: FxHashMap<u64, Box<str>>,
     device_names: FxHashMap<DeviceId, String>,
     /// The id of the process that stands for each device.
@@ -49,8 +59,15 @@ pub(super) struct Tracks {
 impl Tracks {
     pub(super) fn new(pid: u64) -> Self {
         let (thread_names, device_names, device_pids, rows) = Default::default();
-        let last_id = FIRST_SYNTHETIC_ID;
-        Self { pid, last_id, thread_names, device_names, device_pids, rows, lanes: 0 }
+        let (owner, last_id, last_number, lanes) = (None, FIRST_SYNTHETIC_ID, 0, 0);
+        Self { pid, owner, last_id, last_number, thread_names, device_names, device_pids, rows, lanes }
+    }
+
+    /// Tracks that share no id with these.
+    #[cfg(any(feature = "rocprof", test))]
+    pub(super) fn for_next_process(&self, pid: u64, name: String) -> Self {
+        let &Self { last_id, last_number, .. } = self;
+        Self { owner: Some(name), last_id, last_number, ..Self::new(pid) }
     }
 
     /// An id for a process, a track or an arrow.
@@ -61,7 +78,9 @@ impl Tracks {
 
     pub(super) fn describe(&mut self, id: DeviceId, info: &DeviceInfo) {
         let ordinal = info.ordinal.map(|ordinal| ordinal.to_string());
-        let words = [Some("GPU".into()), ordinal, info.pci_address.clone(), info.product.clone()];
+        let owner = self.owner.as_ref().map(|owner| format!("({owner})"));
+        let (address, product) = (info.pci_address.clone(), info.product.clone());
+        let words = [Some("GPU".into()), ordinal, address, product, owner];
         self.device_names.insert(id, words.into_iter().flatten().collect::<Vec<_>>().join(" "));
     }
 
@@ -85,7 +104,13 @@ impl Tracks {
         time: Range<u64>,
     ) -> Track {
         let name = || format!("{} (left out of order)", thread.name);
-        self.place(out, Row::Thread(thread.id), time, name)
+        self.place(out, Row::Thread(thread.id), time, name).0
+    }
+
+    pub(super) fn of_calls(&mut self, out: &mut Vec<u8>, thread: u64, time: Range<u64>) -> Track {
+        let name = self.thread_names.get(&thread).cloned();
+        let name = || format!("{} (HIP calls)", name.map_or(format!("thread {thread}"), String::from));
+        self.place(out, Row::Calls(thread), time, name).0
     }
 
     pub(super) fn of_gap(
@@ -94,11 +119,12 @@ impl Tracks {
         device: Option<DeviceId>,
         time: Range<u64>,
     ) -> Track {
-        self.place(out, Row::Gaps(device), time, || "not collected".into())
+        self.place(out, Row::Gaps(device), time, || "not collected".into()).0
     }
 
-    /// Scripts find the GPUs' tracks by the `queue N` that their names start with.
-    pub(super) fn of_op(&mut self, out: &mut Vec<u8>, op: &RawOp) -> Track {
+    /// Scripts find the GPUs' tracks by the `queue N` that their names start with. Also gives the
+    /// track's number.
+    pub(super) fn of_op(&mut self, out: &mut Vec<u8>, op: &RawOp) -> (Track, u64) {
         let &RawOp { device, queue, .. } = op;
         let row = op.stream.map_or(Row::Queue(device, queue), |id| Row::Stream(device, id));
         self.place(out, row, op.start_ns..op.end_ns, || match op.stream {
@@ -114,11 +140,11 @@ impl Tracks {
         row: Row,
         time: Range<u64>,
         name: impl FnOnce() -> String,
-    ) -> Track {
+    ) -> (Track, u64) {
         let time = time.start..time.end.saturating_add(event::rounding_ns(time.end));
         let mut lanes = self.rows.get_mut(&row).into_iter().flatten();
-        if let Some(track) = lanes.find_map(|lane| lane.take(&time)) {
-            return track;
+        if let Some(found) = lanes.find_map(|lane| lane.take(&time)) {
+            return found;
         }
         if self.lanes == MAX_TRACKS {
             (self.rows, self.lanes) = Default::default();
@@ -126,14 +152,15 @@ impl Tracks {
         self.lanes += 1;
         let pid = match row {
             Row::Stream(id, _) | Row::Queue(id, _) | Row::Gaps(Some(id)) => self.pid_of(out, id),
-            Row::Thread(_) | Row::Gaps(None) => self.pid,
+            Row::Thread(_) | Row::Calls(_) | Row::Gaps(None) => self.pid,
         };
         let track = Track { pid, tid: self.new_id() };
+        self.last_number += u64::from(matches!(row, Row::Stream(..) | Row::Queue(..)));
         let lanes = self.rows.entry(row).or_default();
-        lanes.push(Lane(track, [time].into()));
+        lanes.push(Lane { track, number: self.last_number, taken: [time].into() });
         let number = if lanes.len() == 1 { String::new() } else { format!(" ({})", lanes.len()) };
         event::name_thread(out, track, &(name() + &number));
-        track
+        (track, self.last_number)
     }
 
     fn pid_of(&mut self, out: &mut Vec<u8>, device: DeviceId) -> u64 {
@@ -148,8 +175,8 @@ impl Tracks {
 
 impl Lane {
     /// Takes `time`, if it is free.
-    fn take(&mut self, time: &Range<u64>) -> Option<Track> {
-        let Self(track, taken) = self;
+    fn take(&mut self, time: &Range<u64>) -> Option<(Track, u64)> {
+        let Self { track, number, taken } = self;
         let next = taken.partition_point(|earlier| earlier.end <= time.start);
         if taken.get(next).is_some_and(|later| later.start < time.end) {
             return None;
@@ -160,6 +187,6 @@ impl Lane {
             let oldest = taken.pop_front()?;
             taken[0].start = oldest.start;
         }
-        Some(*track)
+        Some((*track, *number))
     }
 }
