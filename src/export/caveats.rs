@@ -24,10 +24,6 @@ pub(super) fn caveats(report: &Report) -> Vec<String> {
     ];
     let counted = counted.into_iter().filter(|(number, _)| *number > 0);
     lines.extend(counted.map(|(number, text)| format!("{text}: {number}.")));
-    for note in notes::notes(report).into_iter().chain(report.notes.iter().cloned()) {
-        if !lines.contains(&note) {
-            lines.push(note);
-        }
-    }
+    lines.extend(notes::notes(report));
     lines
 }

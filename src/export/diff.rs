@@ -8,9 +8,10 @@ use super::labels::{Subject, labels};
 use super::markdown;
 use super::notes::mark;
 use super::save::write_all;
-use crate::base::columns::{Columns, count, cut_middle, duration};
+use crate::base::columns::{Columns, WIDTH, count, cut_middle, duration, wrap};
 use crate::report::{Basis, Diff, KernelChange, Outcome, SpanChange, Verdict};
 
+const TITLE: &str = "GPU time per occurrence";
 const HEADINGS: [&str; 6] = ["count", "old", "new", "change", "noise", "result"];
 
 /// How many spans a summary lists, and how many kernels for each.
@@ -83,10 +84,11 @@ impl Diff {
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let page = Page::new(self, f.alternate(), NAME_COLUMNS[0]);
-        let wrapped = |texts: &[String]| texts.to_vec();
+        let wrapped =
+            |texts: &[String]| Vec::from_iter(texts.iter().flat_map(|it| wrap(it, WIDTH)));
         f.write_str(&wrapped(&[vec![page.heading], page.problems].concat()).join("\n"))?;
         if !page.rows.is_empty() {
-            let mut table = Columns::new("GPU time per occurrence", HEADINGS);
+            let mut table = Columns::new(TITLE, HEADINGS);
             for row in page.rows {
                 table.row(row.is_kernel.into(), &row.name, row.cells);
             }
@@ -151,25 +153,20 @@ impl Page {
     }
 
     fn markdown(&self) -> String {
-        let list = |items: &[String]| -> String {
-            items.iter().map(|item| format!("- {}\n", markdown::sentence(item))).collect()
-        };
         let rows = self.rows.iter().map(|row| {
-            let indent = if row.is_kernel { "&emsp;" } else { "" };
-            let cells = row.cells.iter().map(|cell| match markdown::figure(cell) {
+            let cells = row.cells.iter().map(|cell| match markdown::cell(cell) {
                 cell if row.is_regressed && !cell.is_empty() => format!("**{cell}**"),
                 cell => cell,
             });
-            [format!("{indent}{}", markdown::name(&row.name))].into_iter().chain(cells).collect()
+            [markdown::name(row.is_kernel.into(), &row.name)].into_iter().chain(cells).collect()
         });
-        let headings = [&["GPU time per occurrence"][..], &HEADINGS].concat();
-        let blocks = [
-            format!("### {}\n", self.heading),
-            list(&self.problems),
+        let headings = [&[TITLE][..], &HEADINGS].concat();
+        markdown::document([
+            markdown::heading(&self.heading),
+            markdown::list(&self.problems),
             if self.rows.is_empty() { String::new() } else { markdown::table(&headings, rows) },
-            list(&self.notes),
-        ];
-        Vec::from_iter(blocks.into_iter().filter(|block| !block.is_empty())).join("\n")
+            markdown::list(&self.notes),
+        ])
     }
 }
 
@@ -224,7 +221,7 @@ fn span_cells(span: &SpanChange) -> [String; 6] {
     let noise = span.noise_ns.zip(span.old_ns).map(|(noise_ns, old_ns)| {
         match noise_ns as f64 * 100. / old_ns.max(1) as f64 {
             percent @ ..100. => format!("±{percent:.1}%"),
-            _ => ">100%".into(),
+            percent => format!("±{}%", count(percent as u64)),
         }
     });
     let words = OUTCOMES.iter().find(|it| it.0 == span.outcome).map_or("", |it| it.1);

@@ -68,7 +68,8 @@ impl Target {
         if form != Format::Timeline {
             return Ok(Self::File(file, form));
         }
-        let writer = timeline::start_writer(&file.path, warn_of_fallback).inspect_err(|_| file.release())?;
+        let writer =
+            timeline::start_writer(&file.path, warn_of_fallback).inspect_err(|_| file.release())?;
         Ok(Self::Timeline(file, writer))
     }
 }

@@ -169,7 +169,8 @@ impl Shared {
 
     fn write(self: &Arc<Self>) -> io::Result<()> {
         let mut file = file::open(&self.path)?;
-        let mut growing = self.interim_ending.filter(|_| !file::is_stream(&self.path)).map(GrowingFile::new);
+        let mut growing =
+            self.interim_ending.filter(|_| !file::is_stream(&self.path)).map(GrowingFile::new);
         let mut text = Vec::new();
         loop {
             let is_quiet = |state: &mut State| !state.is_closed && !state.is_woken;

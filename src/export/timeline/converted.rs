@@ -54,7 +54,9 @@ impl<'a> ConvertedTimeline<'a> {
         if let Some(path) = path.filter(|path| self.paths.last() != Some(path)) {
             self.close()?;
             let opened = match self.paths.contains(&path) {
-                true => Err(io::Error::other("two processes get this name: put {host}-{pid} in it")),
+                true => {
+                    Err(io::Error::other("two processes get this name: put {host}-{pid} in it"))
+                }
                 false => file::create_folder_of(&path).and_then(|()| file::open(&path)),
             };
             self.paths.push(path);
@@ -111,9 +113,11 @@ impl<'a> ConvertedTimeline<'a> {
 
     fn write(&mut self) {
         let text = &mut self.text.buffer;
-        let is_gzip = |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz"));
+        let is_gzip =
+            |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz"));
         if self.error.is_none() {
-            let compressed = self.template.as_ref().is_some_and(is_gzip).then(|| gzip::compress(text));
+            let compressed =
+                self.template.as_ref().is_some_and(is_gzip).then(|| gzip::compress(text));
             self.error = self.out.write_all(compressed.as_ref().unwrap_or(text)).err();
         }
         text.clear();

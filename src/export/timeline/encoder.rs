@@ -103,9 +103,14 @@ impl Encoder {
     }
 
     /// Beside the thread's spans and not among them, as another thread may have made the call.
-    fn add_call(&mut self, out: &mut Vec<u8>, &HostCall { raw, path, for_thread, .. }: &HostCall<'_>) {
+    fn add_call(
+        &mut self,
+        out: &mut Vec<u8>,
+        &HostCall { raw, path, for_thread, .. }: &HostCall<'_>,
+    ) {
         let track = self.tracks.of_calls(out, for_thread, raw.time.clone());
-        let mut args = Event::slice(out, track, "cuda_runtime", raw.name, raw.time.clone()).open("args");
+        let mut args =
+            Event::slice(out, track, "cuda_runtime", raw.name, raw.time.clone()).open("args");
         if let Some(path) = path {
             args = args.text("span_path", &path.text);
         }

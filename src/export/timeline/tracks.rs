@@ -60,7 +60,17 @@ impl Tracks {
     pub(super) fn new(pid: u64) -> Self {
         let (thread_names, device_names, device_pids, rows) = Default::default();
         let (owner, last_id, last_number, lanes) = (None, FIRST_SYNTHETIC_ID, 0, 0);
-        Self { pid, owner, last_id, last_number, thread_names, device_names, device_pids, rows, lanes }
+        Self {
+            pid,
+            owner,
+            last_id,
+            last_number,
+            thread_names,
+            device_names,
+            device_pids,
+            rows,
+            lanes,
+        }
     }
 
     /// Tracks that share no id with these.
@@ -109,7 +119,8 @@ impl Tracks {
 
     pub(super) fn of_calls(&mut self, out: &mut Vec<u8>, thread: u64, time: Range<u64>) -> Track {
         let name = self.thread_names.get(&thread).cloned();
-        let name = || format!("{} (HIP calls)", name.map_or(format!("thread {thread}"), String::from));
+        let name =
+            || format!("{} (HIP calls)", name.map_or(format!("thread {thread}"), String::from));
         self.place(out, Row::Calls(thread), time, name).0
     }
 
