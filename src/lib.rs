@@ -50,6 +50,7 @@
 //! | `flamegraph` | Flame graphs of GPU time. |
 //! | `rocprof` | `Report::from_rocprof`, which reads the files of `rocprofv3`, on any OS. It builds SQLite, and so needs a C compiler. |
 //! | `thread-trace` | The `thread_trace` module. It implies `enable`. |
+//! | `cli` | The `tracing-roctx` program, and the modules `run` and `self_test`. It implies `flamegraph`, `rocprof` and `thread-trace`. |
 //!
 //! # Environment
 //!
@@ -90,6 +91,8 @@ pub mod capture;
 pub mod fuzz;
 pub mod hsa;
 pub mod roctx;
+#[cfg(feature = "cli")]
+pub mod self_test;
 #[cfg(feature = "thread-trace")]
 pub mod thread_trace;
 

@@ -8,6 +8,8 @@ pub(crate) mod decoder;
 pub(crate) mod elf;
 pub(crate) mod environment;
 pub(crate) mod find;
+#[cfg(feature = "cli")]
+pub(crate) mod hip;
 pub(crate) mod hsa;
 mod loader;
 pub(crate) mod roctx;

@@ -5,6 +5,8 @@
 #[macro_use]
 mod support;
 
+#[cfg(feature = "cli")]
+mod cli;
 mod gpu;
 mod hsa;
 mod imports;

@@ -31,8 +31,9 @@ const PARTS: &[(&str, &[&str])] = &[
     ),
     ("activity", &["activity/pipeline", "rocprof"]),
     ("thread_trace", &["sys"]),
+    ("self_test", &["activity"]),
     ("fuzz.rs", &["activity", "roctx_layer", "thread_trace"]),
-    ("lib.rs", &["fuzz.rs"]),
+    ("lib.rs", &["fuzz.rs", "self_test"]),
 ];
 
 fn part_of(file: &Path) -> &'static (&'static str, &'static [&'static str]) {

@@ -1,0 +1,5 @@
+//! The `tracing-roctx` program, run as a user would.
+
+mod doctor;
+mod hotspots;
+mod program;
