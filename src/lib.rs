@@ -92,6 +92,8 @@ pub mod fuzz;
 pub mod hsa;
 pub mod roctx;
 #[cfg(feature = "cli")]
+pub mod run;
+#[cfg(feature = "cli")]
 pub mod self_test;
 #[cfg(feature = "thread-trace")]
 pub mod thread_trace;

@@ -3,6 +3,8 @@
 //! All of the crate's calls into them are made here, behind safe functions. It may use `base`.
 
 mod callbacks;
+#[cfg(feature = "cli")]
+pub(crate) mod child;
 #[cfg(feature = "thread-trace")]
 pub(crate) mod decoder;
 pub(crate) mod elf;

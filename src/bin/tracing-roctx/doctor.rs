@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use tracing_roctx::hsa::{AgentKind, Runtime};
+use tracing_roctx::run::Rocprofv3;
 use tracing_roctx::{ActivityLayer, RoctxLayer, self_test};
 use tracing_subscriber::prelude::*;
 
@@ -108,6 +109,8 @@ fn describe_in_process() -> Result<ExitCode> {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
     line("system:", format!("{arch} {os} {release}").trim_end())?;
+    let rocprofv3 = Rocprofv3::find().map(|found| found.path().display().to_string());
+    line("tool:", &rocprofv3.unwrap_or_else(|error| error.to_string()))?;
     match gpus() {
         Ok(gpus) if gpus.is_empty() => line("GPU:", "none")?,
         Ok(gpus) => gpus.iter().try_for_each(|gpu| line("GPU:", gpu))?,

@@ -2,8 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod diff;
 mod doctor;
 mod hotspots;
+mod input;
+mod run;
+mod show;
 mod terminal;
 
 use std::process::ExitCode;
@@ -25,12 +29,18 @@ The exit code is 0, 1 for a regression or a failed self-test, and 2 for bad inpu
 #[command(name = "tracing-roctx", version, after_help = EXAMPLES)]
 enum Command {
     Doctor(doctor::Arguments),
+    Run(run::Arguments),
+    Show(show::Arguments),
+    Diff(diff::Arguments),
     Hotspots(hotspots::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Run(arguments) => run::run(arguments),
+        Command::Show(arguments) => show::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
         Command::Hotspots(arguments) => hotspots::run(arguments),
     };
     result.unwrap_or_else(|error| {

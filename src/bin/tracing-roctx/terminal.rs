@@ -37,6 +37,27 @@ fn unless_closed(written: io::Result<()>) -> Result<()> {
     }
 }
 
+/// For a result that is written while it is worked out: ends the process when nobody reads on.
+pub struct UntilClosed(pub io::Stdout);
+
+impl UntilClosed {
+    fn exit_if_closed(error: &io::Error) {
+        if error.kind() == ErrorKind::BrokenPipe {
+            std::process::exit(0);
+        }
+    }
+}
+
+impl Write for UntilClosed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect_err(Self::exit_if_closed)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().inspect_err(Self::exit_if_closed)
+    }
+}
+
 /// For text out of a file, which must not steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")

@@ -72,10 +72,13 @@ fn a_crash_fails() {
 
 #[test]
 fn a_test_that_passes_its_time_limit_fails() {
-    // Each of the four cases waits 2 s for records that never come.
+    // With the SDK, a flush waits 2 s for records that never come.
     let mut doctor = on_gpu(Source::Sdk, &["doctor", "--self-test", "--time-limit", "1"]);
     let run = ends_with(1, doctor.env("STANDIN_SPOIL", "withheld"));
-    assert_says(&run.stdout, &["roctracer: FAILED\n  the process hung", "Verdict: FAILED"]);
+    assert_says(
+        &run.stdout,
+        &["sdk: FAILED\n  the process hung", "Verdict: FAILED with rocprofiler-sdk and roctracer"],
+    );
 }
 
 #[test]

@@ -31,9 +31,10 @@ const PARTS: &[(&str, &[&str])] = &[
     ),
     ("activity", &["activity/pipeline", "rocprof"]),
     ("thread_trace", &["sys"]),
+    ("run", &["rocprof", "export"]),
     ("self_test", &["activity"]),
     ("fuzz.rs", &["activity", "roctx_layer", "thread_trace"]),
-    ("lib.rs", &["fuzz.rs", "self_test"]),
+    ("lib.rs", &["fuzz.rs", "run", "self_test"]),
 ];
 
 fn part_of(file: &Path) -> &'static (&'static str, &'static [&'static str]) {
