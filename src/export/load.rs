@@ -1,6 +1,5 @@
 //! Reads saved reports, and refuses those that are foreign, damaged or past the limits.
 
-use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,8 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::json::{FORMAT, NEWEST_VERSION};
 use crate::base::{Error, text};
-use crate::report::model::add;
-use crate::report::{Report, Span, Stats};
+use crate::report::{Report, Stats};
 
 /// How large and how deep a saved report may be. Past these, loading it fails at once.
 ///
@@ -61,8 +59,10 @@ impl Limits {
         )))
     }
 
-    fn check_depth(self, Outline { spans, unattributed, .. }: &Outline) -> Result<(), Error> {
-        match spans.iter().chain([unattributed]).map(|span| span.path.len()).max() {
+    fn check_depth(self, outline: &Outline) -> Result<(), Error> {
+        let spans = outline.spans.iter().chain(&outline.host_spans).chain([&outline.unattributed]);
+        let with_captured = spans.flat_map(|span| span.captured.iter().chain([span]));
+        match with_captured.map(|span| span.path.len()).max() {
             Some(depth) if depth > self.max_depth => Err(Error::invalid(format!(
                 "the report has spans nested {depth} deep, past the limit of {}: raise it with \
                  Limits::with_max_depth",
@@ -84,6 +84,8 @@ struct Header {
 #[derive(Deserialize)]
 struct Outline {
     spans: Vec<SpanOutline>,
+    #[serde(default)]
+    host_spans: Vec<SpanOutline>,
     unattributed: SpanOutline,
     total: TotalsOutline,
 }
@@ -97,6 +99,8 @@ struct TotalsOutline {
 #[derive(Deserialize)]
 struct SpanOutline {
     path: Vec<IgnoredAny>,
+    #[serde(default)]
+    captured: Vec<SpanOutline>,
 }
 
 impl Report {
@@ -129,14 +133,13 @@ impl Report {
         let outline: Outline = serde_json::from_str(&json).map_err(damaged)?;
         limits.check_depth(&outline)?;
         let mut report: Self = serde_json::from_str(&json).map_err(damaged)?;
-        check_sums(&report).map_err(damaged)?;
+        report.check_sums().map_err(damaged)?;
         // An older file says that work is missing, but not from which spans.
         let Stats { unanswered, lost, bad_times, .. } = report.stats;
         if outline.total.incomplete.is_none() && [unanswered, lost, bad_times] != [0; 3] {
             report.mark_all_incomplete();
         }
-        report.arrange();
-        report.findings = crate::report::findings::find(&report);
+        report.conclude();
         Ok(report)
     }
 
@@ -212,48 +215,6 @@ fn check_header(json: &str) -> Result<(), Error> {
     }
 }
 
-/// Refuses what no run could have written, before it becomes a plausible table.
-fn check_sums(report: &Report) -> Result<(), String> {
-    // The GPU time of each path's children. The empty path has the outermost spans.
-    let mut inner_ns = HashMap::from([(&[][..], 0)]);
-    for span in &report.spans {
-        if inner_ns.insert(&span.path[..], 0).is_some() {
-            return Err(format!("the span {:?} is there twice", span.full_name()));
-        }
-    }
-    for span in &report.spans {
-        let parent = span.path.split_last().and_then(|(_, parent)| inner_ns.get_mut(parent));
-        let orphan = || format!("the parent of the span {:?} is missing", span.full_name());
-        add(parent.ok_or_else(orphan)?, span.total.gpu_ns);
-    }
-    let inner_of = |path: &[String]| inner_ns.get(path).copied().unwrap_or(0);
-    report.spans.iter().try_for_each(|span| check_span(report, span, inner_of(&span.path)))?;
-    check_span(report, &report.unattributed, 0)?;
-    if inner_of(&[]).saturating_add(report.unattributed.total.gpu_ns) != report.total.gpu_ns {
-        return Err("its spans do not add up to its total".into());
-    }
-    Ok(())
-}
-
-fn check_span(report: &Report, span: &Span, inner_ns: u64) -> Result<(), String> {
-    let operations = &span.operations;
-    let own_ns = operations.iter().map(|each| each.gpu_ns).fold(0, u64::saturating_add);
-    let distinct: HashSet<_> = operations.iter().map(|each| each.identity()).collect();
-    let problem =
-        if own_ns != span.own_gpu_ns || own_ns.saturating_add(inner_ns) != span.total.gpu_ns {
-            "has GPU times that do not add up"
-        } else if operations.iter().any(|each| each.histogram.count() != each.count.into()) {
-            "has a histogram that does not match its count"
-        } else if distinct.len() != operations.len() {
-            "has an operation twice"
-        } else if span.slowest.is_some_and(|slowest| slowest.process >= report.processes.len()) {
-            "names a slowest process that is not there"
-        } else {
-            return Ok(());
-        };
-    Err(format!("the span {:?} {problem}", span.full_name()))
-}
-
 fn foreign(cause: impl Display) -> Error {
     Error::invalid(format!("not a tracing-roctx report: {}", shortened(cause)))
 }
@@ -273,7 +234,19 @@ fn shortened(cause: impl Display) -> String {
 #[doc(hidden)]
 pub fn fuzz_saved_report(data: &[u8]) {
     let Ok(mut report) = Report::from_json(data) else { return };
-    assert_eq!(Report::from_json(report.to_json()).ok().as_ref(), Some(&report));
+    // The last bit of a very large or very small fraction may change on its way through JSON.
+    let without_fractions = |mut report: Report| {
+        for span in report.all_spans_mut() {
+            span.quantities.values_mut().for_each(|sum| *sum = 0.0);
+            let captured = span.captured.iter_mut().flat_map(|it| &mut it.operations);
+            let counters =
+                span.operations.iter_mut().chain(captured).flat_map(|it| &mut it.counters);
+            counters.chain(&mut span.counters).for_each(|counter| counter.sum = 0.0);
+        }
+        report
+    };
+    let again = Report::from_json(report.to_json()).ok().map(without_fractions);
+    assert_eq!(again, Some(without_fractions(report.clone())));
     let mut other = report.clone();
     other.processes.iter_mut().for_each(|process| process.host.push('2'));
     let _ = report.merge(&other);

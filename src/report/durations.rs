@@ -11,6 +11,11 @@ use hdrhistogram::Histogram;
 pub(crate) struct Durations(Vec<(u64, u64)>);
 
 impl Durations {
+    /// `count` durations of 0.
+    pub(super) fn zeros(count: u64) -> Self {
+        Self(vec![(0, count)])
+    }
+
     /// Adds another's counts.
     pub(super) fn merge(&mut self, other: &Self) {
         self.0.extend(&other.0);

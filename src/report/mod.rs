@@ -6,6 +6,8 @@ mod budget;
 pub(crate) mod builder;
 #[cfg(feature = "json")]
 mod code_id;
+mod combine;
+mod conclude;
 mod diff;
 pub(crate) mod durations;
 pub(crate) mod findings;
@@ -14,6 +16,8 @@ pub(crate) mod model;
 mod narrow;
 mod process;
 mod stats;
+#[cfg(feature = "json")]
+mod validate;
 
 pub use budget::Budget;
 pub(crate) use builder::ReportBuilder;

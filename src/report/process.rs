@@ -9,15 +9,16 @@ use std::fmt;
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Process {
-    /// The machine's name.
+    /// The machine's name. rocprofv3's CSV files lack it, so for them it is their folder's name.
     pub host: String,
-    /// The process id.
+    /// The process id, or 0 if rocprofv3's files lack it.
     pub pid: u32,
     /// The rank, from the variables of an MPI launcher, `torchrun` or Slurm.
     pub rank: Option<u32>,
     /// The number of ranks in its job.
     pub ranks: Option<u32>,
-    /// When the totals began, or were last reset, in nanoseconds since 1970.
+    /// When the totals began, or were last reset, in nanoseconds since 1970. rocprofv3's files
+    /// have no date, so for them it counts from the machine's start.
     pub started_unix_ns: u64,
     /// The time from then until the report was made.
     pub elapsed_ns: u64,

@@ -1,39 +1,65 @@
 //! Adds records up into a [`Report`], in bounded memory.
+//!
+//! `tree` gives each span path a row. Each other file keeps one kind of sums by row, and at the end
+//! writes them into that row's span. `rollup` then adds each span to those around it.
 
+mod by_row;
+mod calls;
+mod communication;
+mod counters;
+mod groups;
+mod history;
+mod memory;
+mod occurrences;
+mod operations;
 mod overlap;
+mod rollup;
+mod stalls;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tree;
 
-use self::overlap::{Interval, Overlap, ROOT};
-use self::tree::{Tree, UNATTRIBUTED};
-use super::durations::HistogramPool;
-use super::model::{Device, OTHER, Operation, Report, add};
+use self::calls::Calls;
+use self::counters::Counters;
+use self::groups::Groups;
+use self::memory::Memory;
+use self::occurrences::OccurrenceSums;
+use self::operations::Operations;
+use self::overlap::{DeviceTime, Interval, Overlap};
+use self::stalls::ThreadId;
+use self::tree::{NO_ROW, ROOT, Tree};
+use super::model::{Device, Report, add};
 use super::process::Process;
 use super::stats::Stats;
-use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, RawOp, Record, SpanEntry};
+use crate::record::{
+    CallKind, Consumer, Coverage, DeviceId, DeviceInfo, Gap, GpuOp, HostCall, Place, Position,
+    Record, SpanEntry,
+};
 
-/// Pairs of a span path and an operation's name. Later ones share their span's `(other)`.
-const MAX_OPERATIONS: usize = 16 * 1024;
-
-/// The length of those pairs' names, together.
-const MAX_NAME_BYTES: usize = 8 * 1024 * 1024;
-
-/// Histogram buckets in use, of 16 bytes each.
-const MAX_BUCKETS: usize = 1024 * 1024;
+/// Further devices count as one unknown device. A machine with its GPUs split as finely as they
+/// can be has 64.
+const MAX_DEVICES: usize = u8::MAX as usize;
 
 /// The running sums of one process. For a report of a run that goes on, finish a clone.
 #[derive(Clone)]
 pub(crate) struct ReportBuilder {
     process: Process,
     start_ns: u64,
+    coverage: Coverage,
+    /// Whether `host_spans` has every path with no GPU work, as suits a source that has only ranges.
+    pub(crate) lists_quiet_spans: bool,
     missed_entries: u64,
     tree: Tree,
     devices: Vec<DeviceRow>,
     overlap: Overlap,
-    histograms: HistogramPool,
-    spare_names: usize,
-    spare_name_bytes: usize,
+    operations: Operations,
+    /// Replayed work counts a second time here, under limits that leave the spans' own alone.
+    captured: Operations,
+    calls: Calls,
+    memory: Memory,
+    occurrences: OccurrenceSums,
+    groups: Groups,
+    counters: Counters,
 }
 
 #[derive(Clone)]
@@ -46,8 +72,10 @@ struct DeviceRow {
 
 impl Consumer for ReportBuilder {
     fn device(&mut self, id: DeviceId, info: &DeviceInfo) {
-        let index = self.index_of(id);
-        self.devices[index].info = info.clone();
+        let index = usize::from(self.index_of(id));
+        if self.devices[index].id == id {
+            self.devices[index].info = info.clone();
+        }
     }
 
     #[inline]
@@ -55,20 +83,28 @@ impl Consumer for ReportBuilder {
         match record {
             Record::Gpu(op) => self.add_op(op),
             Record::Entry(entry) => self.add_entry(entry),
+            Record::Position(position) => self.add_position(position),
+            Record::Host(call) => self.add_call(call),
+            Record::Occurrence(occurrence) => {
+                let row = self.tree.any_row(Some(occurrence.path));
+                self.occurrences.add(row, self.tree.rows[row].kind, occurrence);
+            }
+            Record::Group(field, work) => self.groups.add(field, work),
+            Record::Counter(counter) => self.counters.add(self.tree.gpu_row(counter.path), counter),
+            Record::Coverage(coverage) => self.coverage = *coverage,
             Record::Gap(gap) => {
                 let interval = match gap {
                     Gap::Ran(id, time) => Interval::of_gap(Some(self.index_of(*id)), time.clone()),
                     Gap::Launched(time) => Interval::of_gap(None, time.clone()),
                 };
-                self.overlap.add(interval, &self.tree.parents);
+                self.overlap.add(interval, &self.tree);
             }
             Record::Missing(path, change) => {
-                let row = path.map_or(UNATTRIBUTED, |path| self.tree.row_of(path));
+                let row = self.tree.gpu_row(*path);
                 self.tree.rows[row].missing += change;
             }
             Record::Partial(path) => self.tree.mark_partial(path),
             Record::MissedEntries { with_launches, .. } => self.missed_entries += with_launches,
-            _ => {}
         }
     }
 
@@ -83,103 +119,107 @@ impl ReportBuilder {
         Self {
             process,
             start_ns,
+            coverage: Coverage::default(),
+            lists_quiet_spans: false,
             missed_entries: 0,
             tree: Tree::new(),
             devices: Vec::new(),
             overlap: Overlap::default(),
-            histograms: HistogramPool::new(MAX_BUCKETS),
-            spare_names: MAX_OPERATIONS,
-            spare_name_bytes: MAX_NAME_BYTES,
+            operations: Operations::new(1),
+            captured: Operations::new(4),
+            calls: Calls::default(),
+            memory: Memory::default(),
+            occurrences: OccurrenceSums::new(),
+            groups: Groups::default(),
+            counters: Counters::default(),
         }
     }
 
-    /// Forgets the sums, to cover the time from `start_ns`.
+    /// Forgets the sums, to cover the time from `start_ns`. It keeps what no record would tell it
+    /// again: the coverage, the devices, where each thread is, and the memory that is held.
     #[allow(dead_code)]
     pub(crate) fn restart(&mut self, process: Process, start_ns: u64) {
-        *self = Self::new(process, start_ns);
+        let old = std::mem::replace(self, Self::new(process, start_ns));
+        self.coverage = old.coverage;
+        old.devices.iter().for_each(|row| self.device(row.id, &row.info));
+        self.overlap.sums.stalls = old.overlap.sums.stalls.restarted(&old.tree, &mut self.tree);
+        self.memory = old.memory.restarted();
     }
 
-    pub(crate) fn finish(mut self, stats: Stats, end_ns: u64) -> Report {
-        let sums = self.overlap.finish(&self.tree.parents);
-        let mut totals = self.tree.totals();
-        let mut devices = Vec::new();
-        for (index, DeviceRow { id, info, operations, gpu_ns }) in (0..).zip(self.devices) {
-            for (row, total) in totals.iter_mut().enumerate() {
-                add(&mut total.busy_ns, sums.on_device(index, row).busy_ns);
-                add(&mut total.idle_ns, sums.on_device(index, row).idle_ns);
-            }
-            devices.extend((operations > 0).then(|| Device {
-                host: self.process.host.clone(),
-                pci_address: info.pci_address,
-                node: (id != DeviceId::UNKNOWN).then_some(id.0),
-                ordinal: info.ordinal,
-                product: info.product,
-                processes: 1,
-                operations,
-                gpu_ns,
-                busy_ns: sums.on_device(index, ROOT).busy_ns,
-                idle_ns: sums.on_device(index, ROOT).idle_ns,
-                uncollected_ns: sums.uncollected_ns(index),
-                peak_bytes: None,
-            }));
+    pub(crate) fn finish(self, stats: Stats, end_ns: u64) -> Report {
+        let Self { process, start_ns, coverage, tree, memory, .. } = self;
+        let has_sizes = coverage.host_calls && coverage.sizes;
+        let pools =
+            [&self.operations.histograms, &self.captured.histograms, &self.occurrences.histograms];
+        let rounded_operations = pools.iter().map(|pool| pool.rounded).sum();
+        let notes = notes_on_limits(has_sizes && memory.has_untracked, self.counters.dropped);
+        let sums = self.overlap.finish(&tree);
+
+        let mut spans = rollup::empty_spans(&tree);
+        self.operations.finish(&mut spans, start_ns);
+        self.captured.finish(&mut spans, start_ns);
+        self.counters.finish(&mut spans);
+        self.occurrences.finish(&mut spans, &tree);
+        if coverage.positions {
+            sums.stalls.finish(&mut spans, start_ns);
         }
-        let mut span = |row| self.tree.take_span(row, totals[row]);
-        let elapsed_ns = end_ns.saturating_sub(self.start_ns);
+        if coverage.host_calls {
+            self.calls.finish(&mut spans, &sums.stalls, has_sizes, start_ns);
+        }
+        if has_sizes {
+            memory.finish(&mut spans, start_ns);
+        }
+
+        let devices = self.devices.into_iter().zip(&sums.devices).filter(|it| it.0.operations > 0);
+        let devices = devices.map(|(row, time)| Device {
+            host: process.host.clone(),
+            peak_bytes: memory.peak_bytes(row.id).filter(|_| has_sizes && coverage.all_memory),
+            ..row.finish(time)
+        });
         let mut report = Report {
-            processes: vec![Process { elapsed_ns, ..self.process }],
-            devices,
-            total: totals[ROOT],
-            unattributed: span(UNATTRIBUTED),
-            spans: (UNATTRIBUTED + 1..totals.len()).map(span).collect(),
+            devices: devices.collect(),
+            processes: vec![Process { elapsed_ns: end_ns.saturating_sub(start_ns), ..process }],
             stats,
             late_operations: sums.late,
-            rounded_operations: self.histograms.rounded,
+            rounded_operations,
             missed_entries: self.missed_entries,
-            ..Report::default()
+            groups: self.groups.finish(),
+            notes,
+            ..rollup::report_of(spans, &tree, &sums.devices)
         };
-        report.arrange();
-        report.findings = super::findings::find(&report);
+        if !self.lists_quiet_spans {
+            report.drop_quiet_host_spans();
+        }
+        report.conclude();
         report
     }
 
     #[inline]
     fn add_op(&mut self, op: &GpuOp<'_>) {
-        let (raw, ns) = (op.raw, op.raw.duration_ns());
-        let path = op.origin.and_then(|origin| origin.path);
-        let row = path.map_or(UNATTRIBUTED, |path| self.tree.row_of(path));
-        self.tree.rows[row].own.add_op(op);
-        match self.tree.rows[row].named[raw.kind as usize].get_mut(&raw.name) {
-            Some(operation) => add_duration(operation, raw, &mut self.histograms),
-            None => self.add_under_new_name(row, raw),
+        let mut row = self.tree.gpu_row(op.origin.as_ref().and_then(|origin| origin.path));
+        self.operations.add(row, op);
+        if op.raw.captured.is_some() {
+            row = self.add_captured(row, op);
         }
-
-        let device = self.index_of(raw.device);
-        self.devices[device].operations += 1;
-        add(&mut self.devices[device].gpu_ns, ns);
-        let launch_ns = op.origin.map_or(0, |origin| origin.launch_ns);
-        let interval = Interval::of_op(row, device, raw.start_ns..raw.end_ns, launch_ns);
-        self.overlap.add(interval, &self.tree.parents);
+        let device = self.index_of(op.raw.device);
+        let sums = &mut self.devices[usize::from(device)];
+        sums.operations += 1;
+        add(&mut sums.gpu_ns, op.raw.duration_ns());
+        self.overlap.add(Interval::of_op(op, row, device), &self.tree);
     }
 
-    #[cold]
-    fn add_under_new_name(&mut self, row: usize, raw: &RawOp) {
-        let (row, name) = (&mut self.tree.rows[row], raw.name.as_str());
-        let has_room = self.spare_names > 0 && self.spare_name_bytes >= name.len();
-        let operation = if has_room && name != OTHER {
-            self.spare_names -= 1;
-            self.spare_name_bytes -= name.len();
-            let new = Operation { code_id: raw.name.code_id(), ..Operation::new(raw.kind, name) };
-            row.named[raw.kind as usize].entry(raw.name.clone()).or_insert(new)
-        } else {
-            let new = || Box::new(Operation::new(raw.kind, OTHER));
-            &mut **row.unnamed[raw.kind as usize].get_or_insert_with(new)
-        };
-        add_duration(operation, raw, &mut self.histograms);
+    /// Returns the innermost row that has the operation.
+    #[inline(never)]
+    fn add_captured(&mut self, span_row: usize, op: &GpuOp<'_>) -> usize {
+        let Some(path) = &op.raw.captured else { return span_row };
+        let row = self.tree.captured_row(span_row, path);
+        self.captured.add(row, op);
+        row
     }
 
     fn add_entry(&mut self, SpanEntry { launched_from, time, .. }: &SpanEntry<'_>) {
         let Some(path) = launched_from.filter(|_| time.end >= self.start_ns) else { return };
-        let row = self.tree.row_of(path);
+        let row = self.tree.gpu_row(Some(path));
         // A row that nested spans share has the time of the inner ones already.
         if !self.tree.shares_parents_row(path, row) {
             let row = &mut self.tree.rows[row];
@@ -189,22 +229,86 @@ impl ReportBuilder {
     }
 
     #[inline]
-    fn index_of(&mut self, id: DeviceId) -> usize {
-        self.devices.iter().position(|row| row.id == id).unwrap_or_else(|| {
-            let info = DeviceInfo::default();
-            self.devices.push(DeviceRow { id, info, operations: 0, gpu_ns: 0 });
-            self.devices.len() - 1
-        })
+    fn add_position(&mut self, &Position { thread, from_ns, place }: &Position<'_>) {
+        let row = match place {
+            Place::Span(path) => self.tree.any_row(Some(path)) as u16,
+            Place::NoSpan => self.tree.any_row(None) as u16,
+            Place::Unknown => NO_ROW,
+        };
+        self.overlap.sums.stalls.add_position(thread.id as ThreadId, from_ns, row);
+        self.overlap.bound_histories(&self.tree);
+    }
+
+    fn add_call(&mut self, call: &HostCall<'_>) {
+        let time = &call.raw.time;
+        let counts = call.is_collected && time.end >= self.start_ns;
+        let row = counts.then(|| self.tree.any_row(call.path));
+        let bytes = match call.raw.kind {
+            CallKind::Wait => None,
+            CallKind::Copy { bytes, .. } => bytes,
+            CallKind::Allocate(allocation) => allocation.map(|allocation| {
+                let row = row.map_or(NO_ROW, |row| row as u16);
+                self.memory.allocate(allocation, time.end, row, call.occurrence);
+                allocation.bytes
+            }),
+            CallKind::Free { address, .. } => {
+                address.and_then(|it| self.memory.release(it, time.start))
+            }
+        };
+        let Some(row) = row else { return };
+        let host_ns = time.end.saturating_sub(time.start.max(self.start_ns));
+        let id = self.calls.add(row, call.raw, host_ns, bytes);
+        self.overlap.sums.stalls.add_call(call.for_thread as ThreadId, time.clone(), id);
+        self.overlap.bound_histories(&self.tree);
+    }
+
+    #[inline]
+    fn index_of(&mut self, id: DeviceId) -> u8 {
+        let known = self.devices.iter().position(|row| row.id == id);
+        known.map_or_else(|| self.add_device(id), |index| index as u8)
+    }
+
+    #[cold]
+    fn add_device(&mut self, id: DeviceId) -> u8 {
+        if self.devices.len() >= MAX_DEVICES && id != DeviceId::UNKNOWN {
+            return self.index_of(DeviceId::UNKNOWN);
+        }
+        self.devices.push(DeviceRow { id, info: DeviceInfo::default(), operations: 0, gpu_ns: 0 });
+        (self.devices.len() - 1) as u8
     }
 }
 
-#[inline]
-fn add_duration(operation: &mut Operation, raw: &RawOp, histograms: &mut HistogramPool) {
-    let ns = raw.duration_ns();
-    operation.estimates += u64::from(raw.is_estimate);
-    operation.count += 1;
-    add(&mut operation.gpu_ns, ns);
-    operation.min_ns = operation.min_ns.min(ns);
-    operation.max_ns = operation.max_ns.max(ns);
-    histograms.record(&mut operation.histogram, ns);
+impl DeviceRow {
+    fn finish(self, time: &DeviceTime) -> Device {
+        Device {
+            pci_address: self.info.pci_address,
+            node: (self.id != DeviceId::UNKNOWN).then_some(self.id.0),
+            ordinal: self.info.ordinal,
+            product: self.info.product,
+            processes: 1,
+            operations: self.operations,
+            gpu_ns: self.gpu_ns,
+            busy_ns: time.row(ROOT).busy_ns,
+            idle_ns: time.row(ROOT).idle_ns,
+            uncollected_ns: time.uncollected_ns,
+            ..Device::default()
+        }
+    }
+}
+
+fn notes_on_limits(has_untracked_memory: bool, dropped_counters: u64) -> Vec<String> {
+    let memory = has_untracked_memory.then(|| {
+        format!(
+            "Live and peak bytes are left out: the program held more than {} allocations at once.",
+            memory::MAX_HELD
+        )
+    });
+    let counters = (dropped_counters > 0).then(|| {
+        format!(
+            "{dropped_counters} counter values are left out, past the limit of {} sums. Collect \
+             fewer counters, or for fewer kernels.",
+            counters::MAX_SUMS
+        )
+    });
+    memory.into_iter().chain(counters).collect()
 }

@@ -1,44 +1,87 @@
 //! Busy and idle time, from operations that arrive in any order.
 //!
-//! Both need the operations in order of their starts. So they wait in a backlog until no earlier
-//! one can come, and are then swept into sums.
+//! Both need the operations in order of their starts, as do stalls and exposed communication. So
+//! operations wait in a backlog until no earlier one can come, and are then swept into sums.
 
 use std::ops::Range;
 
+use super::by_row::slot;
+use super::communication::Communication;
+use super::stalls::{Stalls, ThreadId};
+use super::tree::{NO_ROW, ROOT, Tree};
+use crate::record::{GpuOp, OperationKind};
 use crate::report::model::add;
 
-/// The newest operations always wait, which leaves time for those that no launch announced.
+/// The newest operations wait while there is room, which leaves time for those that no launch
+/// announced.
 const MIN_BACKLOG: usize = 4096;
 
 /// 32 bytes each. At this many, the older half is swept whatever may still come.
 pub(super) const MAX_BACKLOG: usize = 512 * 1024;
 
-/// The row of the whole process. Every other row's chain of parents ends with it.
-pub(super) const ROOT: usize = 0;
-
-/// In place of a row: work that was not collected. In place of a device: all of them.
-const NONE: u32 = u32::MAX;
+const NO_THREAD: ThreadId = ThreadId::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) struct Interval {
     start_ns: u64,
     end_ns: u64,
-    /// 0 if it is not known.
     launch_ns: u64,
-    row: u32,
-    device: u32,
+    /// `NO_THREAD` if the time of its launch is not known.
+    thread: ThreadId,
+    row: u16,
+    device: u8,
+    kind: IntervalKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IntervalKind {
+    Computation,
+    Collective,
+    /// A copy by the copy engine, which takes no compute units and so hides no collective.
+    Transfer,
+    /// Work that was not collected ran on the device.
+    UncollectedRan,
+    /// Such work was launched, for any device.
+    UncollectedLaunched,
 }
 
 impl Interval {
     #[inline]
-    pub(super) fn of_op(row: usize, device: usize, time: Range<u64>, launch_ns: u64) -> Self {
-        let (row, device) = (row as u32, device as u32);
-        Self { start_ns: time.start, end_ns: time.end, launch_ns, row, device }
+    pub(super) fn of_op(&GpuOp { raw, ref origin }: &GpuOp<'_>, row: usize, device: u8) -> Self {
+        let kind = match raw.kind {
+            OperationKind::Copy if raw.shape.is_none() => IntervalKind::Transfer,
+            _ if raw.name.is_collective() => IntervalKind::Collective,
+            _ => IntervalKind::Computation,
+        };
+        let origin = origin.as_ref().filter(|origin| origin.launch_ns != 0);
+        Self {
+            start_ns: raw.start_ns,
+            end_ns: raw.end_ns,
+            launch_ns: origin.map_or(0, |origin| origin.launch_ns),
+            thread: origin.map_or(NO_THREAD, |origin| origin.for_thread as ThreadId),
+            row: row as u16,
+            device,
+            kind,
+        }
     }
 
     /// The time that uncollected work ran on `device`, or with none, in which it was launched.
-    pub(super) fn of_gap(device: Option<usize>, time: Range<u64>) -> Self {
-        Self::of_op(NONE as usize, device.unwrap_or(NONE as usize), time, 0)
+    pub(super) fn of_gap(device: Option<u8>, time: Range<u64>) -> Self {
+        Self {
+            start_ns: time.start,
+            end_ns: time.end,
+            launch_ns: 0,
+            thread: NO_THREAD,
+            row: NO_ROW,
+            device: device.unwrap_or(0),
+            kind: device
+                .map_or(IntervalKind::UncollectedLaunched, |_| IntervalKind::UncollectedRan),
+        }
+    }
+
+    /// No gap that it begins or ends needs to know where a thread was before this time.
+    fn earliest_ns(&self) -> u64 {
+        if self.thread == NO_THREAD { self.start_ns } else { self.launch_ns.min(self.start_ns) }
     }
 }
 
@@ -52,9 +95,10 @@ pub(super) struct RowTime {
 }
 
 #[derive(Clone, Default)]
-struct DeviceTime {
+pub(super) struct DeviceTime {
     rows: Vec<RowTime>,
-    uncollected_ns: u64,
+    pub(super) communication: Communication,
+    pub(super) uncollected_ns: u64,
     /// The latest start, and the latest launch, of the operations that were swept.
     last_start_ns: u64,
     last_launch_ns: u64,
@@ -65,7 +109,8 @@ struct DeviceTime {
 /// The sums of all devices.
 #[derive(Clone, Default)]
 pub(super) struct Sums {
-    devices: Vec<DeviceTime>,
+    pub(super) devices: Vec<DeviceTime>,
+    pub(super) stalls: Stalls,
     /// Uncollected work may have been launched until this time.
     uncollected_launches_until_ns: u64,
     /// The operations that started before one that was already swept.
@@ -73,42 +118,41 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    pub(super) fn on_device(&self, device: usize, row: usize) -> RowTime {
-        self.devices.get(device).and_then(|time| time.rows.get(row)).copied().unwrap_or_default()
-    }
-
-    pub(super) fn uncollected_ns(&self, device: usize) -> u64 {
-        self.devices.get(device).map_or(0, |time| time.uncollected_ns)
-    }
-
-    fn sweep(&mut self, intervals: &[Interval], parents: &[usize]) {
-        for &Interval { start_ns, end_ns, launch_ns, row, device } in intervals {
+    fn sweep(&mut self, intervals: &[Interval], tree: &Tree) {
+        let parents = &tree.parents[..];
+        for &Interval { start_ns, end_ns, launch_ns, thread, row, device, kind } in intervals {
+            let (time, mut row) = (slot(&mut self.devices, device.into()), usize::from(row));
             let launches_until_ns = &mut self.uncollected_launches_until_ns;
-            if device == NONE {
-                *launches_until_ns = end_ns.max(*launches_until_ns);
-                continue;
+            match kind {
+                IntervalKind::Computation => time.communication.add_computation(start_ns..end_ns),
+                IntervalKind::Collective => {
+                    time.communication.add_collective(start_ns..end_ns, row, parents);
+                }
+                IntervalKind::Transfer => {}
+                IntervalKind::UncollectedRan => {
+                    time.uncollected_until_ns = end_ns.max(time.uncollected_until_ns);
+                    continue;
+                }
+                IntervalKind::UncollectedLaunched => {
+                    *launches_until_ns = end_ns.max(*launches_until_ns);
+                    continue;
+                }
             }
-            if self.devices.len() <= device as usize {
-                self.devices.resize_with(device as usize + 1, DeviceTime::default);
-            }
-            let time = &mut self.devices[device as usize];
-            if row == NONE {
-                time.uncollected_until_ns = end_ns.max(time.uncollected_until_ns);
-                continue;
-            }
-            if time.rows.len() < parents.len() {
-                time.rows.resize(parents.len(), RowTime::default());
-            }
+            // Parents come before their children, so this makes room for them too.
+            slot(&mut time.rows, row);
             self.late += u64::from(start_ns < time.last_start_ns);
             let idle_ns = time.idle_before(start_ns, *launches_until_ns);
             time.last_start_ns = start_ns.max(time.last_start_ns);
             time.last_launch_ns = launch_ns.max(time.last_launch_ns);
+            if idle_ns > 0 && thread != NO_THREAD {
+                self.stalls.add_gap(start_ns - idle_ns..start_ns, launch_ns, thread, row, tree);
+            }
 
-            let mut row = row as usize;
+            add(&mut time.rows[row].idle_ns, idle_ns);
             loop {
                 let sums = &mut time.rows[row];
-                add(&mut sums.idle_ns, idle_ns);
-                add(&mut sums.busy_ns, end_ns.saturating_sub(start_ns.max(sums.until_ns)));
+                // The parts cannot overlap, so their sum fits.
+                sums.busy_ns += end_ns.saturating_sub(start_ns.max(sums.until_ns));
                 sums.until_ns = sums.until_ns.max(end_ns);
                 if row == ROOT {
                     break;
@@ -117,9 +161,23 @@ impl Sums {
             }
         }
     }
+
+    /// When each device's next gap begins, if it has one now. In order, without repeats.
+    fn last_ends(&self) -> Vec<u64> {
+        let in_use = self.devices.iter().filter(|time| time.row(ROOT).until_ns > 0);
+        let mut ends: Vec<_> =
+            in_use.map(|time| time.row(ROOT).until_ns.max(time.uncollected_until_ns)).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        ends
+    }
 }
 
 impl DeviceTime {
+    pub(super) fn row(&self, row: usize) -> RowTime {
+        self.rows.get(row).copied().unwrap_or_default()
+    }
+
     /// Splits the time since the last operation ended into uncollected and idle. Returns the idle.
     #[inline]
     fn idle_before(&mut self, start_ns: u64, uncollected_launches_until_ns: u64) -> u64 {
@@ -136,6 +194,14 @@ impl DeviceTime {
         add(&mut self.uncollected_ns, start_ns - until_ns - idle_ns);
         idle_ns
     }
+
+    /// The sweep gives idle time only to the row that launched, which spares it a walk.
+    fn add_idle_time_to_parents(&mut self, parents: &[usize]) {
+        for row in (ROOT + 1..self.rows.len()).rev() {
+            let idle_ns = self.rows[row].idle_ns;
+            add(&mut self.rows[parents[row]].idle_ns, idle_ns);
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -146,35 +212,48 @@ pub(super) struct Overlap {
     left_over: usize,
     /// No operation of a known launch will start before this.
     pub(super) watermark_ns: u64,
-    sums: Sums,
+    pub(super) sums: Sums,
 }
 
 impl Overlap {
-    /// `parents` has each row's parent.
     #[inline]
-    pub(super) fn add(&mut self, interval: Interval, parents: &[usize]) {
+    pub(super) fn add(&mut self, interval: Interval, tree: &Tree) {
         self.backlog.push(interval);
         if self.backlog.len() >= (2 * self.left_over).clamp(4 * MIN_BACKLOG, MAX_BACKLOG) {
-            self.sweep_settled(parents);
+            self.sweep_settled(MIN_BACKLOG, tree);
         }
     }
 
-    pub(super) fn finish(mut self, parents: &[usize]) -> Sums {
+    /// Call it after adding to the threads' histories.
+    #[inline]
+    pub(super) fn bound_histories(&mut self, tree: &Tree) {
+        if self.sums.stalls.is_full() {
+            self.sweep_settled(0, tree);
+            self.sums.stalls.make_room(&self.sums.last_ends());
+        }
+    }
+
+    pub(super) fn finish(mut self, tree: &Tree) -> Sums {
         self.sort();
-        self.sums.sweep(&self.backlog, parents);
+        self.sums.sweep(&self.backlog, tree);
+        self.sums.devices.iter_mut().for_each(|time| time.add_idle_time_to_parents(&tree.parents));
         self.sums
     }
 
     #[cold]
-    fn sweep_settled(&mut self, parents: &[usize]) {
+    fn sweep_settled(&mut self, min_backlog: usize, tree: &Tree) {
         self.sort();
         let waiting = self.backlog.len();
         let settled = self.backlog.partition_point(|next| next.start_ns < self.watermark_ns);
         let forced = if waiting >= MAX_BACKLOG { waiting / 2 } else { 0 };
-        let count = settled.clamp(forced, waiting - MIN_BACKLOG);
-        self.sums.sweep(&self.backlog[..count], parents);
+        let count = settled.clamp(forced, waiting - min_backlog);
+        self.sums.sweep(&self.backlog[..count], tree);
         self.backlog.drain(..count);
         self.left_over = self.backlog.len();
+
+        let horizon_ns =
+            self.backlog.iter().map(Interval::earliest_ns).fold(self.watermark_ns, u64::min);
+        self.sums.stalls.condense(horizon_ns, &self.sums.last_ends());
     }
 
     fn sort(&mut self) {

@@ -1,5 +1,7 @@
 //! The work under one value of a span field.
 
+use super::sums::add;
+
 /// The GPU work under one value of a field that `with_group_by` names, such as one tenant's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
@@ -33,4 +35,16 @@ pub struct GroupTotals {
     pub estimates: u64,
     /// Work is, or may be, missing from these sums.
     pub incomplete: bool,
+}
+
+impl GroupTotals {
+    pub(crate) fn add(&mut self, other: &Self) {
+        add(&mut self.gpu_ns, other.gpu_ns);
+        add(&mut self.kernels, other.kernels);
+        add(&mut self.copies, other.copies);
+        add(&mut self.fills, other.fills);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.estimates, other.estimates);
+        self.incomplete |= other.incomplete;
+    }
 }

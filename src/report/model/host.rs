@@ -21,12 +21,11 @@ pub struct Call {
     /// The part of `host_ns` in those copies.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
     pub(crate) pageable_ns: u64,
-    /// The idle gaps that began while the thread that launched next was in one of these calls.
-    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
-    pub(crate) idle_after: u64,
-    /// The whole length of those gaps.
-    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
-    pub(crate) idle_after_ns: u64,
+    /// The idle gaps that began while the thread that launched next was in one of these calls: how
+    /// many, and their whole length. A gap's place here is the fewest nested spans that the thread
+    /// was in until that launch, which is 0 where that is not known.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub(crate) idle_after_by_depth: Vec<(u64, u64)>,
 }
 
 /// What a HIP function does.

@@ -1,5 +1,6 @@
 //! How a span path's occurrences vary, and the slowest of them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::report::durations::Durations;
@@ -32,8 +33,8 @@ pub struct Occurrences {
     pub cpu_max_ns: u64,
     pub(crate) histogram: Durations,
     pub(crate) cpu_histogram: Durations,
-    /// The five slowest, by the longer of their GPU and CPU times, slowest first. The one with the
-    /// most GPU time and the one with the most CPU time are always among them.
+    /// The five that are furthest above the median, on the GPU or on the CPU, in order of their GPU
+    /// time. The first has the most GPU time of all.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub slowest: Vec<Occurrence>,
 }
@@ -70,4 +71,33 @@ pub struct TopKernel {
     pub count: u64,
     /// The sum of their durations.
     pub gpu_ns: u64,
+}
+
+impl Occurrences {
+    /// The length of `slowest`.
+    pub(crate) const SLOWEST: usize = 5;
+
+    /// Works out the percentiles, and chooses `slowest` from the candidates that are in it.
+    pub(super) fn arrange(&mut self) {
+        let percentiles = |histogram: &mut Durations, max_ns: u64| {
+            histogram.sort();
+            // The last bucket's middle can lie on either side of the maximum.
+            let near_max_ns = max_ns - max_ns / 256;
+            let found = [50, 99].map(|percent| histogram.percentile(percent));
+            found.map(|ns| if ns >= near_max_ns { max_ns } else { ns })
+        };
+        [self.p50_ns, self.p99_ns] = percentiles(&mut self.histogram, self.max_ns);
+        [self.cpu_p50_ns, self.cpu_p99_ns] = percentiles(&mut self.cpu_histogram, self.cpu_max_ns);
+
+        let by_gpu_time = |it: &Occurrence| (Reverse((it.gpu_ns, it.cpu_ns)), it.process, it.index);
+        self.slowest.sort_by_key(by_gpu_time);
+        if let Some(others) = self.slowest.get_mut(1..) {
+            others.sort_by_key(|it| {
+                let on_gpu_ns = it.gpu_ns.saturating_sub(self.p50_ns);
+                Reverse(on_gpu_ns.max(it.cpu_ns.saturating_sub(self.cpu_p50_ns)))
+            });
+        }
+        self.slowest.truncate(Self::SLOWEST);
+        self.slowest.sort_by_key(by_gpu_time);
+    }
 }

@@ -17,7 +17,7 @@ pub struct Operation {
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     #[cfg_attr(feature = "json", serde(with = "crate::report::code_id"))]
     pub code_id: Option<u64>,
-    /// How many ran.
+    /// How many ran. It is 0 for a kernel of which the source has only counters.
     pub count: u64,
     /// The sum of their durations.
     pub gpu_ns: u64,

@@ -1,7 +1,7 @@
 //! The whole report.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use super::{device::Device, finding::Finding, group::Group, operation::Operation};
 use super::{span::Span, totals::Totals};
@@ -31,7 +31,7 @@ pub struct Report {
     /// Operations whose records came too late to be placed among the others. Unless this is 0,
     /// busy times may be too low and idle times too high.
     pub late_operations: u64,
-    /// Operations that came when the histograms were full, and count as the nearest known duration.
+    /// Durations that came when the histograms were full, and count as the nearest known duration.
     /// Unless this is 0, percentiles may be off by more than 1%.
     pub rounded_operations: u64,
     /// Span entries that launched work and were dropped by a full queue. Unless this is 0, entries
@@ -94,42 +94,51 @@ impl Report {
         self.spans.iter().chain(Some(&self.unattributed).filter(is_shown))
     }
 
+    /// `spans`, `host_spans` and `unattributed`.
+    pub(crate) fn all_spans(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().chain(&self.host_spans).chain([&self.unattributed])
+    }
+
+    pub(crate) fn all_spans_mut(&mut self) -> impl Iterator<Item = &mut Span> {
+        self.spans.iter_mut().chain(&mut self.host_spans).chain([&mut self.unattributed])
+    }
+
+    /// Adds to `notes`, unless it is there already. Past the limit, the last note says so.
+    pub(crate) fn add_note(&mut self, note: impl Into<String>) {
+        const MAX_NOTES: usize = 64;
+        let note = note.into();
+        if !self.notes.contains(&note) && self.notes.len() <= MAX_NOTES {
+            let has_room = self.notes.len() < MAX_NOTES;
+            self.notes.push(if has_room { note } else { "Further notes are left out.".into() });
+        }
+    }
+
     /// Marks every row, for work that is missing from an unknown span.
     pub(crate) fn mark_all_incomplete(&mut self) {
         self.total.incomplete = true;
-        self.spans.iter_mut().for_each(|span| span.total.incomplete = true);
+        for span in self.spans.iter_mut().chain(&mut self.host_spans) {
+            span.total.incomplete = true;
+            span.captured.iter_mut().for_each(|captured| captured.total.incomplete = true);
+        }
         self.unattributed.total.incomplete |= !self.unattributed.operations.is_empty();
+        self.groups.iter_mut().for_each(|group| group.total.incomplete = true);
     }
 
-    /// Works out the percentiles, and puts every list in its documented order.
-    pub(crate) fn arrange(&mut self) {
-        for span in self.spans.iter_mut().chain([&mut self.unattributed]) {
-            for operation in &mut span.operations {
-                operation.histogram.sort();
-                [operation.p50_ns, operation.p99_ns] = [50, 99]
-                    .map(|percent| operation.histogram.percentile(percent))
-                    .map(|ns| ns.max(operation.min_ns).min(operation.max_ns));
-            }
-            span.operations.sort_by(|a, b| (b.gpu_ns, a.identity()).cmp(&(a.gpu_ns, b.identity())));
-        }
-        self.devices.sort_by(|a, b| a.identity().cmp(&b.identity()));
-        self.sort_spans();
+    /// Keeps only the host spans that have stalls or calls, or have such a span inside them.
+    pub(crate) fn drop_quiet_host_spans(&mut self) {
+        let has_figures = |span: &&Span| span.stalled_ns > Some(0) || !span.calls.is_empty();
+        let paths = self.host_spans.iter().filter(has_figures).map(|span| &span.path);
+        let needed: HashSet<_> =
+            paths.flat_map(|path| (1..=path.len()).map(|depth| &path[..depth])).collect();
+        let keep: Vec<_> = self.host_spans.iter().map(|it| needed.contains(&it.path[..])).collect();
+        let mut keep = keep.into_iter();
+        self.host_spans.retain(|_| keep.next() == Some(true));
     }
 
-    /// Puts each span before those inside it, and the heavier of two siblings first.
-    fn sort_spans(&mut self) {
-        let mut spans = std::mem::take(&mut self.spans);
-        spans.sort_by(|a, b| (b.total.gpu_ns, a.name()).cmp(&(a.total.gpu_ns, b.name())));
-        let places: HashMap<_, _> = spans.iter().map(|span| &span.path[..]).zip(0..).collect();
-        // Both lists are taken from their ends, so the lightest spans go in first.
-        let (mut children, mut to_visit) = (vec![Vec::new(); spans.len()], Vec::new());
-        for (place, span) in spans.iter().enumerate().rev() {
-            let parent: Option<&usize> = span.path.split_last().and_then(|it| places.get(it.1));
-            parent.map_or(&mut to_visit, |&parent| &mut children[parent]).push(place);
-        }
-        while let Some(place) = to_visit.pop() {
-            self.spans.push(std::mem::take(&mut spans[place]));
-            to_visit.append(&mut children[place]);
-        }
+    /// The devices' idle time, and the part of it that the spans' stalls account for.
+    pub(crate) fn idle_and_stalled_ns(&self) -> (u64, u64) {
+        let idle = self.devices.iter().map(|device| device.idle_ns);
+        let stalled = self.all_spans().filter_map(|span| span.stalled_ns);
+        (idle.fold(0, u64::saturating_add), stalled.fold(0, u64::saturating_add))
     }
 }

@@ -38,6 +38,18 @@ pub struct Span {
     /// The idle gaps in which it had a part.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
     pub(crate) stalls: u64,
+    /// The gaps in which its part before the launch was at least [`Span::LONG_STALL_NS`].
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
+    pub(crate) long_stalls: u64,
+    /// The sum of those parts.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
+    pub(crate) long_stalled_ns: u64,
+    /// When the first of its own operations, host calls and idle gaps began, and the last ended,
+    /// since the report's start. Both are 0 if it has none.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
+    pub(crate) first_ns: u64,
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "super::sums::is_zero"))]
+    pub(crate) last_ns: u64,
     /// Its own blocking calls, allocations and frees by name, longest first.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub calls: Vec<Call>,
@@ -58,7 +70,7 @@ pub struct Span {
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub counters: Vec<Counter>,
     /// In a merged report, its time in each process that has it, in the processes' order. Of more
-    /// than [`ProcessTime::MAX`], the slowest few are kept, and the first of the others.
+    /// than [`ProcessTime::MAX`], those with the most computation or stalls are kept, and the first.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub(crate) gpu_ns_by_process: Vec<ProcessTime>,
 }
@@ -107,9 +119,20 @@ pub struct Captured {
 }
 
 impl Span {
+    /// Far more than a launch takes, so a stall of this length is the thread's own work or wait.
+    pub(crate) const LONG_STALL_NS: u64 = 1_000_000;
+
     /// The last name of the path, or `(unattributed)`.
     pub fn name(&self) -> &str {
         self.path.last().map_or(UNATTRIBUTED, String::as_str)
+    }
+
+    /// Makes `first_ns` and `last_ns` cover a time. One that ends at 0 is none.
+    pub(crate) fn cover(&mut self, first_ns: u64, last_ns: u64) {
+        if last_ns > 0 {
+            self.first_ns = if self.last_ns == 0 { first_ns } else { self.first_ns.min(first_ns) };
+            self.last_ns = self.last_ns.max(last_ns);
+        }
     }
 
     /// The names of the path joined by `/`, or `(unattributed)`.

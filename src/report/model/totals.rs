@@ -1,6 +1,6 @@
 //! Sums over GPU work, and over the calls that threads made for it.
 
-use super::sums::{add, share};
+use super::sums::{add, add_known, share};
 use crate::record::{GpuOp, OperationKind};
 
 /// Sums over some GPU work. A figure that the source could not give is `None`.
@@ -120,5 +120,27 @@ impl Totals {
         self.max_wait_ns = self.max_wait_ns.max(other.max_wait_ns);
         add(&mut self.estimates, other.estimates);
         self.incomplete |= other.incomplete;
+        add_known(&mut self.blocked_ns, other.blocked_ns);
+        add_known(&mut self.blocking_calls, other.blocking_calls);
+        add_known(&mut self.allocations, other.allocations);
+        add_known(&mut self.allocated_bytes, other.allocated_bytes);
+        add_known(&mut self.allocation_ns, other.allocation_ns);
+        add_known(&mut self.live_bytes, other.live_bytes);
+        add_known(&mut self.communication_ns, other.communication_ns);
+        add_known(&mut self.exposed_communication_ns, other.exposed_communication_ns);
+        add(&mut self.fused_kernels, other.fused_kernels);
+    }
+
+    /// With `None` for all that comes from host calls.
+    pub(crate) fn without_host_figures(self) -> Self {
+        Self {
+            blocked_ns: None,
+            blocking_calls: None,
+            allocations: None,
+            allocated_bytes: None,
+            allocation_ns: None,
+            live_bytes: None,
+            ..self
+        }
     }
 }

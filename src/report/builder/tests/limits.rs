@@ -1,8 +1,8 @@
 //! What happens at each limit on memory.
 
+use super::super::operations::{MAX_NAME_BYTES, MAX_OPERATIONS};
 use super::super::overlap::MAX_BACKLOG;
 use super::super::tree::MAX_PATHS;
-use super::super::{MAX_NAME_BYTES, MAX_OPERATIONS};
 use super::*;
 use crate::report::durations::{Durations, HistogramPool};
 

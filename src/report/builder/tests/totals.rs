@@ -48,7 +48,8 @@ fn feed(feed: &mut Feed, work: &Work) {
 }
 
 fn model(all: &[Work], chosen: impl Fn(&Work) -> bool) -> Totals {
-    let mut totals = Totals::default();
+    let (communication_ns, exposed_communication_ns) = (Some(0), Some(0));
+    let mut totals = Totals { communication_ns, exposed_communication_ns, ..Totals::default() };
     for device in DEVICES {
         let on_device = || all.iter().filter(|work| work.record.device == device);
         // Each end of each operation, with how it changes (all that run, the chosen that run).

@@ -1,0 +1,206 @@
+//! Where one thread was, and which host calls it was in, for as long as an idle gap may ask.
+//!
+//! A gap begins when its device's last operation ends. So old positions are needed only as sums by
+//! row since each device's last end, and are condensed into those without loss.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::tree::{NO_ROW, UNATTRIBUTED};
+
+/// In place of a row: the time before the thread's first position.
+const BEFORE_FIRST: u16 = NO_ROW - 1;
+
+/// A row, and the place of a function among that row's calls.
+pub(super) type CallId = (u16, u16);
+
+#[derive(Clone)]
+pub(super) struct History {
+    /// They follow each other, and the last ends at the first position.
+    condensed: Vec<Stretch>,
+    /// Each is a time and the row from then on, or `NO_ROW` if that is not known. Never empty.
+    positions: Vec<(u64, u16)>,
+    /// The position at which the last gap ended. The next gap mostly begins just after it.
+    cursor: usize,
+    calls: Vec<(Range<u64>, CallId)>,
+    are_calls_unsorted: bool,
+    /// Earlier positions of this thread may have been forgotten.
+    forgotten_until_ns: u64,
+}
+
+/// The time in each row, from a device's last end until the next stretch.
+#[derive(Clone)]
+struct Stretch {
+    from_ns: u64,
+    ns_by_row: FxHashMap<u16, u64>,
+}
+
+/// Gives `visit` the parts of a time in which a thread had no position yet.
+#[inline]
+pub(super) fn visit_before_first(
+    time: Range<u64>,
+    forgotten_until_ns: u64,
+    visit: &mut impl FnMut(u16, u64),
+) {
+    let known_from_ns = forgotten_until_ns.clamp(time.start, time.end);
+    visit(NO_ROW, known_from_ns - time.start);
+    visit(UNATTRIBUTED as u16, time.end - known_from_ns);
+}
+
+impl History {
+    pub(super) fn new(forgotten_until_ns: u64) -> Self {
+        Self {
+            condensed: Vec::new(),
+            positions: vec![(0, BEFORE_FIRST)],
+            cursor: 0,
+            calls: Vec::new(),
+            are_calls_unsorted: false,
+            forgotten_until_ns,
+        }
+    }
+
+    /// The positions, calls and condensed sums that it holds.
+    pub(super) fn len(&self) -> usize {
+        let sums: usize = self.condensed.iter().map(|it| 1 + it.ns_by_row.len()).sum();
+        sums + self.positions.len() + self.calls.len()
+    }
+
+    /// The time and row of the latest position, if there is any.
+    pub(super) fn last(&self) -> Option<(u64, u16)> {
+        self.positions.last().copied().filter(|&(_, row)| row != BEFORE_FIRST)
+    }
+
+    #[inline]
+    pub(super) fn add_position(&mut self, from_ns: u64, row: u16) {
+        match self.positions.last() {
+            Some(&(_, last_row)) if last_row == row => {}
+            last => self.positions.push((last.map_or(from_ns, |it| it.0.max(from_ns)), row)),
+        }
+    }
+
+    pub(super) fn add_call(&mut self, time: Range<u64>, call: CallId) {
+        self.are_calls_unsorted |= self.calls.last().is_some_and(|it| it.0.start > time.start);
+        self.calls.push((time, call));
+    }
+
+    /// The call that the thread was in at this time.
+    #[inline]
+    pub(super) fn call_at(&mut self, ns: u64) -> Option<CallId> {
+        self.sort_calls();
+        let begun = self.calls.partition_point(|(time, _)| time.start <= ns);
+        let (time, call) = self.calls[..begun].last()?;
+        (ns <= time.end).then_some(*call)
+    }
+
+    #[inline]
+    fn sort_calls(&mut self) {
+        if std::mem::take(&mut self.are_calls_unsorted) {
+            self.calls.sort_by_key(|(time, _)| time.start);
+        }
+    }
+
+    /// Gives `visit` rows and lengths that add up to `time`, which is not empty. A length may be 0.
+    #[inline]
+    pub(super) fn visit(&mut self, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
+        let exact_from_ns = self.positions[0].0;
+        if time.start < exact_from_ns {
+            match self.condensed.iter().position(|it| it.from_ns == time.start) {
+                Some(first) if time.end >= exact_from_ns => {
+                    let sums = self.condensed[first..].iter().flat_map(|it| &it.ns_by_row);
+                    sums.for_each(|(&row, &ns)| visit(row, ns));
+                }
+                _ => visit(NO_ROW, time.end.min(exact_from_ns) - time.start),
+            }
+        }
+        self.visit_positions(time.start.max(exact_from_ns)..time.end, visit);
+    }
+
+    #[inline]
+    fn visit_positions(&mut self, mut time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
+        const NEAR: usize = 8;
+        let has_begun = |&(from_ns, _): &(u64, u16)| from_ns <= time.start;
+        let rest = self.positions.get(self.cursor..).unwrap_or_default();
+        self.cursor = match rest.iter().take(NEAR).take_while(|it| has_begun(it)).count() {
+            0 | NEAR => self.positions.partition_point(has_begun).saturating_sub(1),
+            begun => self.cursor + begun - 1,
+        };
+        while !time.is_empty() {
+            let until_ns = self.positions.get(self.cursor + 1).map_or(u64::MAX, |next| next.0);
+            let part = time.start..until_ns.clamp(time.start, time.end);
+            time.start = part.end;
+            match self.positions[self.cursor].1 {
+                BEFORE_FIRST => visit_before_first(part, self.forgotten_until_ns, visit),
+                row => visit(row, part.end - part.start),
+            }
+            self.cursor += usize::from(!time.is_empty());
+        }
+    }
+
+    /// Keeps, of the time before `horizon_ns`, only what a gap needs that begins at one of
+    /// `last_ends` and ends after the horizon. `last_ends` is in order, without repeats.
+    pub(super) fn condense(&mut self, horizon_ns: u64, last_ends: &[u64]) {
+        let old = self.positions.partition_point(|it| it.0 <= horizon_ns).saturating_sub(1);
+        self.condense_positions(old, last_ends);
+        let calls = self.calls.len();
+        self.calls.retain(|(time, _)| {
+            time.end >= horizon_ns
+                || last_ends.iter().any(|ns| (time.start..=time.end).contains(ns))
+        });
+        self.calls.shrink_to(4 * calls);
+    }
+
+    /// Condenses or drops the older half, whatever may still ask for it.
+    pub(super) fn halve(&mut self, last_ends: &[u64]) {
+        self.condense_positions(self.positions.len() / 2, last_ends);
+        self.sort_calls();
+        let at_last_ends = last_ends.iter().filter_map(|&ns| {
+            self.calls.partition_point(|(time, _)| time.start <= ns).checked_sub(1)
+        });
+        let (needed, half): (Vec<_>, _) = (at_last_ends.collect(), self.calls.len().div_ceil(2));
+        let mut places = 0..;
+        self.calls.retain(|_| places.next().is_some_and(|at| at >= half || needed.contains(&at)));
+    }
+
+    /// Keeps only the latest position.
+    pub(super) fn forget_past(&mut self) {
+        let positions = self.positions.last().copied().into_iter().collect();
+        *self = Self { positions, ..Self::new(self.forgotten_until_ns) };
+    }
+
+    fn condense_positions(&mut self, count: usize, last_ends: &[u64]) {
+        for stretch in std::mem::take(&mut self.condensed) {
+            if last_ends.contains(&stretch.from_ns) {
+                self.condensed.push(stretch);
+            } else if let Some(earlier) = self.condensed.last_mut() {
+                stretch.ns_by_row.into_iter().for_each(|(row, ns)| earlier.add(row, ns));
+            }
+        }
+        let time = self.positions[0].0..self.positions[count].0;
+        let mut from_ns = time.start;
+        for &end_ns in last_ends.iter().filter(|ns| time.contains(ns)) {
+            self.extend_last_stretch(from_ns..end_ns);
+            from_ns = end_ns;
+            self.condensed.push(Stretch { from_ns, ns_by_row: FxHashMap::default() });
+        }
+        self.extend_last_stretch(from_ns..time.end);
+
+        // A thread that has gone quiet gives its memory back, and a busy one keeps it.
+        self.positions.shrink_to(4 * self.positions.len());
+        self.positions.drain(..count);
+    }
+
+    fn extend_last_stretch(&mut self, time: Range<u64>) {
+        if let Some(mut stretch) = self.condensed.pop() {
+            self.visit_positions(time, &mut |row, ns| stretch.add(row, ns));
+            self.condensed.push(stretch);
+        }
+    }
+}
+
+impl Stretch {
+    #[inline]
+    fn add(&mut self, row: u16, ns: u64) {
+        *self.ns_by_row.entry(row).or_default() += ns;
+    }
+}
