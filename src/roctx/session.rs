@@ -148,7 +148,7 @@ fn open() -> Result<Api, Error> {
         };
         status::warn(format!("the trace will have no ranges: {error}. {remedy}"));
     })?;
-    if let Some(why) = tool::missing_library().filter(|_| api.is_sdk()) {
+    if let Some(why) = tool::unusable_library().filter(|_| api.is_sdk()) {
         let why = format!("a call to roctx would abort the program, as {why}");
         status::warn(format!("the trace will have no ranges: {why}"));
         return Err(Error::unavailable(why));

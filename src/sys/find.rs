@@ -43,6 +43,34 @@ pub(crate) fn is_named(file: &Path, stem: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
+/// The file that one of AMD's libraries would get if it opened `name`.
+pub(crate) fn file_for(name: &Path) -> Option<PathBuf> {
+    if name.components().count() > 1 {
+        return name.exists().then(|| name.into());
+    }
+    let own_folders = elf::run_path(&std::env::current_exe().unwrap_or_default());
+    let folders = library_path().into_iter().chain(own_folders).chain(places());
+    let in_folders = folders.filter(|it| !it.as_os_str().is_empty()).map(|it| it.join(name));
+    let mut files = loaded_files().into_iter().chain(in_folders).chain(cached_files());
+    files.find(|file| file.ends_with(name) && file.exists())
+}
+
+/// The folders in `LD_LIBRARY_PATH`.
+pub(crate) fn library_path() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
+}
+
+/// The libraries that the loader's cache lists.
+pub(crate) fn cached_files() -> Vec<PathBuf> {
+    in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default())
+}
+
+/// The cache holds each library's path as a terminated string.
+pub(super) fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
+    let strings = cache.split(|&byte| byte == 0).filter_map(|text| str::from_utf8(text).ok());
+    strings.filter(|text| text.starts_with('/')).map(PathBuf::from).collect()
+}
+
 /// The version of the rocprofiler-sdk that is in the process, which asking does not start.
 pub(crate) fn sdk_version() -> Option<[u32; 3]> {
     type GetVersion = unsafe extern "C" fn(&mut u32, &mut u32, &mut u32) -> std::ffi::c_int;
@@ -130,8 +158,7 @@ fn is_truncated(path: &Path) -> bool {
     if path.components().count() > 1 {
         return elf::is_truncated(path);
     }
-    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let mut files = std::env::split_paths(&folders).map(|folder| folder.join(path));
+    let mut files = library_path().into_iter().map(|folder| folder.join(path));
     files.find(|file| file.exists()).is_some_and(|file| elf::is_truncated(&file))
 }
 

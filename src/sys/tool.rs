@@ -1,11 +1,11 @@
 //! Which profiler started this process, judging by its variables and libraries, and how it behaves.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use once_cell::sync::Lazy;
 
 use super::roctx::{LEGACY, SDK};
-use super::{find, has_global_symbol};
+use super::{elf, find, has_global_symbol};
 use crate::base::{env, status};
 
 /// A profiler that the process runs under.
@@ -34,13 +34,25 @@ pub(crate) struct Signs {
     pub(crate) collection_period: bool,
 }
 
-/// Names a file that rocprofiler-register is told to load and that does not exist. The first call
-/// to HIP or to the SDK's roctx library then aborts the process.
-pub(crate) fn missing_library() -> Option<String> {
-    ["ROCPROFILER_REGISTER_LIBRARY", "ROCP_TOOL_LIBRARIES"].into_iter().find_map(|name| {
-        let list = env::text(name)?;
-        let file = list.split(':').find(|it| it.starts_with('/') && !Path::new(it).exists())?;
-        Some(format!("{file} in {name} does not exist"))
+/// Names a file that rocprofiler-register or the SDK is told to load, and that is missing or is not
+/// what they expect. The first call to HIP or to the SDK's roctx library can then abort the process.
+pub(crate) fn unusable_library() -> Option<String> {
+    let lists = [
+        ("ROCPROFILER_REGISTER_LIBRARY", "rocprofiler_set_api_table", "rocprofiler-sdk"),
+        ("ROCP_TOOL_LIBRARIES", "rocprofiler_configure", "a rocprofiler-sdk tool"),
+    ];
+    lists.into_iter().find_map(|(variable, entry_point, expected)| {
+        // A linker may store one name as the end of another.
+        let is_expected =
+            |file: PathBuf| elf::dynamic_strings(&file).iter().any(|it| it.ends_with(entry_point));
+        let list = env::text(variable)?;
+        list.split(':').filter(|name| !name.is_empty()).find_map(|name| {
+            match find::file_for(Path::new(name)).map(is_expected) {
+                None => Some(format!("{name} in {variable} does not exist")),
+                Some(false) => Some(format!("{name} in {variable} is not {expected}")),
+                Some(true) => None,
+            }
+        })
     })
 }
 

@@ -105,7 +105,6 @@ impl Sources {
     }
 
     /// Starts or stops passing host calls to the sink, also for a tracer that is chosen later.
-    #[allow(dead_code)]
     pub(crate) fn set_host_calls(&self, is_on: bool) {
         let _alone = lock(&self.is_tracing);
         if self.wants_host_calls.swap(is_on, SeqCst) != is_on {
@@ -114,7 +113,6 @@ impl Sources {
     }
 
     /// Which host calls the tracer can pass. It takes no lock, and still answers during exit.
-    #[allow(dead_code)]
     pub(crate) fn coverage(&self) -> Coverage {
         let tracer = self.tracer.get().and_then(|tracer| tracer.as_deref().ok());
         tracer.map(Tracer::coverage).unwrap_or_default()

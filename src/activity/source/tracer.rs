@@ -40,12 +40,10 @@ pub(crate) trait Sink: Sync {
     fn ended(&self, id: u64, end: End);
 
     /// Notes a call that the calling thread has just made, and that thread's spans.
-    fn called(&self, _call: RawCall) {}
+    fn called(&self, call: RawCall);
 
     /// The spans that the calling thread has entered at or after `ns` and is still in.
-    fn spans_entered_since(&self, _ns: u64) -> Option<Arc<SpanPath>> {
-        None
-    }
+    fn spans_entered_since(&self, ns: u64) -> Option<Arc<SpanPath>>;
 
     /// Counts operations that the source knows it dropped.
     fn lost(&self, count: u64);

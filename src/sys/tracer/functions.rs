@@ -7,7 +7,7 @@ pub(crate) struct Function {
     /// Also stands for the `_spt` form, as roctracer does not tell the two apart.
     pub(crate) name: &'static str,
     pub(super) positions: &'static [usize],
-    pub(super) role: Role,
+    pub(crate) role: Role,
 }
 
 /// Why a function is watched.
@@ -23,7 +23,7 @@ pub(crate) enum Topic {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Wait,
     /// It is async if it has a stream.
     Copy {
@@ -53,7 +53,7 @@ pub(super) enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum CopyForm {
+pub(crate) enum CopyForm {
     /// An end that is a symbol or an array has no address. The size is the product of `factors`.
     Arguments { to: Option<u8>, from: Option<u8>, factors: &'static [u8], kind: Option<u8> },
     /// The first argument points to a `hipMemcpy3DParms`.
@@ -65,7 +65,7 @@ pub(super) enum CopyForm {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum AllocationForm {
+pub(crate) enum AllocationForm {
     Plain,
     Pitched,
     Volume,
@@ -91,7 +91,7 @@ impl Role {
 }
 
 impl Function {
-    pub(super) fn named(name: &str) -> Option<&'static Self> {
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
         FUNCTIONS.iter().find(|function| function.name == name)
     }
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::base::{Error, env};
-use crate::sys::{self, Library, Visibility, elf, find};
+use crate::sys::find::{self, library_path};
+use crate::sys::{self, Library, Visibility, elf};
 
 const STEM: &str = "libamdhip64.so";
 const HSA_STEM: &str = "libhsa-runtime64.so";
@@ -39,7 +40,7 @@ pub(crate) fn candidates() -> Candidates {
     let named: Vec<PathBuf> = by_root.chain(by_loader.iter().cloned()).collect();
 
     // The loader looks in its cache last.
-    let cached = in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default());
+    let cached = only_hips(find::cached_files());
     let is_cached = |file: &PathBuf| cached.iter().any(|it| sys::is_same_file(it, file));
     let installed = if by_loader.is_empty() { &cached[..] } else { &[] };
 
@@ -93,10 +94,6 @@ pub(crate) fn version_of(hip: &Path) -> Option<[u32; 2]> {
     elf::dynamic_strings(hip).iter().filter_map(version).max()
 }
 
-fn library_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
-}
-
 /// The files of HIP in the first of `folders` that has any.
 fn first_hips(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let names = ["", ".8", ".7", ".6", ".5"].map(|version| format!("{STEM}{version}"));
@@ -107,11 +104,8 @@ fn first_hips(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     absolute.map(hips_in).find(|files| !files.is_empty()).unwrap_or_default()
 }
 
-/// The cache holds each library's path as a terminated string.
-fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
-    let strings = cache.split(|&byte| byte == 0).filter_map(|text| str::from_utf8(text).ok());
-    let paths = strings.filter(|text| text.starts_with('/')).map(PathBuf::from);
-    paths.filter(|path| find::is_named(path, STEM)).collect()
+fn only_hips(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    files.into_iter().filter(|path| find::is_named(path, STEM)).collect()
 }
 
 impl Hip {
@@ -194,6 +188,6 @@ mod tests {
         let cache = b"glibc-ld.so.cache1.1\xff\0libamdhip64.so.6\0/opt/a/libamdhip64.so.6\0\
             /opt/libamdhip64.so.d/libc.so.6\0/usr/lib/libamdhip64.so\0";
         let expected = ["/opt/a/libamdhip64.so.6", "/usr/lib/libamdhip64.so"];
-        assert_eq!(in_loader_cache(cache), expected.map(PathBuf::from));
+        assert_eq!(only_hips(find::in_loader_cache(cache)), expected.map(PathBuf::from));
     }
 }

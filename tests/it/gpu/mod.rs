@@ -1,5 +1,6 @@
 //! `ActivityLayer` on simulated GPUs, under HIP and each of the tracers.
 
+mod captured;
 mod choice;
 mod common;
 mod completeness;
@@ -7,7 +8,9 @@ mod correlation;
 mod examples;
 mod faults;
 mod host;
+mod host_calls;
 mod lifetime;
+mod memory;
 mod operations;
 mod random;
 mod roctracer;

@@ -8,6 +8,8 @@ use crate::support::gpu::{self, Sim, Source};
 
 on_every_source!(
     kernels_have_readable_names_and_their_shape,
+    kernels_have_their_resources_with_the_sdk,
+    collectives_count_as_communication,
     a_copys_size_and_direction_are_right_or_absent,
     a_wrongly_stated_direction_is_not_repeated,
     calls_that_move_nothing_are_not_unanswered,
@@ -27,6 +29,36 @@ fn kernels_have_readable_names_and_their_shape(source: Source) {
         let shape = ["grid", "workgroup", "lds_bytes", "scratch_bytes"].map(|field| op.get(field));
         let known = ["50x15x4", "10x5x2", "2048", "0"];
         assert_eq!(shape, known.map(|value| source.is_sdk().then_some(value)));
+    });
+}
+
+fn kernels_have_their_resources_with_the_sdk(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        for lds_bytes in [2048, 512] {
+            let (work, stream) = (traced.gpu.named("work"), Stream::DEFAULT);
+            assert_eq!(traced.gpu.try_launch(work, [1; 3], [100, 1, 1], lds_bytes, stream), 0);
+        }
+        traced.finish();
+        let report = traced.guard.report();
+        let resources = report.unattributed.operations[0].resources.as_ref();
+        let seen = resources
+            .map(|it| [it.vgprs, it.accum_vgprs, it.sgprs, it.lds_bytes, it.scratch_bytes]);
+        // gfx90a gives out vector registers in eights, and the accumulation registers start at four.
+        assert_eq!(seen, source.is_sdk().then_some([4, 4, 16, 2048, 0].map(Some)));
+    });
+}
+
+fn collectives_count_as_communication(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        info_span!("step").in_scope(|| {
+            traced.gpu.work(5);
+            traced.gpu.launch(traced.gpu.named("ncclDevKernel_Generic"), 7, Stream::DEFAULT);
+        });
+        traced.finish();
+        let total = traced.guard.report().span("step").unwrap().total;
+        assert_eq!([total.communication_ns, total.exposed_communication_ns], [Some(7000); 2]);
     });
 }
 

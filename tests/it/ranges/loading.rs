@@ -53,7 +53,9 @@ fn nothing_is_loaded_without_a_profiler_or_when_switched_off() {
 
 #[test]
 fn each_profiler_gets_the_library_that_it_hears() {
-    let root = install_of(&both_kinds());
+    let entry_point = "-DSYMBOL=\"rocprofiler_configure\"";
+    let tool = c_library("tests/standins/installs/symbol.c", "libmine.so", &[entry_point]);
+    let root = install_of(&[&both_kinds()[..], &[tool]].concat());
     for (name, value, profiler, library, advice) in [
         ("ROCPROF_MARKER_API_TRACE", "1", Some("rocprofv3"), SDK_NAME, None),
         ("ROCPROF_KERNEL_RENAME", "1", Some("rocprofv3"), SDK_NAME, None),
@@ -79,6 +81,17 @@ fn each_profiler_gets_the_library_that_it_hears() {
             None => assert_eq!(run.stderr, ""),
         }
     }
+}
+
+#[test]
+fn no_call_is_made_that_would_abort_over_a_file_that_is_no_tool() {
+    let root = install_of(&both_kinds());
+    let child = Child::new().env("ROCM_PATH", root.path()).env("ROCP_TOOL_LIBRARIES", "/bin/sh");
+    let run = child.run(|| {
+        run_a_span();
+        assert!(!status().is_active());
+    });
+    run.inspect(|run| run.assert_one_warning(&["would abort", "is not a rocprofiler-sdk tool"]));
 }
 
 #[test]

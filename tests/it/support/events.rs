@@ -57,6 +57,7 @@ impl Event {
 struct Seen {
     ops: Vec<Event>,
     totals: Vec<Event>,
+    host_calls: Vec<Event>,
     closed: Vec<String>,
 }
 
@@ -70,6 +71,10 @@ impl Events {
 
     pub fn totals(&self) -> Vec<Event> {
         self.0.lock().unwrap().totals.clone()
+    }
+
+    pub fn host_calls(&self) -> Vec<Event> {
+        self.0.lock().unwrap().host_calls.clone()
     }
 
     /// The one total of the span with that name and tag.
@@ -118,6 +123,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Events {
         match event.metadata().target() {
             "tracing_roctx::gpu::op" => self.0.lock().unwrap().ops.push(kept),
             "tracing_roctx::gpu::total" => self.0.lock().unwrap().totals.push(kept),
+            "tracing_roctx::host_call" => self.0.lock().unwrap().host_calls.push(kept),
             _ => {}
         }
     }

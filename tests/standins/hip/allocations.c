@@ -8,6 +8,8 @@ enum { PITCH = 256 };
 static struct allocation { struct allocation *next; char *start; size_t bytes; uint32_t node; bool is_ours; } *allocations;
 
 struct pointer_attributes { int type, device; const void *on_device, *on_host; int is_managed; unsigned flags; };
+struct extent { size_t width, height, depth; };
+struct pitched { void *address; size_t pitch, width, height; };
 struct physical_properties { int type, handle_type, location_type, device; };
 
 static struct allocation **find(const void *address) {
@@ -73,6 +75,12 @@ THROUGH_TABLE(224, hipMallocPitch, (void **address, size_t *pitch, size_t width,
     ENTER(hipMallocPitch, WORD(address), 0, WORD(pitch), 0, width, height);
     *pitch = (width + PITCH - 1) / PITCH * PITCH;
     return allocate(address, *pitch * height, current_node());
+}
+
+THROUGH_TABLE(216, hipMalloc3D, (struct pitched *made, struct extent extent), (made, extent)) {
+    ENTER(hipMalloc3D, WORD(made), 0, 0, 0, 0, extent.width, extent.height, extent.depth);
+    *made = (struct pitched){NULL, (extent.width + PITCH - 1) / PITCH * PITCH, extent.width, extent.height};
+    return allocate(&made->address, made->pitch * extent.height * extent.depth, current_node());
 }
 
 // As in HIP, roctracer hears of the inner call too, and a tool in the table does not.

@@ -68,7 +68,7 @@ struct stream {
     X(hipMemAllocPitch) X(hipMallocManaged) X(hipMallocAsync) X(hipMallocFromPoolAsync) X(hipDeviceGetDefaultMemPool)  \
     X(hipFreeAsync) X(hipHostFree) X(hipHostRegister) X(hipHostUnregister) X(hipMemCreate) X(hipMemRelease)            \
     X(hipMemAddressReserve) X(hipMemMap) X(hipMemUnmap) X(hipPointerGetAttributes) X(hipMemcpyDtoH) X(hipMemcpy2D)     \
-    X(hipDeviceReset) X(hipEventElapsedTime)
+    X(hipDeviceReset) X(hipEventElapsedTime) X(hipMalloc3D)
 #define AS_ID(name) ID_##name,
 enum { NO_CALL, CALLS(AS_ID) CALL_COUNT };
 

@@ -132,7 +132,7 @@ fn give_up(why: &str, warns: bool) -> Error {
 
 fn choose(hip: Hip, timing: Timing, sink: &'static dyn Sink) -> Result<Chosen, Error> {
     // Either tracer's start would abort a program that never uses the GPU.
-    if let Some(why) = tool::missing_library().filter(|_| hip.has_register()) {
+    if let Some(why) = tool::unusable_library().filter(|_| hip.has_register()) {
         return Err(Error::unsupported(format!("HIP can abort as it starts, as {why}")));
     }
     let is_sdk_in_use =

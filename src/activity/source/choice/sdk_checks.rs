@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::sys::tracer::sdk::LIBRARY;
-use crate::sys::{self, elf};
+use crate::sys::{self, tool};
 
 pub(super) const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 
@@ -21,6 +21,7 @@ pub(super) fn obstacle(folders: &[PathBuf]) -> Option<String> {
         return Some(format!("cannot see the runtime while {setting}"));
     }
     let cause = bad_device_list(variable)
+        .or_else(tool::unusable_library)
         .or_else(|| bad_setting(folders))
         .or_else(|| bad_topology(Path::new(TOPOLOGY)))
         .or_else(|| bad_cpu_info(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()))
@@ -88,18 +89,12 @@ fn bad_setting(folders: &[PathBuf]) -> Option<String> {
             folders.iter().flat_map(|it| LIBRARY.names().map(move |name| it.join(name)));
         !path.starts_with('/') || files.any(|file| sys::is_same_file(&file, Path::new(path)))
     };
-    let are_tools = |list: &str| {
-        let is_entry_point = |name: &String| name.ends_with("rocprofiler_configure");
-        let mut files = list.split(':').filter(|file| !file.is_empty());
-        files.all(|file| elf::dynamic_strings(Path::new(file)).iter().any(is_entry_point))
-    };
     let is_switch = |value: &str| !value.is_empty();
     type IsValid<'a> = &'a dyn Fn(&str) -> bool;
-    let rules: [(&str, IsValid<'_>, &str); 6] = [
+    let rules: [(&str, IsValid<'_>, &str); 5] = [
         ("ROCPROFILER_LOG_LEVEL", &is_level, "trace, info, warning, error or fatal"),
         ("ROCPROFILER_LOG_DIR", &is_folder, "a folder"),
         ("ROCPROFILER_REGISTER_LIBRARY", &is_this_sdk, "the SDK beside HIP"),
-        ("ROCP_TOOL_LIBRARIES", &are_tools, "a list of paths of tools"),
         ("ROCPROFILER_LIBRARY_CTOR", &is_switch, "0 or 1"),
         ("ROCPROFILER_LIBRARY_DTOR", &is_switch, "0 or 1"),
     ];

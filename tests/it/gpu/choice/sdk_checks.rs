@@ -49,6 +49,10 @@ fn roctracer_takes_over_from_settings_that_abort_the_sdk(source: Source) {
         ("CUDA_VISIBLE_DEVICES=-1", roctracer, of_sdk),
         ("ROCP_TOOL_LIBRARIES=/nonexistent/libtool.so", None, "in ROCP_TOOL_LIBRARIES does not"),
         ("ROCPROFILER_REGISTER_LIBRARY=/nonexistent/libsdk.so", None, "_LIBRARY does not exist"),
+        ("ROCP_TOOL_LIBRARIES=libnonexistent.so", None, "in ROCP_TOOL_LIBRARIES does not"),
+        ("ROCP_TOOL_LIBRARIES=libc.so.6", None, "is not a rocprofiler-sdk tool"),
+        ("ROCP_TOOL_LIBRARIES=/bin/sh:/etc/hosts", None, "/bin/sh in ROCP_TOOL_LIBRARIES is not a"),
+        ("ROCPROFILER_REGISTER_LIBRARY=/bin/sh", None, "_LIBRARY is not rocprofiler-sdk"),
     ] {
         with_variables(source, variables).run(|| {
             let _built = ActivityLayer::new();
