@@ -3,7 +3,10 @@
 mod completeness;
 mod limits;
 mod model;
+mod occurrences;
+mod shares;
 mod stacks;
+mod stalls;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, RwLock};
@@ -116,6 +119,12 @@ fn subscriber(builder: Builder) -> (Dispatch, Guard, Witness) {
 fn run_kernel() {
     let id = launch();
     finish([(id, 0, now_ns(), now_ns() + 10)]);
+}
+
+/// A kernel that is launched here, and takes exactly `ns`.
+fn run_for(ns: u64) {
+    let (id, start_ns) = (launch(), now_ns());
+    finish([(id, 0, start_ns, start_ns + ns)]);
 }
 
 /// Delivers what has finished, without waiting for what has not.
