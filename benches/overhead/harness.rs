@@ -64,6 +64,8 @@ fn install_activity() {
     std::mem::forget(guard);
     install(layer);
     assert!(!info_span!("probe").is_disabled(), "{}", tracing_roctx::status());
+    // As a launch does, this makes the thread one whose spans may explain the GPU's idle time.
+    drop(info_span!("probe").in_scope(tracing_roctx::activity::Context::current));
 }
 
 pub fn our_subjects() -> Vec<Subject> {

@@ -40,8 +40,9 @@
 //! | `gpu.stream` | A number that stands for one HIP stream |
 //! | `gpu.code_id` | Tells apart different kernels of one name |
 //! | `gpu.estimate` | `true` if the times are not exact; otherwise absent |
+//! | `gpu.captured_path` | For a graph's node, the spans that were entered inside the capture, joined by `/` |
 //!
-//! **`tracing_roctx::gpu::total`**: once, as a span that had GPU work closes, at that span's level
+//! **`tracing_roctx::gpu::total`**: once, as a span that had GPU work, or a share of a batch's, closes, at that span's level
 //! and with it as parent. It includes the spans inside.
 //!
 //! | Field | Value |
@@ -54,6 +55,28 @@
 //! | `gpu.busy_ns` | With overlap counted once per device |
 //! | `gpu.estimates` | Operations whose times are not exact |
 //! | `gpu.incomplete` | Work is, or may be, missing: a launch is unanswered, an operation had impossible times, or collection was off during a part of the span |
+//! | `gpu.shared_ns` | Its shares of the GPU time of [batches](Builder::with_batches) that follow from it; otherwise absent |
+//!
+//! **`tracing_roctx::host_call`**: one per call that waited for the GPU, or allocated or freed its
+//! memory, at DEBUG, with the innermost span as parent.
+//!
+//! | Field | Value |
+//! |---|---|
+//! | `gpu.span_path` | As above |
+//! | `gpu.kind` | `wait`, `copy`, `allocation` or `free` |
+//! | `gpu.name` | HIP's function, such as `hipStreamSynchronize` |
+//! | `gpu.start_ns`, `gpu.duration_ns` | On the calling thread |
+//! | `gpu.blocking` | Whether it waits for the GPU |
+//! | `gpu.bytes` | Of a copy or an allocation |
+//! | `gpu.pageable` | Whether a copy's host memory is pageable, that is, not pinned |
+//!
+//! **`tracing_roctx::finding`**: one per [finding](Report::findings) as the guard drops, at WARN.
+//!
+//! | Field | Value |
+//! |---|---|
+//! | `message` | The evidence and the remedy |
+//! | `gpu.kind` | Such as `host_bound` |
+//! | `gpu.span_path`, `gpu.cost_ns` | The span to fix, and what the fault costs |
 
 // The files here are the public API. The folders below them: `source` reads AMD's tracers,
 // `attribution` finds a launch's spans, `pipeline` joins the two, and `events` calls the subscriber.
