@@ -13,6 +13,8 @@ type Parser = fn(&[u8]);
 
 const PARSERS: &[(&str, Parser)] = by_path![
     activity::report::fuzz_kernel_name,
+    activity::report::fuzz_rocprof_csv,
+    activity::report::fuzz_rocprof_json,
     activity::report::fuzz_saved_report,
     activity::fuzz_sdk_records,
     fuzz::fuzz_capture,

@@ -30,3 +30,5 @@ pub use crate::report::{
 };
 #[cfg(feature = "rocprof")]
 pub use crate::rocprof::Reader;
+#[cfg(all(fuzzing, feature = "rocprof"))]
+pub use crate::rocprof::{fuzz_rocprof_csv, fuzz_rocprof_json};

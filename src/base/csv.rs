@@ -22,6 +22,9 @@ pub(crate) struct Cell<'a> {
     pub(crate) text: &'a str,
     /// Spreadsheets that write decimal commas separate fields by semicolons.
     has_decimal_comma: bool,
+    /// The file ends in this row, with no line break.
+    #[cfg_attr(not(feature = "rocprof"), allow(dead_code, reason = "only times show a cut"))]
+    pub(crate) may_be_cut: bool,
 }
 
 impl Cell<'_> {
@@ -107,6 +110,7 @@ pub(crate) fn stream<R: Read, const N: usize>(
             column: names[index],
             text: places[index].and_then(|place| row.get(place)).unwrap_or_default().trim(),
             has_decimal_comma: delimiter == b';',
+            may_be_cut,
         }))
     };
     let mut bytes = ByteRecord::new();

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::files::csv::Table;
+use super::files::database;
 use crate::base::{Error, text};
 
 /// How far below an input folders are searched.
@@ -175,6 +176,11 @@ fn format_of(path: &Path, bytes: u64) -> Result<Format, Error> {
     let decoded = text::decode(&start);
     let is_json = decoded.trim_start().starts_with('{');
     let format = if start.starts_with(b"SQLite format 3\0") {
+        if database::is_foreign(path) {
+            return Err(Error::invalid(
+                "it is a database, but not rocprofv3's: it has no rocpd_metadata",
+            ));
+        }
         Some(Format::Database)
     } else if is_json && decoded.contains("\"tracing-roctx-report\"") {
         Some(Format::SavedReport)

@@ -8,13 +8,13 @@ use super::files::csv::CsvFiles;
 use super::files::{database, json};
 use super::inputs::{self, Format, InputFile, Inputs};
 use super::passes;
-use super::pending::*;
 use super::progress::{Callback, Progress};
 use super::repeats;
 use super::run::Run;
 use super::summary::Summary;
 use super::trace::Trace;
 use crate::base::{Error, text};
+use crate::export::ConvertedTimeline;
 use crate::report::Report;
 
 /// About what a row takes in a database, for telling progress.
@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
             }
         }
         if saved.is_empty() && !runs.iter().any(|run| run.uses_gpu) {
-            check_usable(paths, &damaged, runs.is_empty())?;
+            check_usable(paths, &damaged, runs.iter().all(Summary::is_empty))?;
         }
         let runs = repeats::distinct_runs(runs, &mut notes);
         let saved = repeats::distinct_reports(saved, &runs, &mut notes)?;
@@ -209,10 +209,7 @@ fn load(
         _ => return load_csv(files, is_for_timeline, progress, damaged),
     };
     progress.finish_file(path, *bytes);
-    let mut traces =
-        traces.inspect_err(|error| damaged.push(error.about(path.display()))).unwrap_or_default();
-    traces.retain(|trace| !trace.is_empty());
-    traces
+    traces.inspect_err(|error| damaged.push(error.about(path.display()))).unwrap_or_default()
 }
 
 fn load_csv(
@@ -241,7 +238,7 @@ fn load_csv(
         }
         progress.finish_file(&file.path, file.bytes);
     }
-    rows.finish().into_iter().filter(|trace| !trace.is_empty()).collect()
+    rows.finish()
 }
 
 fn write_timeline(

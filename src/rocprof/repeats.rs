@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
+use std::path::Path;
 
 use super::inputs::InputFile;
 use super::summary::Summary;
@@ -17,28 +18,31 @@ pub(super) fn distinct_runs<'a>(
     mut runs: Vec<Summary<'a>>,
     notes: &mut Vec<String>,
 ) -> Vec<Summary<'a>> {
-    if runs.iter().any(|run| run.uses_gpu) && runs.iter().any(|run| !run.uses_gpu) {
-        runs.retain(|run| run.uses_gpu);
-        notes.push("Processes whose files have no GPU work are left out.".into());
-    }
+    let any_uses_gpu = runs.iter().any(|run| run.uses_gpu);
+    let is_idle = |run: &mut Summary<'_>| !run.uses_gpu && (any_uses_gpu || run.is_empty());
+    let idle = Vec::from_iter(runs.extract_if(.., is_idle));
+    notes.extend(idle.first().map(|first| {
+        let path = first.path().display();
+        format!("Processes without GPU work are left out, such as that of {path}.")
+    }));
     runs.sort_by_key(|Summary { report, files, .. }| {
         let in_spans = report.stats.delivered - report.stats.unattributed;
         (Reverse((report.stats.delivered, in_spans, report.total.waits)), files[0].format)
     });
     let (mut guids, mut landmarks) = (HashMap::new(), HashMap::new());
     runs.retain(|run| {
+        // rocprofv3's own CSV files differ from converted ones in having no guid.
+        let form = (discriminant(&run.files[0].format), run.guid.is_empty());
         let by_guid = guids.get(&run.guid).filter(|_| !run.guid.is_empty());
-        let kept: Option<&&InputFile> =
-            by_guid.or_else(|| run.landmarks.iter().find_map(|it| landmarks.get(it)));
-        let Some(kept) = kept else {
-            guids.insert(run.guid.clone(), &run.files[0]);
-            landmarks.extend(run.landmarks.iter().map(|&it| (it, &run.files[0])));
+        let kept = by_guid.or_else(|| run.landmarks.iter().find_map(|it| landmarks.get(it)));
+        let Some(&(kept, kept_form)): Option<&(&Path, _)> = kept else {
+            guids.insert(run.guid.clone(), (run.path(), form));
+            landmarks.extend(run.landmarks.iter().map(|&it| (it, (run.path(), form))));
             return true;
         };
         // Several formats of one run are usual, and need no word.
-        let is_conversion = guids.get(&run.guid).is_none() != run.guid.is_empty();
-        if discriminant(&kept.format) == discriminant(&run.files[0].format) && !is_conversion {
-            let (left_out, kept) = (run.path().display(), kept.path.display());
+        if form == kept_form {
+            let (left_out, kept) = (run.path().display(), kept.display());
             notes.push(format!("{left_out} is of the same run as {kept}, which counts once."));
         }
         false

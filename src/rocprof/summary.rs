@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::files::csv::Table;
 use super::inputs::{self, Format, InputFile};
-use super::pending::*;
 use super::run::Run;
 use crate::report::{Process, Report, ReportBuilder};
 
@@ -25,6 +24,7 @@ impl<'a> Summary<'a> {
     pub(super) fn new(run: &Run, files: &'a [InputFile], place: usize) -> Self {
         let mut builder = ReportBuilder::new(process_of(run, &files[0].path), run.time.start);
         let stats = run.replay(&mut builder);
+        builder.lists_quiet_spans = stats.launches == 0;
         let mut report = builder.finish(stats, run.time.end);
         let trace = &run.trace;
         let names = trace.counters.iter().map(|row| row.name).collect::<BTreeSet<_>>();
@@ -43,6 +43,11 @@ impl<'a> Summary<'a> {
         let uses_gpu = stats.launches > 0 || !counters.is_empty() || run.has_launch_calls();
         let (guid, landmarks) = (trace.guid.clone(), run.landmarks());
         Self { files, place, report, guid, landmarks, counters, uses_gpu }
+    }
+
+    /// Whether it has neither GPU work nor ranges.
+    pub(super) fn is_empty(&self) -> bool {
+        !self.uses_gpu && self.landmarks.is_empty()
     }
 
     pub(super) fn path(&self) -> &'a Path {

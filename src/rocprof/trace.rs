@@ -158,10 +158,6 @@ impl Trace {
         Self { is_for_timeline, guid: guid.into(), ..Self::default() }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.rows == 0
-    }
-
     #[inline]
     pub(super) fn add_work(&mut self, id: u64, time: [u64; 2], of: Details) -> Result<(), Error> {
         let ([start_ns, end_ns], details) = (time, self.details.add(of));
@@ -187,7 +183,7 @@ impl Trace {
     pub(super) fn add_host(&mut self, event: &HostEvent<'_>) -> Result<(), Error> {
         let &HostEvent { domain, function, id, thread, time: [start_ns, end_ns], .. } = event;
         if end_ns < start_ns {
-            return Err(Error::invalid("a call or range ends before it starts: is the file cut?"));
+            return Err(Error::invalid("a call or range ends before it starts"));
         }
         let row = HostRow { id, start_ns, end_ns, thread, name: 0 };
         if !is_marker(domain) {

@@ -13,5 +13,7 @@ mod imports;
 mod ranges;
 #[cfg(feature = "json")]
 mod report;
+#[cfg(feature = "rocprof")]
+mod rocprof;
 #[cfg(feature = "thread-trace")]
 mod thread_trace;

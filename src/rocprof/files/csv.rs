@@ -151,7 +151,7 @@ impl CsvFiles {
                 stream: optional(stream)?,
                 thread: small(thread)?,
             };
-            process.trace.add_work(id.number()?, [start.number()?, end.number()?], details)
+            process.trace.add_work(id.number()?, times(start, end)?, details)
         })
     }
 
@@ -182,11 +182,11 @@ impl CsvFiles {
                 thread: process.thread(pid, thread)?,
             };
             // ROCm 6.2 gives no times.
-            if let Some((start, end)) = optional(start)?.zip(optional(end)?)
+            if !start.text.is_empty()
                 && !process.has_kernel_trace
                 && process.dispatches.insert(dispatch.number()?)
             {
-                process.trace.add_work(id.number()?, whole_time(start, end)?, details)?;
+                process.trace.add_work(id.number()?, times(start, end)?, details)?;
             }
             process.trace.add_counter(id.number()?, details, counter.text, value.decimal()?)
         })
@@ -208,11 +208,7 @@ impl CsvFiles {
                     stream: optional(stream)?,
                     ..Details::of_copy(direction.text, ends, None)
                 };
-                process.trace.add_work(
-                    id.number()?,
-                    whole_time(start.number()?, end.number()?)?,
-                    details,
-                )
+                process.trace.add_work(id.number()?, times(start, end)?, details)
             },
         )
     }
@@ -233,7 +229,7 @@ impl CsvFiles {
                 label: function.text,
                 id: id.number()?,
                 thread,
-                time: [start.number()?, end.number()?],
+                time: times(start, end)?,
             })
         })
     }
@@ -263,10 +259,12 @@ fn columns<const N: usize>(names: [&str; N], required: usize) -> Columns<'_, N> 
     Columns { names, required, is_first_unescaped: false }
 }
 
-/// For a file whose last column is the end, where a cut leaves a row that looks whole.
-fn whole_time(start_ns: u64, end_ns: u64) -> Result<[u64; 2], Error> {
-    if end_ns != 0 && end_ns <= start_ns / 5 {
-        return Err(Error::invalid("End_Timestamp lacks digits: the file is cut"));
+/// Where the end is the last column, a cut leaves a row that looks whole.
+#[inline]
+fn times(start: Cell<'_>, end: Cell<'_>) -> Result<[u64; 2], Error> {
+    let [start_ns, end_ns] = [start.number()?, end.number()?];
+    if end.may_be_cut && end_ns < start_ns {
+        return Err(Error::invalid("the row is cut short"));
     }
     Ok([start_ns, end_ns])
 }

@@ -20,15 +20,12 @@ pub(crate) fn read(
     is_for_timeline: bool,
     on_rows: &dyn Fn(u64),
 ) -> Result<Vec<Trace>, Error> {
-    // SQLite would take a relative path that starts with `file:` for a URI.
-    let path = Path::new(".").join(path);
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags).map_err(damaged)?;
-    let database = Database { connection, rows: Cell::new(0), on_rows };
-    if database.columns_of("rocpd_metadata")?.is_empty() {
-        return Err(Error::invalid(
-            "it is a database, but not rocprofv3's: it has no rocpd_metadata",
-        ));
+    let database = Database::open(path, on_rows)?;
+    // SQLite reads what a cut has taken off the last page as zeros.
+    let page_bytes = database.connection.query_row("PRAGMA page_size", [], |row| row.get(0));
+    let page_bytes: u32 = page_bytes.map_err(damaged)?;
+    if path.metadata().is_ok_and(|it| !it.len().is_multiple_of(page_bytes.into())) {
+        return Err(Error::invalid("it is cut within a page, or is not a database"));
     }
     let mut traces = Traces(BTreeMap::new());
     database.select("processes", ["guid", "pid", "hostname"], 2, "", |[guid, pid, host]| {
@@ -47,6 +44,12 @@ pub(crate) fn read(
     database.read_copies(&mut traces)?;
     database.read_host_rows(&mut traces)?;
     Ok(traces.0.into_values().collect())
+}
+
+/// Whether it is a sound database of some other program.
+pub(crate) fn is_foreign(path: &Path) -> bool {
+    let columns = Database::open(path, &|_| {}).and_then(|it| it.columns_of("rocpd_metadata"));
+    columns.is_ok_and(|columns| columns.is_empty())
 }
 
 fn damaged(error: rusqlite::Error) -> Error {
@@ -92,7 +95,15 @@ struct Database<'a> {
     on_rows: &'a dyn Fn(u64),
 }
 
-impl Database<'_> {
+impl<'a> Database<'a> {
+    fn open(path: &Path, on_rows: &'a dyn Fn(u64)) -> Result<Self, Error> {
+        // SQLite would take a relative path that starts with `file:` for a URI.
+        let path = Path::new(".").join(path);
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(path, flags).map_err(damaged)?;
+        Ok(Self { connection, rows: Cell::new(0), on_rows })
+    }
+
     fn read_kernels(&self, traces: &mut Traces) -> Result<(), Error> {
         // `stack_id` is the correlation id. `corr_id` is another.
         #[rustfmt::skip]

@@ -300,3 +300,25 @@ impl Process {
         Ok(trace)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::fs::File;
+    use std::path::Path;
+
+    #[test]
+    #[ignore = "needs the traces in ../shared/data/rocprofv3"]
+    fn a_published_file_gives_its_threads_and_streams() {
+        let set =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/rocprofv3/tracelens-json");
+        let open = |name: &str| File::open(set.join(name)).unwrap();
+        let expected: serde_json::Value = serde_json::from_reader(open("expected.json")).unwrap();
+        let traces = super::read(open("908_results.json"), false).unwrap();
+        let (details, expected) = (traces[0].details.values(), &expected["908_results.json"]);
+        let threads = HashSet::<_>::from_iter(details.iter().map(|it| it.thread.unwrap()));
+        let streams = HashSet::<_>::from_iter(details.iter().map(|it| it.stream.unwrap()));
+        assert_eq!(threads.len(), expected["threads"]);
+        assert_eq!(streams.len(), expected["streams"]);
+    }
+}

@@ -1,7 +1,7 @@
 //! Makes records of one process's `Trace`: nests its ranges, ties its GPU work to them, and replays
 //! it all in the order of time.
 //!
-//! It uses the `Trace`, `record` and `base`.
+//! It uses the `Trace`, `report`, `record`, and the list of HIP's functions in `sys`.
 
 mod calls;
 mod names;
