@@ -49,14 +49,12 @@ impl Reports {
         if reports.is_empty() {
             return Err(Error::unavailable(why_none(program, is_unfinished)));
         }
-        let mut report = Report::default();
-        reports.iter().try_for_each(|it| report.merge(it))?;
+        let mut report = Report::merge_all(reports)?;
         if is_unfinished {
             report.mark_all_incomplete();
-            report.notes.push(
+            report.add_note(
                 "A process was killed, or is still running, so its last seconds are missing. \
-                 Let it return from main."
-                    .into(),
+                 Let it return from main.",
             );
         }
         Ok(report)

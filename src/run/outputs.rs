@@ -48,6 +48,10 @@ pub(super) fn save<'a>(report: &Report, paths: impl Iterator<Item = &'a PathBuf>
             Output::new(path, only).write(report, true);
             Ok(())
         }
+        _ if has_placeholder(path) => Err(Error::invalid(format!(
+            "cannot write {}: the report is of several processes, so leave the placeholder out",
+            path.display()
+        ))),
         _ => report.save(path),
     };
     paths.filter_map(|path| Some(save(path).err()?.to_string())).collect()

@@ -3,20 +3,18 @@
 use std::time::Instant;
 
 use super::outcome::Check;
-use super::workload::{COPY_BYTES, MAIN_KERNEL, SIDE_KERNEL, Workload};
+use super::workload::{COPY_BYTES, Job, MAIN_KERNEL, SIDE_KERNEL, SPAN, Workload};
 use crate::activity::Handle;
 use crate::base::{Error, columns};
 use crate::report::{Report, Span, Totals};
 
 /// A timed case runs at least this often, and then until its time agrees with the events.
 const MIN_RUNS: u32 = 3;
-const MAX_RUNS: u32 = 12;
-const SPAN: &str = "self_test";
 
-struct Case<'a> {
+struct Case {
     name: &'static str,
-    launch: &'a dyn Fn() -> Result<(), Error>,
-    kernels: &'a [(&'static str, u64)],
+    job: Job,
+    kernels: &'static [(&'static str, u64)],
     copies: u64,
     timing: Option<Timing>,
 }
@@ -38,19 +36,18 @@ struct Measured {
 }
 
 pub(super) fn run_all(work: &Workload, layer: &Handle) -> Result<Vec<Check>, Error> {
-    let graph = work.branched_graph()?;
     let gpu_time = |min_percent| Timing { name: "GPU time", figure: |it| it.gpu_ns, min_percent };
     let cases = [
         Case {
             name: "kernels",
-            launch: &|| work.launch_main(8),
+            job: Job::Kernels(8),
             kernels: &[(MAIN_KERNEL, 8)],
             copies: 0,
             timing: Some(gpu_time(90)),
         },
         Case {
             name: "copies",
-            launch: &|| work.copy_both_ways(),
+            job: Job::Copies,
             kernels: &[],
             copies: 2,
             // Handing over between the copy engine and the events' queue can outlast a fast copy.
@@ -58,7 +55,7 @@ pub(super) fn run_all(work: &Workload, layer: &Handle) -> Result<Vec<Check>, Err
         },
         Case {
             name: "graph",
-            launch: &|| (0..2).try_for_each(|_| work.replay(graph)),
+            job: Job::Graph(2),
             kernels: &[(MAIN_KERNEL, 6), (SIDE_KERNEL, 2)],
             copies: 0,
             timing: Some(Timing { name: "busy time", figure: |it| it.busy_ns, min_percent: 75 }),
@@ -66,7 +63,7 @@ pub(super) fn run_all(work: &Workload, layer: &Handle) -> Result<Vec<Check>, Err
         Case {
             name: "burst",
             // More than HIP collects before it reports by itself.
-            launch: &|| work.launch_short(1500),
+            job: Job::Burst(1500),
             kernels: &[(SIDE_KERNEL, 1500)],
             copies: 0,
             timing: None,
@@ -79,13 +76,14 @@ pub(super) fn run_all(work: &Workload, layer: &Handle) -> Result<Vec<Check>, Err
     Ok(checks)
 }
 
-impl Case<'_> {
+impl Case {
     /// The checks of the first run that is wrong, or else of the last.
     fn check(&self, work: &Workload, layer: &Handle) -> Result<Vec<Check>, Error> {
-        let mut runs = 0;
+        let (mut runs, max_runs) = (0_u32, if self.job == Job::Copies { 100 } else { 8 });
         loop {
-            let lead_in = if self.kernels.is_empty() { 0 } else { 1 << runs.min(7) };
-            let measured = self.measure(work, layer, lead_in)?;
+            // Beside longer kernels, the gaps that a busy CPU causes count for less.
+            let scale = 2_u32.saturating_pow((runs + 1).saturating_sub(MIN_RUNS));
+            let measured = self.measure(work, layer, scale)?;
             runs += 1;
             let mut checks = self.counts(&measured);
             let Some(timing) = self.timing else { return Ok(checks) };
@@ -94,7 +92,7 @@ impl Case<'_> {
             let is_too_long = ours > events + events / 50 + 20_000;
             let is_too_short = ours.saturating_mul(100) < events * timing.min_percent;
             let is_wrong = is_too_long || checks.iter().any(|check| !check.passed);
-            if is_wrong || runs == MAX_RUNS || runs >= MIN_RUNS && !is_too_short {
+            if is_wrong || runs == max_runs || runs >= MIN_RUNS && !is_too_short {
                 let Timing { name, min_percent, .. } = timing;
                 checks.push(Check {
                     subject: format!("{}: {name}", self.name),
@@ -107,10 +105,10 @@ impl Case<'_> {
         }
     }
 
-    fn measure(&self, work: &Workload, layer: &Handle, lead_in: u32) -> Result<Measured, Error> {
+    fn measure(&self, work: &Workload, layer: &Handle, scale: u32) -> Result<Measured, Error> {
         layer.reset();
         let started = Instant::now();
-        let events_ns = work.time(lead_in, || tracing::info_span!(SPAN).in_scope(self.launch))?;
+        let events_ns = work.time(self.job, scale)?;
         let wall_ns = started.elapsed().as_nanos() as u64;
         layer.flush();
         let report = layer.report();

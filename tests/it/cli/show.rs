@@ -29,19 +29,19 @@ fn each_format_goes_to_stdout_or_to_the_file_of_its_extension() {
     let folder = folder();
     for (format, file, part) in [
         ("table", "gpu.txt", "5.00 ms"),
-        ("markdown", "gpu.md", "5.00 ms"),
+        ("markdown", "gpu.md", "| 5.00 ms |"),
         ("json", "gpu.json", "tracing-roctx-report"),
-        ("csv", "gpu.csv", "step/forward,"),
+        ("csv", "gpu.csv", "\"matmul\",10,4000000,"),
         ("folded", "gpu.folded", "step;forward;matmul 4000000"),
         ("svg", "gpu.svg", "</svg>"),
-        ("pprof", "gpu.pprof", ""),
+        ("pprof", "gpu.pprof", "matmul"),
+        ("timeline", "gpu.trace.json", "matmul"),
     ] {
         let printed = ends_with(0, &mut show(&folder, &["out", "--all", "--format", format]));
         assert_says(&printed.stdout, &[part]);
         assert_eq!(printed.stderr, "");
         assert_eq!(ends_with(0, &mut show(&folder, &["out", "-o", file])).stdout, "");
         let saved = fs::read(folder.path().join(file)).unwrap();
-        assert!(saved.len() > 20);
         assert_eq!(String::from_utf8_lossy(&saved), printed.stdout, "{format}");
     }
     ends_with(0, &mut show(&folder, &["out", "-o", "any.name", "--format", "JSON"]));
@@ -98,7 +98,7 @@ fn a_damaged_file_among_many_is_named_also_when_the_result_goes_to_a_file() {
 #[test]
 fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
     let folder = folder();
-    for words in [&["out"][..], &["out", "-f", "svg"], &["--help"]] {
+    for words in [&["out"][..], &["out", "-f", "svg"], &["out", "-f", "timeline"], &["--help"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         assert_eq!(ends_with(0, show(&folder, words).stdout(writer)).stderr, "", "{words:?}");
