@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use super::live::Reports;
 use super::outputs;
 use super::rocprofv3::{Rocprofv3, cannot_run};
-use crate::base::Error;
+use crate::base::{Error, status};
 use crate::report::Report;
 use crate::rocprof::Reader;
 use crate::sys::child;
@@ -61,7 +62,8 @@ impl Run {
     /// Runs the program to its end.
     ///
     /// On Linux, it gets each SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1 and SIGUSR2 that reaches the
-    /// calling thread meanwhile, and it is killed if this process is.
+    /// calling thread meanwhile, and it is killed if this process is. rocprofv3 can hang after a
+    /// signal, so under it a second SIGINT or SIGTERM kills the program.
     ///
     /// # Errors
     /// The program was not started, as it is not there or an output cannot be written.
@@ -114,6 +116,12 @@ impl Run {
         let has_files = std::fs::remove_dir(&folder).is_err();
         let report = if has_files { reader.read([&folder]) } else { Err(no_files(status)) };
         let mut finished = Finished::new(status, report);
+        if status.code().is_none() && !finished.report.processes.is_empty() {
+            finished.report.mark_all_incomplete();
+            let note =
+                "The program was ended by a signal, so its last work and ranges may be missing.";
+            finished.report.add_note(note);
+        }
         let Report { spans, host_spans, total, .. } = &finished.report;
         if spans.is_empty() && host_spans.is_empty() && total.operations() > 0 {
             finished.problems.push(format!(
@@ -139,7 +147,19 @@ impl Run {
     }
 
     fn run(&self, mut command: Command) -> Result<ExitStatus, Error> {
-        child::run_forwarding_signals(command.args(&self.arguments))
+        let mut first_signal: Option<Instant> = None;
+        let should_kill = || {
+            if self.rocprofv3.is_some() && first_signal.is_none() {
+                first_signal = Some(Instant::now());
+                status::print(
+                    "tracing-roctx: rocprofv3 can hang after a signal. If it stops writing its \
+                     files and does not end, send the signal again to kill it\n",
+                );
+            }
+            // One signal can come twice: to this process, and to its group.
+            first_signal.is_some_and(|first| first.elapsed() > Duration::from_secs(1))
+        };
+        child::run_forwarding_signals(command.args(&self.arguments), should_kill)
             .map_err(|error| cannot_run(command.get_program().as_ref(), &error))
     }
 }

@@ -4,13 +4,20 @@ use std::io;
 use std::process::{Command, ExitStatus};
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitStatus> {
+pub(crate) fn run_forwarding_signals(
+    command: &mut Command,
+    _: impl FnMut() -> bool,
+) -> io::Result<ExitStatus> {
     command.status()
 }
 
-/// Only signals that reach the calling thread are passed on.
+/// Only signals that reach the calling thread are passed on. At each SIGINT or SIGTERM,
+/// `should_kill` can choose SIGKILL instead.
 #[cfg(target_os = "linux")]
-pub(crate) fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitStatus> {
+pub(crate) fn run_forwarding_signals(
+    command: &mut Command,
+    mut should_kill: impl FnMut() -> bool,
+) -> io::Result<ExitStatus> {
     use std::os::unix::process::CommandExt;
     use std::ptr::null_mut;
 
@@ -43,6 +50,7 @@ pub(crate) fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitSt
                 let mut info: libc::siginfo_t = std::mem::zeroed();
                 match libc::sigtimedwait(&watched, &mut info, &timeout) {
                     -1 | SIGCHLD => {}
+                    SIGINT | SIGTERM if should_kill() => _ = child.kill(),
                     // The terminal has sent it to the child too.
                     SIGINT | SIGQUIT if info.si_code == libc::SI_KERNEL => {}
                     signal => _ = libc::kill(child.id() as libc::pid_t, signal),

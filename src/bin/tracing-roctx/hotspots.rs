@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { input, top }: Arguments) -> Result<ExitCode> {
-    let mut progress = Progress::start();
+    let mut progress = Progress::default();
     let summary = Decoder::load()?.summarize_path_with_progress(input, |so_far| {
         progress.update(format_args!(
             "decoding trace {} of {}: {} of {} MB, {} instructions",

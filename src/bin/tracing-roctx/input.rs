@@ -10,13 +10,19 @@ use crate::terminal::{self, Progress, Result};
 pub fn read(inputs: &[PathBuf], span: Option<&str>) -> Result<Report> {
     let report = read_with(Reader::new(), inputs)?;
     Ok(match span {
-        Some(path) => report.narrowed_to(path)?,
+        Some(path) => report.narrowed_to(path).map_err(|error| match inputs {
+            [only] => format!("{}: {error}", only.display()),
+            _ => error.to_string(),
+        })?,
         None => report,
     })
 }
 
 pub fn read_with(reader: Reader<'_>, inputs: &[PathBuf]) -> Result<Report> {
-    let mut progress = Progress::start();
+    let mut progress = Progress::default();
+    let inputs = inputs
+        .iter()
+        .map(|it| if it.as_os_str() == "-" { "/dev/stdin".as_ref() } else { it.as_path() });
     Ok(reader.with_progress(move |file, done| progress.reading(file, done)).read(inputs)?)
 }
 

@@ -58,7 +58,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         run = run.with_rocprofv3(tool);
     }
-    let mut progress = Progress::start();
+    let mut progress = Progress::default();
     let finished = run.wait_with_progress(|file, done| progress.reading(file, done))?;
     drop(progress);
     if finished.status.code().is_none() {

@@ -22,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// A saved report, a file that rocprofv3 wrote, or a folder of either. Several are merged
+    /// A saved report, a file that rocprofv3 wrote, or a folder of either. Several are merged. `-` is a saved report on stdin
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     /// table, markdown, json, csv, folded, svg or pprof; for rocprofv3's files also timeline

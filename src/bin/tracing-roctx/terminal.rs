@@ -76,18 +76,16 @@ pub fn note(text: impl Display) {
 }
 
 /// A line on stderr once work has taken a second. A terminal's is rewritten, and erased at the end.
+#[derive(Default)]
 pub struct Progress {
-    next: Instant,
+    /// `None` until the work has begun.
+    next: Option<Instant>,
     is_on_screen: bool,
 }
 
 impl Progress {
     /// Moves to the start of the line and erases it.
     const ERASE: &str = "\r\x1b[K";
-
-    pub fn start() -> Self {
-        Self { next: Instant::now() + Duration::from_secs(1), is_on_screen: false }
-    }
 
     pub fn reading(&mut self, file: &Path, done: f64) {
         // A line that wraps cannot be rewritten, so the folder is left out.
@@ -96,7 +94,8 @@ impl Progress {
     }
 
     pub fn update(&mut self, text: impl Display) {
-        if Instant::now() < self.next {
+        let now = Instant::now();
+        if now < *self.next.get_or_insert(now + Duration::from_secs(1)) {
             return;
         }
         self.is_on_screen = io::stderr().is_terminal();
@@ -105,8 +104,7 @@ impl Progress {
         } else {
             note(text);
         }
-        self.next =
-            Instant::now() + Duration::from_millis(if self.is_on_screen { 200 } else { 5000 });
+        self.next = Some(now + Duration::from_millis(if self.is_on_screen { 200 } else { 5000 }));
     }
 }
 

@@ -77,6 +77,19 @@ fn it_says_what_is_missing() {
     }
 }
 
+#[test]
+fn a_second_signal_ends_a_profiler_that_hangs_and_its_files_are_still_read() {
+    let (out, root) = (tempfile::tempdir().unwrap(), install(true));
+    write_trace(&out.path().join("files"), 10, 400_000);
+    // The script sends `run` the signals itself, and ignores them as a hung rocprofv3 does.
+    let script = "trap '' TERM; for i in $(seq 100); do kill $PPID; sleep .3; done";
+    let mut run = program(["run", "--rocprof", "-o", "gpu.json", "sh", "-c", script]);
+    run.current_dir(&out).env("ROCM_PATH", root.path()).env("FILES", "files");
+    assert_says(&ends_with(128 + libc::SIGKILL, &mut run).stderr, &["send the signal again"]);
+    let total = Report::load(out.path().join("gpu.json")).unwrap().total;
+    assert_eq!((total.gpu_ns, total.incomplete), (5_000_000, true));
+}
+
 fn under_amds_rocprofv3(out: &Path, body: impl FnOnce()) -> Option<Run> {
     let mut sim = Sim::bare("only").env("ROCM_PATH", required_path("TEST_ROCM_DIR"));
     if !Source::RealSdk.is_registered() {
@@ -98,8 +111,8 @@ fn amd_build_gives_its_files_and_the_report_in_one_run() {
     }) else {
         return;
     };
-    assert_says(&run.stdout, &["forward", "1.50 ms"]);
     assert_says(&run.stderr, &["stands aside", "tracing-roctx run --rocprof", "_results.db"]);
+    assert_says(&run.stdout, &["forward", "1.50 ms"]);
     let saved = Report::load(out.path().join("gpu.json")).unwrap();
     for report in [saved, Report::from_rocprof(out.path().join("rocprof/run-1")).unwrap()] {
         let gpu_ns = ["step", "step/forward"].map(|path| report.span(path).unwrap().total.gpu_ns);

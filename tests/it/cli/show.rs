@@ -58,6 +58,9 @@ fn inputs_of_both_kinds_are_merged_and_narrowed() {
     let (saved, both) = (report(&["ranks.json"]), report(&["ranks.json", "out"]));
     assert_eq!(both.total.gpu_ns, saved.total.gpu_ns + 5_000_000);
     assert_eq!(both.processes.len(), saved.processes.len() + 1);
+    let stdin = fs::File::open(folder.path().join("ranks.json")).unwrap();
+    let piped = ends_with(0, show(&folder, &["-", "--format", "json"]).stdin(stdin));
+    assert_eq!(Report::from_json(piped.stdout).unwrap().total, saved.total);
     assert_eq!(report(&["out", "--span", "step/forward"]).total.gpu_ns, 4_000_000);
 }
 
@@ -73,7 +76,7 @@ fn bad_input_is_named_and_ends_with_2() {
     }
     for (words, why) in [
         (&["nothing.db"][..], "nothing.db"),
-        (&["ranks.json", "--span", "stpe"], "stpe"),
+        (&["ranks.json", "--span", "stpe"], "ranks.json: there is no span \"stpe\""),
         (&["out", "--format", "xml"], "markdown"),
         (&["out", "-o", "gpu.xlsx"], "gpu.xlsx"),
         (&["ranks.json", "--format", "timeline"], "timeline"),
