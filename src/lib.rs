@@ -39,6 +39,7 @@
 //! | Make ranges without spans | [`roctx`] |
 //! | Describe devices, or time queues of HSA, the runtime below HIP | [`hsa`] |
 //! | Find a kernel's slow instructions | `thread_trace` |
+//! | Measure another program, or check the figures on this GPU | `run`, `self_test` |
 //!
 //! # Features
 //!

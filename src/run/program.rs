@@ -114,7 +114,8 @@ impl Run {
 
         // Only an empty folder can be removed.
         let has_files = std::fs::remove_dir(&folder).is_err();
-        let report = if has_files { reader.read([&folder]) } else { Err(no_files(status)) };
+        let report = if has_files { reader.read([&folder]).map_err(Some) } else { Err(None) };
+        let report = report.map_err(|error| why_no_report(status, error));
         let mut finished = Finished::new(status, report);
         if status.code().is_none() && !finished.report.processes.is_empty() {
             finished.report.mark_all_incomplete();
@@ -164,12 +165,16 @@ impl Run {
     }
 }
 
-fn no_files(status: ExitStatus) -> Error {
+/// `error` is that of reading the files, if there were any.
+fn why_no_report(status: ExitStatus, error: Option<Error>) -> Error {
+    let what = error.map_or("rocprofv3 wrote no files".into(), |error| error.to_string());
     Error::unavailable(if status.code().is_some() {
-        "rocprofv3 wrote no files: the program made no range and did not use HIP, or ended by _exit"
+        format!("{what}. The program must use HIP, and must not end by _exit")
     } else {
-        "rocprofv3 wrote no files, as the program was ended by a signal. Let it return from main; \
-         to do so on Ctrl-C, it needs --rocprof-arg=--disable-signal-handlers"
+        format!(
+            "{what}. The program was ended by a signal: let it return from main, which after \
+             Ctrl-C needs --rocprof-arg=--disable-signal-handlers"
+        )
     })
 }
 
