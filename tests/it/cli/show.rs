@@ -42,7 +42,10 @@ fn each_format_goes_to_stdout_or_to_the_file_of_its_extension() {
         assert_eq!(printed.stderr, "");
         assert_eq!(ends_with(0, &mut show(&folder, &["out", "-o", file])).stdout, "");
         let saved = fs::read(folder.path().join(file)).unwrap();
-        assert_eq!(String::from_utf8_lossy(&saved), printed.stdout, "{format}");
+        let saved = String::from_utf8_lossy(&saved);
+        assert_says(&saved, &[part]);
+        // A timeline's wrapping depends on the file's ending.
+        assert!(format == "timeline" || saved == printed.stdout, "{format}");
     }
     ends_with(0, &mut show(&folder, &["out", "-o", "any.name", "--format", "JSON"]));
     assert_eq!(Report::load(folder.path().join("any.name")).unwrap().total.gpu_ns, 5_000_000);
