@@ -8,7 +8,7 @@ pub(crate) mod builder;
 mod code_id;
 mod combine;
 mod conclude;
-mod diff;
+pub(crate) mod diff;
 pub(crate) mod durations;
 pub(crate) mod findings;
 mod merge;

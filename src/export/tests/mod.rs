@@ -1,5 +1,6 @@
 //! The outputs, made from literal records.
 
+mod formats;
 mod forms;
 mod labels;
 mod marks;

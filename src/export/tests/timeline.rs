@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::export::{Output, Timeline};
-use crate::record::{Consumer, Gap, Record};
+use crate::record::{CallKind, Consumer, Direction, Gap, RawCall, Record, SpanEntry};
 
 fn alone() -> crate::report::Process {
     crate::report::Process { rank: None, ..process(0) }
@@ -204,4 +204,123 @@ fn perfetto_keeps_every_slice_and_arrow() {
         let expected = [format!("{} {}", fed.0, fed.1), "8 42".into(), fed.0.to_string()];
         assert_eq!(rows, expected, "{uptime_ns}: {}", String::from_utf8_lossy(&output.stderr));
     }
+}
+
+/// A span with fields, a replayed kernel, a copy and a wait.
+fn feed_step(feed: &mut Feed<impl Consumer>) {
+    let fields = &[("stream".into(), "a\"b".into())];
+    let (name, thread, time) = ("step", &feed.thread, 10..90);
+    let entry =
+        SpanEntry { name, launched_from: None, thread, time, fields, is_out_of_order: false };
+    feed.consumer.add(&Record::Entry(entry));
+    feed.launch(
+        "step",
+        20,
+        &RawOp { captured: path("attention"), stream: Some(0), ..kernel("k", 30, 40) },
+    );
+    let (kind, direction) = (OperationKind::Copy, Some(Direction::HostToDevice));
+    let copy = RawOp { kind, direction, stream: Some(0), bytes: Some(5), ..kernel("up", 40, 50) };
+    feed.launch("step", 25, &RawOp { device: DEVICES[1], ..copy });
+    feed.call(
+        "step",
+        0,
+        &RawCall { name: "hipDeviceSynchronize", kind: CallKind::Wait, time: 26..60 },
+    );
+}
+
+fn slices(events: &[Value]) -> Vec<(&str, &str)> {
+    let [categories, names] = ["/cat", "/name"].map(|key| texts(events, "ph", "X", key));
+    categories.into_iter().zip(names).collect()
+}
+
+fn document(path: &std::path::Path) -> Value {
+    let file = std::fs::File::open(path).unwrap();
+    serde_json::from_reader(std::io::BufReader::new(flate2::read::MultiGzDecoder::new(file)))
+        .unwrap()
+}
+
+#[test]
+fn the_list_gains_arguments_and_no_slices() {
+    let report = Report { notes: vec!["a note".into()], ..Report::default() };
+    let (_, events) = timeline_of(&report, feed_step);
+    let launch = ("launch", "launch");
+    assert_eq!(
+        slices(&events),
+        [("span", "step"), launch, ("kernel", "k"), launch, ("copy", "up")]
+    );
+    assert_eq!(texts(&events, "cat", "span", "/args/fields/stream"), ["a\"b"]);
+    assert_eq!(texts(&events, "cat", "kernel", "/args/captured_path"), ["attention"]);
+    assert_eq!(texts(&events, "cat", "mark", "/name"), ["note: a note", "end"]);
+}
+
+#[test]
+fn the_compressed_timeline_has_kinetos_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = Output::new(&folder.path().join("run.trace.json.gz"), &process(3));
+    feed_step(&mut Feed::to(output.timeline(&process(3)).unwrap()));
+    output.write(&Report::default(), true);
+    let document = document(&folder.path().join("run.rank3.trace.json.gz"));
+    assert_eq!(document["distributedInfo"]["rank"], 3);
+    let events = document["traceEvents"].as_array().unwrap();
+    let expected = [
+        ("cpu_op", "step"),
+        ("cuda_runtime", "hipLaunchKernel"),
+        ("kernel", "k"),
+        ("cuda_runtime", "hipMemcpyAsync"),
+        ("gpu_memcpy", "Memcpy HtoD (up)"),
+        ("cuda_runtime", "hipDeviceSynchronize"),
+    ];
+    assert_eq!(slices(events), expected);
+    assert_eq!(texts(events, "cat", "cpu_op", "/args/fields/stream"), ["a\"b"]);
+    assert_eq!(texts(events, "cat", "ac2g", "/ph"), ["s", "f", "s", "f"]);
+    let streams = events.iter().filter_map(|event| event["args"]["stream"].as_u64());
+    assert_eq!(Vec::from_iter(streams), [1, 2], "one number for each stream of each GPU");
+}
+
+#[test]
+fn a_conversion_loses_nothing_and_keeps_processes_apart() {
+    use crate::export::timeline::ConvertedTimeline;
+
+    // More than the live timeline's buffer holds.
+    const COUNT: u64 = 9000;
+    let mut text = Vec::new();
+    let mut feed = Feed::to(ConvertedTimeline::to_writer(&mut text));
+    let op = kernel(&"k".repeat(1000), 10, 10);
+    for host in ["a", "b"] {
+        feed.consumer.begin(&crate::report::Process { host: host.into(), ..alone() }).unwrap();
+        (0..COUNT).for_each(|_| feed.launch("a", 0, &op));
+        feed.consumer.mark_on(&feed.thread, "checkpoint", 70);
+        feed.consumer.end(&Report::default()).unwrap();
+    }
+    { feed }.consumer.finish().unwrap();
+    let document: Value = serde_json::from_slice(&text).unwrap();
+    let events = document["traceEvents"].as_array().unwrap();
+    assert_eq!(slices(events).len() as u64, 2 * COUNT, "and no launch whose time is unknown");
+    let ends = Vec::from_iter(events.iter().filter(|event| event["name"] == "end"));
+    assert!(ends[0]["pid"] != ends[1]["pid"] && nanoseconds(&ends[1]["ts"]) == 70);
+}
+
+#[test]
+fn a_conversion_gives_each_rank_a_file_and_names_one_that_fails() {
+    use crate::export::timeline::ConvertedTimeline;
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut feed =
+        Feed::to(ConvertedTimeline::to_path(&folder.path().join("new/{rank}.trace.json.gz")));
+    for rank in [0, 1] {
+        feed.consumer.begin(&process(rank)).unwrap();
+        feed_step(&mut feed);
+        feed.consumer.end(&Report::default()).unwrap();
+    }
+    let error = feed.consumer.begin(&process(0)).unwrap_err().to_string();
+    assert!(error.contains("0.trace.json.gz: two processes get this name"), "{error}");
+    for rank in [0, 1] {
+        let document = document(&folder.path().join(format!("new/{rank}.trace.json.gz")));
+        assert_eq!(document["distributedInfo"]["rank"], rank);
+        assert_eq!(slices(document["traceEvents"].as_array().unwrap()).len(), 6);
+    }
+
+    let mut full = ConvertedTimeline::to_path("/dev/full".as_ref());
+    full.begin(&alone()).and_then(|()| full.end(&Report::default())).unwrap();
+    assert!(full.finish().unwrap_err().to_string().contains("/dev/full: No space left"));
 }

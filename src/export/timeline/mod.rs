@@ -13,7 +13,10 @@ mod names;
 mod tracks;
 
 #[cfg(any(feature = "rocprof", test))]
-#[allow(unused_imports)]
+#[cfg_attr(
+    not(feature = "rocprof"),
+    allow(unused_imports, reason = "only some builds test it")
+)]
 pub(crate) use converted::ConvertedTimeline;
 pub(crate) use live::Timeline;
 pub(super) use live::{finish, start_writer};

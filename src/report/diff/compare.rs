@@ -198,9 +198,9 @@ impl Rows<'_> {
             Outcome::WithinNoise | Outcome::Incomplete => Vec::new(),
             Outcome::Removed => {
                 let as_it_was = Length { steps: 1., processes: 1., ..*length };
-                self.kernels(subtree, &as_it_was, divisors[0], -1.)
+                self.kernels(subtree, &as_it_was, divisors[0])
             }
-            _ => self.kernels(subtree, length, divisors[1], sum.change_ns().signum()),
+            _ => self.kernels(subtree, length, divisors[1]),
         };
         SpanChange {
             path: Vec::new(),
@@ -233,18 +233,17 @@ impl Rows<'_> {
         sum
     }
 
-    /// The kernels that changed most in the direction of `sign`.
+    /// The kernels that changed most, in either direction.
     fn kernels(
         &self,
         subtree: Range<usize>,
         length: &Length,
         occurrences: f64,
-        sign: f64,
     ) -> Vec<KernelChange> {
         let mut changes = Vec::new();
         for pair in &self.pairs[subtree] {
             let scaled = pair.kernels.iter().map(|(name, part)| (pair, name, length.scale(part)));
-            changes.extend(scaled.filter(|(.., sum)| sum.change_ns() * sign > 0.));
+            changes.extend(scaled.filter(|(.., sum)| sum.change_ns().abs() >= occurrences));
         }
         let size = |sum: &Sum| sum.change_ns().abs();
         changes.sort_by(|a, b| size(&b.2).total_cmp(&size(&a.2)));
@@ -318,7 +317,9 @@ impl Rows<'_> {
             });
         }
         let parent = &self.pairs[pair.parent?];
-        let is_fixed = pair.counts[0] == pair.counts[1];
+        // What ran in only some steps, and equally often in both runs, belongs to the start.
+        let is_fixed = pair.counts[0] == pair.counts[1]
+            && pair.counts[0] < parent.counts[0].max(parent.counts[1]);
         (pair.repeats && parent.repeats && !is_fixed && is_noted(factor / ratio(parent.counts)))
             .then(|| {
                 let [old, new] = [0, 1].map(|it| pair.counts[it] as f64 / parent.counts[it] as f64);

@@ -11,7 +11,7 @@ use crate::report::model::{Occurrences, Report, Span};
 
 /// How often chance alone may show some span of an unchanged program as slower. The spans share
 /// it, so that more of them do not mean more false alarms.
-const RISK: f64 = 0.025;
+const RISK: f64 = 0.015;
 
 /// A warm-up takes at most this many steps, and at most a quarter of the run.
 const MAX_WARM_UP_STEPS: f64 = 5.;

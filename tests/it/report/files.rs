@@ -76,6 +76,30 @@ fn an_unknown_extension_gets_the_table_and_a_warning() {
 }
 
 #[test]
+fn the_variable_takes_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let names = ["gpu.md", "gpu.csv", "gpu.folded", "gpu.pprof", "gpu.pb.gz"];
+    let list = std::env::join_paths(names.map(|name| folder.path().join(name))).unwrap();
+    let Some(run) = Sim::new(Source::Roctracer).env(VARIABLE, list).run(|| {
+        let (_guard, gpu) = (start(), Gpu::open());
+        info_span!("step").in_scope(|| gpu.work(100));
+        gpu.wait_for_device();
+    }) else {
+        return;
+    };
+    assert_eq!((run.warnings(), tables(&run)), (vec![], 0));
+    let [markdown, csv, folded, pprof, compressed] =
+        names.map(|name| std::fs::read(folder.path().join(name)).unwrap());
+    assert!(
+        markdown.starts_with("### GPU time: 100 µs".as_bytes()) && csv.starts_with(b"type,span,")
+    );
+    assert_eq!(String::from_utf8(folded).unwrap(), "step;work 100000\n");
+    let mut decompressed = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(&compressed[..]), &mut decompressed).unwrap();
+    assert_eq!(decompressed, pprof);
+}
+
+#[test]
 fn a_flame_graph_is_written_or_its_feature_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("gpu.SVG");

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod files;
+mod kineto;
 mod labels;
 mod limits;
 mod otel;

@@ -52,9 +52,10 @@ fn it_is_json_with_the_reports_sums() {
     assert!(events.iter().any(|event| event["name"] == "no_gpu_work"));
 }
 
-const IMPORT_ERRORS: &str = "select '= ' || name from stats where severity != 'info' and value > 0";
+pub const IMPORT_ERRORS: &str =
+    "select '= ' || name from stats where severity != 'info' and value > 0";
 
-fn query(trace: &Path, sql: &[&str]) -> Vec<String> {
+pub fn query(trace: &Path, sql: &[&str]) -> Vec<String> {
     let mut node = Command::new("node");
     node.arg(repo_path("tests/it/report/query_trace.cjs")).arg(required_path("TEST_PERFETTO_DIR"));
     let output = node.arg(trace).args(sql).output().expect("node");
