@@ -295,7 +295,10 @@ fn a_conversion_loses_nothing_and_keeps_processes_apart() {
     { feed }.consumer.finish().unwrap();
     let document: Value = serde_json::from_slice(&text).unwrap();
     let events = document["traceEvents"].as_array().unwrap();
-    assert_eq!(slices(events).len() as u64, 2 * COUNT, "and no launch whose time is unknown");
+    assert_eq!(texts(events, "cat", "kernel", "/name").len() as u64, 2 * COUNT);
+    // The time of their launches is not known.
+    assert_eq!(texts(events, "cat", "cuda_runtime", "/name"), ["not traced"; 2 * COUNT as usize]);
+    assert!(events.iter().all(|event| event["args"]["correlation"].is_null()));
     let ends = Vec::from_iter(events.iter().filter(|event| event["name"] == "end"));
     assert!(ends[0]["pid"] != ends[1]["pid"] && nanoseconds(&ends[1]["ts"]) == 70);
 }

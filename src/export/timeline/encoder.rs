@@ -55,8 +55,11 @@ impl Encoder {
         // TraceLens leaves `user_annotation` out of its table of operations.
         let category = if self.layout == Layout::List { "span" } else { "cpu_op" };
         let event = Event::slice(out, track, category, &names::shortened(entry.name), time);
-        if entry.fields.is_empty() {
-            return event.end();
+        match (entry.fields, self.layout) {
+            ([], Layout::List) => return event.end(),
+            // TraceLens fails on an operation with no arguments.
+            ([], Layout::Kineto) => return event.open("args").close().end(),
+            _ => {}
         }
         // Apart from the other arguments, as a field named `stream` would make HTA see a kernel.
         let fields = event.open("args").open("fields");
@@ -66,10 +69,10 @@ impl Encoder {
 
     fn add_op(&mut self, out: &mut Vec<u8>, &GpuOp { raw, origin }: &GpuOp<'_>) {
         let (track, number) = self.tracks.of_op(out, raw);
+        // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
+        let latest_ns = raw.start_ns.saturating_sub(1 + event::rounding_ns(raw.start_ns));
         let launch = origin.filter(|origin| origin.launch_ns != 0).map(|origin| {
             let (id, track) = (self.tracks.new_id(), self.tracks.of_thread(out, origin.thread));
-            // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
-            let latest_ns = raw.start_ns.saturating_sub(1 + event::rounding_ns(raw.start_ns));
             (id, track, origin.launch_ns.min(latest_ns))
         });
         let (name, time) = (self.op_names.of(&raw.name), raw.start_ns..raw.end_ns);
@@ -85,21 +88,26 @@ impl Encoder {
         }
 
         let (call, category, name) = kineto_names(raw, name);
-        if let Some((id, track, ns)) = launch {
-            let event = Event::slice(out, track, "cuda_runtime", call, ns..ns);
-            event.open("args").number("correlation", id).close().end();
-            event::flow(out, "s", track, id, ns);
-        }
+        // TraceLens leaves out an operation with no launch. One that was not traced gets a
+        // placeholder, linked by a key that HTA does not follow, so that no delay is made up.
+        let (call, link, (id, caller, launch_ns)) = match launch {
+            Some(launch) => (call, "correlation", launch),
+            None => {
+                let placeholder = (self.tracks.new_id(), self.tracks.of_untraced(out), latest_ns);
+                ("not traced", "External id", placeholder)
+            }
+        };
+        let event = Event::slice(out, caller, "cuda_runtime", call, launch_ns..launch_ns);
+        event.open("args").number(link, id).close().end();
+        event::flow(out, "s", caller, id, launch_ns);
         // HTA needs streams that differ between GPUs, and whose operations never overlap.
         let mut args = Event::slice(out, track, category, &name, time).open("args");
-        args = args.number("stream", number).details(raw, path, "hip_stream");
+        args = args.number("stream", number).number(link, id).details(raw, path, "hip_stream");
         if let Some(bytes) = raw.bytes.filter(|_| raw.duration_ns() > 0) {
             args = args.ratio("memory bandwidth (GB/s)", bytes, raw.duration_ns());
         }
-        launch.iter().fold(args, |args, it| args.number("correlation", it.0)).close().end();
-        if let Some((id, ..)) = launch {
-            event::flow(out, "f", track, id, raw.start_ns);
-        }
+        args.close().end();
+        event::flow(out, "f", track, id, raw.start_ns);
     }
 
     /// Beside the thread's spans and not among them, as another thread may have made the call.

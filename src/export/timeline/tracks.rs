@@ -48,6 +48,7 @@ pub(super) struct Tracks {
     owner: Option<String>,
     last_id: u64,
     last_number: u64,
+    untraced: Option<Track>,
     thread_names: FxHashMap<u64, Box<str>>,
     device_names: FxHashMap<DeviceId, String>,
     /// The id of the process that stands for each device.
@@ -58,13 +59,14 @@ pub(super) struct Tracks {
 
 impl Tracks {
     pub(super) fn new(pid: u64) -> Self {
-        let (thread_names, device_names, device_pids, rows) = Default::default();
+        let (untraced, thread_names, device_names, device_pids, rows) = Default::default();
         let (owner, last_id, last_number, lanes) = (None, FIRST_SYNTHETIC_ID, 0, 0);
         Self {
             pid,
             owner,
             last_id,
             last_number,
+            untraced,
             thread_names,
             device_names,
             device_pids,
@@ -115,6 +117,15 @@ impl Tracks {
     ) -> Track {
         let name = || format!("{} (left out of order)", thread.name);
         self.place(out, Row::Thread(thread.id), time, name).0
+    }
+
+    /// For placeholders of no length, which cannot overlap.
+    pub(super) fn of_untraced(&mut self, out: &mut Vec<u8>) -> Track {
+        self.untraced.unwrap_or_else(|| {
+            let track = Track { pid: self.pid, tid: self.new_id() };
+            event::name_thread(out, track, "launches that were not traced");
+            *self.untraced.insert(track)
+        })
     }
 
     pub(super) fn of_calls(&mut self, out: &mut Vec<u8>, thread: u64, time: Range<u64>) -> Track {

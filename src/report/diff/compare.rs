@@ -283,13 +283,15 @@ impl Rows<'_> {
             !old.findings.iter().any(|it| (it.kind, &it.span) == (new.kind, &new.span))
         });
         notes.extend(came.map(|it| format!("{} has a new straggler: {}", it.span, it.message)));
+        let has_none = |report: &Report| {
+            !report.spans.is_empty() && report.spans.iter().all(|it| it.occurrences.is_none())
+        };
+        if has_none(old) || has_none(new) {
+            let note = "A report has no ended occurrences. So times are for each entry of a span, \
+                        and the noise is that of its kernels.";
+            notes.push(note.into());
+        }
         for (side, report, other) in [("old", old, new), ("new", new, old)] {
-            if !report.spans.is_empty() && report.spans.iter().all(|it| it.occurrences.is_none()) {
-                notes.push(format!(
-                    "The {side} report has no ended occurrences. So times are for each entry of a \
-                     span, and the noise is that of its kernels."
-                ));
-            }
             for note in &report.notes {
                 match (other.notes.contains(note), side) {
                     (true, "old") => notes.push(format!("Both reports: {note}")),

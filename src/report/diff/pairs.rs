@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::model::Basis;
-use super::sample::{Comparison, Sample};
+use super::sample::{self, Comparison, Sample};
 use crate::report::model::{Occurrences, Report, Span};
 
 /// How often chance alone may show some span of an unchanged program as slower. The spans share
@@ -134,6 +134,16 @@ impl Pair<'_> {
             samples[0].drop_outliers(&old);
             samples[1].drop_outliers(&new);
         }
+
+        // Ranks may do different work, as the stages of a pipeline do in both runs.
+        let [old, new] = self.spans.map(|span| {
+            let times = span.iter().flat_map(|span| &span.gpu_ns_by_process);
+            let times = times.map(|it| (it.gpu_ns as f64, it.occurrences as f64));
+            let means =
+                times.filter(|it| it.1 >= sample::ENOUGH).map(|(ns, count)| (ns / count, count));
+            sample::variance(&Vec::from_iter(means))
+        });
+        samples.iter_mut().for_each(|sample| sample.variance_of_ranks = old.min(new));
 
         let means = Comparison::of_means(&samples, risk);
         let trimmed = Comparison::of_trimmed_means(&samples, risk).filter(|trimmed| {

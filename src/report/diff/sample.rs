@@ -17,6 +17,8 @@ pub(super) struct Sample {
     pub(super) count: f64,
     pub(super) sum_ns: f64,
     processes: f64,
+    /// The part of the variance that is a lasting difference between ranks, and no noise.
+    pub(super) variance_of_ranks: f64,
 }
 
 /// The typical durations of two samples, and the largest difference that chance explains.
@@ -76,9 +78,10 @@ impl Sample {
     }
 
     fn estimate(&self) -> Estimate {
+        let variance = squared_deviations(&self.buckets) / (self.count - 1.).max(1.);
         Estimate {
             mean_ns: self.mean_ns(),
-            variance: squared_deviations(&self.buckets) / (self.count - 1.).max(1.),
+            variance: (variance - self.variance_of_ranks).max(0.),
             independent: (self.count / self.processes.max(1.)).max(1.),
             degrees_of_freedom: self.count - 1.,
         }
@@ -142,6 +145,11 @@ impl Comparison {
             has_few: old.independent.min(new.independent) < ENOUGH,
         }
     }
+}
+
+/// Of durations with their counts.
+pub(super) fn variance(buckets: &[(f64, f64)]) -> f64 {
+    squared_deviations(buckets) / count_of(buckets).max(1.)
 }
 
 fn count_of(buckets: &[(f64, f64)]) -> f64 {

@@ -156,6 +156,19 @@ fn so_it_does_for_merged_ranks() {
 }
 
 #[test]
+fn so_it_does_for_ranks_that_do_different_work() {
+    check_95_of_100(|seed, factor| {
+        let mut all = Report::default();
+        for rank in 0..3 {
+            let mut report = noisy(seed * 3 + rank, 20, |_| factor * (1 + rank) as f64);
+            report.processes = vec![crate::report::builder::tests::process(rank as u32)];
+            all.merge(&report).unwrap();
+        }
+        all
+    });
+}
+
+#[test]
 fn the_kernels_that_changed_are_named() {
     let model = |count, gemm_ms: f64, casts| {
         steps(0, count, |run, _| {
