@@ -33,6 +33,5 @@ mod writer;
 pub use format::Format;
 pub(crate) use output::Output;
 #[cfg(feature = "rocprof")]
-#[allow(unused_imports)]
 pub(crate) use timeline::ConvertedTimeline;
 pub(crate) use timeline::Timeline;

@@ -80,6 +80,9 @@ impl Profile {
     }
 }
 
+/// In 2001. An earlier start is counted from the machine's boot, as in rocprofv3's files.
+const FIRST_DATE_NS: u64 = 1_000_000_000_000_000_000;
+
 const SAMPLE_TYPE: u64 = 1;
 const SAMPLE: u64 = 2;
 const LOCATION: u64 = 4;
@@ -102,7 +105,8 @@ pub(super) fn of_report(report: &Report) -> Vec<u8> {
     let gpu = profile.string("gpu");
     profile.set(DEFAULT_SAMPLE_TYPE, gpu);
     let processes = || report.processes.iter();
-    profile.set(TIME_NANOS, processes().map(|it| it.started_unix_ns).min().unwrap_or(0));
+    let starts = processes().map(|it| it.started_unix_ns).filter(|&ns| ns > FIRST_DATE_NS);
+    profile.set(TIME_NANOS, starts.min().unwrap_or(0));
     profile.set(DURATION_NANOS, processes().map(|it| it.elapsed_ns).max().unwrap_or(0));
     for note in caveats(report) {
         let note = profile.string(&printable(&note));

@@ -285,3 +285,30 @@ fn a_long_diff_shows_what_regressed_and_fits() {
     let marked = Diff::new(&sample(), &sample()).to_string();
     assert!(["≥10 ns", "~350 ns", NOTE].iter().all(|part| marked.contains(part)), "{marked}");
 }
+
+#[cfg(feature = "json")]
+#[test]
+fn whatever_loads_can_be_written_and_compared() {
+    let old = steps(0, 6, |run, step| run.leaf("forward", 1. + step as f64));
+    let json = old.to_json();
+    let tokens = Vec::from_iter(json.split_inclusive([':', ',', '[', '{']));
+    let (mut random, mut loaded) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..400 {
+        let mut tokens = tokens.clone();
+        let at = random.usize(..tokens.len());
+        tokens[at] = random.choice(["0,", "1,", "18446744073709551615,"]).unwrap();
+        let Ok(new) = Report::from_json(tokens.concat()) else { continue };
+        loaded += 1;
+        for format in [Format::Markdown, Format::Csv, Format::Folded, Format::Pprof] {
+            assert!(!bytes(&new, format).is_empty());
+        }
+        for diff in [Diff::new(&old, &new), Diff::new(&new, &old)] {
+            let table = format!("{:#}", diff.with_threshold(5.).unwrap());
+            assert!(
+                table.lines().all(|line| width(line) <= WIDTH) && !table.contains("NaN"),
+                "{table}"
+            );
+        }
+    }
+    assert!(loaded > 30, "{loaded}");
+}

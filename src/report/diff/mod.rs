@@ -6,6 +6,7 @@
 mod compare;
 mod gate;
 mod model;
+mod notes;
 mod pairs;
 mod sample;
 #[cfg(test)]

@@ -135,15 +135,14 @@ impl Pair<'_> {
             samples[1].drop_outliers(&new);
         }
 
-        // Ranks may do different work, as the stages of a pipeline do in both runs.
-        let [old, new] = self.spans.map(|span| {
-            let times = span.iter().flat_map(|span| &span.gpu_ns_by_process);
-            let times = times.map(|it| (it.gpu_ns as f64, it.occurrences as f64));
+        // Ranks may do different work, as the stages of a pipeline do.
+        for (sample, span) in samples.iter_mut().zip(self.spans.into_iter().flatten()) {
+            let times =
+                span.gpu_ns_by_process.iter().map(|it| (it.gpu_ns as f64, it.occurrences as f64));
             let means =
                 times.filter(|it| it.1 >= sample::ENOUGH).map(|(ns, count)| (ns / count, count));
-            sample::variance(&Vec::from_iter(means))
-        });
-        samples.iter_mut().for_each(|sample| sample.variance_of_ranks = old.min(new));
+            sample.variance_of_ranks = sample::variance(&Vec::from_iter(means));
+        }
 
         let means = Comparison::of_means(&samples, risk);
         let trimmed = Comparison::of_trimmed_means(&samples, risk).filter(|trimmed| {
@@ -186,4 +185,9 @@ fn kernels(
         Part { counts, each: Comparison::of_means(&samples, risk) }
     };
     by_name.into_iter().map(|((name, _), samples)| (name, part(samples))).collect()
+}
+
+/// The new as a multiple of the old, or 1 if either is 0.
+pub(super) fn ratio([old, new]: [u64; 2]) -> f64 {
+    if old == 0 || new == 0 { 1. } else { new as f64 / old as f64 }
 }
