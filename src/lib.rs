@@ -50,6 +50,7 @@
 //! | `json` (default) | Saved reports and timelines. |
 //! | `flamegraph` | Flame graphs of GPU time. |
 //! | `rocprof` | `Report::from_rocprof`, which reads the files of `rocprofv3`, on any OS. It builds SQLite, and so needs a C compiler. |
+//! | `metrics` | Totals through the `metrics` facade: see `Builder::with_metrics`. |
 //! | `thread-trace` | The `thread_trace` module. It implies `enable`. |
 //! | `cli` | The `tracing-roctx` program, and the modules `run` and `self_test`. It implies `flamegraph`, `rocprof` and `thread-trace`. |
 //!
@@ -77,6 +78,8 @@
 
 mod base;
 mod export;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod record;
 mod report;
 #[cfg(feature = "rocprof")]

@@ -40,6 +40,8 @@ impl ActivityLayer {
             has_batches: cfg!(panic = "unwind").then_some(true),
             fields: WantedFields::default(),
             slow_spans: None,
+            #[cfg(feature = "metrics")]
+            has_metrics: false,
         }
     }
 }
@@ -68,6 +70,8 @@ pub struct Builder {
     has_batches: Option<bool>,
     fields: WantedFields,
     slow_spans: Option<(String, Duration)>,
+    #[cfg(feature = "metrics")]
+    has_metrics: bool,
 }
 
 impl Builder {
@@ -171,6 +175,16 @@ impl Builder {
         self
     }
 
+    /// Publishes GPU time, kernels and bytes by span path and by group, and more, to the global
+    /// recorder of the `metrics` crate. Off by default. `docs/servers.md` lists the metrics.
+    ///
+    /// A thread of the layer's does so once a second, in each [`flush`](Handle::flush), and at the end.
+    /// Install the recorder first.
+    #[cfg(feature = "metrics")]
+    pub fn with_metrics(self, published: bool) -> Self {
+        Self { has_metrics: published, ..self }
+    }
+
     /// Attaches to AMD's tracer. It cannot fail; [`status`](crate::status()) tells what it found.
     ///
     /// Call it first thing in `main`: rocprofiler-sdk must start before HIP does, and it sets
@@ -212,6 +226,11 @@ impl Builder {
                 output.write(&report, true);
             }
         }
+        #[cfg(feature = "metrics")]
+        if let Some(why) = pipeline.as_ref().err().filter(|_| self.has_metrics) {
+            // No thread will follow, and a dashboard must not take that for an idle GPU.
+            crate::metrics::Publisher::default().publish(&Handle(Err(why.clone())).report());
+        }
         pair(pipeline.and_then(|pipeline| self.start_collector(pipeline)))
     }
 
@@ -237,7 +256,12 @@ impl Builder {
             Pipeline::wake_joiner,
         );
         let collector = Collector::new(layer, process, outputs, timelines);
-        threads::add(pipeline, &collector).map(|()| collector)
+        threads::add(pipeline, &collector)?;
+        #[cfg(feature = "metrics")]
+        if self.has_metrics {
+            super::pipeline::metrics::start(pipeline, &collector);
+        }
+        Ok(collector)
     }
 }
 

@@ -106,6 +106,7 @@ impl Handle {
         if let Some((pipeline, collector)) = self.parts() {
             hooks::run_before_flush(Timeout::USUAL.left(), false);
             pipeline.catch_up();
+            collector.publish_metrics(Timeout::USUAL.left());
             collector.reset();
         }
     }
@@ -127,6 +128,7 @@ impl Handle {
             hooks::run_before_flush(timeout.left(), false);
             flush::work(pipeline, collector, timeout, Some(Urgency::Flush));
             flush::events(collector, timeout);
+            collector.publish_metrics(timeout.left());
             collector.stats()
         })
     }

@@ -24,6 +24,8 @@ pub(crate) struct RawOp {
     pub(crate) end_ns: u64,
     /// The tracer did not give the exact start or end.
     pub(crate) is_estimate: bool,
+    /// It ran on the compute units: a kernel, a fill, or a copy that HIP did with a kernel.
+    pub(crate) is_dispatch: bool,
     pub(crate) bytes: Option<u64>,
     pub(crate) direction: Option<Direction>,
     pub(crate) shape: Option<Shape>,
@@ -45,6 +47,7 @@ impl RawOp {
             start_ns,
             end_ns,
             is_estimate: false,
+            is_dispatch: kind != OperationKind::Copy,
             bytes: None,
             direction: None,
             shape: None,

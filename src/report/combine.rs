@@ -249,5 +249,6 @@ impl Part for Device {
         add(&mut self.idle_ns, other.idle_ns);
         add(&mut self.uncollected_ns, other.uncollected_ns);
         self.peak_bytes = sum_of_both(self.peak_bytes, other.peak_bytes);
+        self.held_bytes = sum_of_both(self.held_bytes, other.held_bytes);
     }
 }

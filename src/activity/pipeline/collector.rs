@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::notes;
 use super::totals::RunningTotals;
@@ -19,6 +20,8 @@ pub(crate) struct Collector {
     pub(super) has_seen_all_calls: AtomicBool,
     /// Emptied by the last write.
     outputs: Mutex<Vec<Output>>,
+    #[cfg(feature = "metrics")]
+    pub(super) metrics: std::sync::OnceLock<crate::metrics::MetricsThread>,
 }
 
 impl Collector {
@@ -34,6 +37,8 @@ impl Collector {
             totals,
             has_seen_all_calls: AtomicBool::new(false),
             outputs: Mutex::new(outputs),
+            #[cfg(feature = "metrics")]
+            metrics: std::sync::OnceLock::new(),
         })
     }
 
@@ -51,6 +56,13 @@ impl Collector {
         if !self.layer.has_ended.load(Relaxed) {
             totals.add_ended(self.layer.ended.take());
         }
+    }
+
+    /// Waits until the metrics, if there are any, have the totals as they stand.
+    #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
+    pub(crate) fn publish_metrics(&self, limit: Duration) {
+        #[cfg(feature = "metrics")]
+        self.metrics.get().into_iter().for_each(|thread| thread.publish(limit));
     }
 
     pub(crate) fn reset(&self) {

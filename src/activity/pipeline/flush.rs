@@ -120,4 +120,5 @@ pub(crate) fn finish(
         }
     }
     collector.write_reports(|| report.clone(), true);
+    collector.publish_metrics(QUIET_LIMIT);
 }

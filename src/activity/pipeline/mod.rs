@@ -14,6 +14,8 @@ pub(super) mod flush;
 mod groups;
 mod inbox;
 mod join;
+#[cfg(feature = "metrics")]
+pub(super) mod metrics;
 mod notes;
 mod pending;
 mod positions;

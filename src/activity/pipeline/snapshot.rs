@@ -15,6 +15,21 @@ use crate::report::Report;
 
 /// The totals are copied, so that joining goes on while the report is worked out.
 pub(crate) fn report(pipeline: &Pipeline, collector: &Collector) -> Report {
+    report_with(pipeline, collector, |_| true)
+}
+
+/// Without the work whose group may yet change, as a counter cannot give anything back.
+#[cfg(feature = "metrics")]
+pub(super) fn settled_report(pipeline: &Pipeline, collector: &Collector) -> Report {
+    report_with(pipeline, collector, |record| !matches!(record, Record::Group(..)))
+}
+
+/// `is_wanted` chooses among the records of what is not settled.
+fn report_with(
+    pipeline: &Pipeline,
+    collector: &Collector,
+    is_wanted: fn(&&Record<'_>) -> bool,
+) -> Report {
     let layer = &collector.layer;
     let mut coverage = Coverage::default();
     if layer.options.has_host_calls && layer.missed_calls.load(Relaxed) == 0 {
@@ -25,7 +40,7 @@ pub(crate) fn report(pipeline: &Pipeline, collector: &Collector) -> Report {
         with_unsettled(pipeline, collector, |totals, unsettled| {
             // The marks go on the copy alone, as the work may yet come.
             let mut builder = totals.builder.clone();
-            unsettled.iter().for_each(|record| builder.add(record));
+            unsettled.iter().filter(is_wanted).for_each(|record| builder.add(record));
             (builder, totals.stats, totals.end_ns, notes::of_totals(layer, totals, coverage))
         });
     builder.add(&Record::Coverage(Coverage { positions: true, ..coverage }));

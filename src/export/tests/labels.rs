@@ -64,6 +64,7 @@ fn the_devices_of_a_merged_report_stay_apart() {
     report.merge(&with_codes(1, &[1])).unwrap();
     let device = |(bus, node)| crate::report::Device {
         peak_bytes: None,
+        held_bytes: None,
         host: "node7.cluster.example.org".into(),
         pci_address: Some(format!("0000:{bus}:00.0")),
         node: Some(node),

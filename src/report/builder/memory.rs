@@ -109,12 +109,13 @@ impl Memory {
         Self { held: self.held, devices: self.devices, had_untracked, ..Self::default() }
     }
 
-    /// `None` if an allocation may be missing from it.
-    pub(super) fn peak_bytes(&self, device: DeviceId) -> Option<u64> {
-        let peak = |device| self.devices.get(&device).map_or(0, |sums| sums.peak);
-        let are_placed = device == DeviceId::UNKNOWN || peak(DeviceId::UNKNOWN) == 0;
+    /// The bytes held now, and the most that ever were. `None` if an allocation may be missing.
+    pub(super) fn held_and_peak(&self, device: DeviceId) -> Option<(u64, u64)> {
+        let of = |device| self.devices.get(&device).copied().unwrap_or_default();
+        let are_placed = device == DeviceId::UNKNOWN || of(DeviceId::UNKNOWN).peak == 0;
         let is_known = are_placed && !self.has_untracked && !self.had_untracked;
-        peak(device).try_into().ok().filter(|_| is_known)
+        let DeviceBytes { now, peak } = of(device);
+        now.try_into().ok().zip(peak.try_into().ok()).filter(|_| is_known)
     }
 
     /// Gives each row's span what it holds itself, unless that is not known.

@@ -137,7 +137,6 @@ impl ReportBuilder {
 
     /// Forgets the sums, to cover the time from `start_ns`. It keeps what no record would tell it
     /// again: the coverage, the devices, where each thread is, and the memory that is held.
-    #[allow(dead_code)]
     pub(crate) fn restart(&mut self, process: Process, start_ns: u64) {
         let old = std::mem::replace(self, Self::new(process, start_ns));
         self.coverage = old.coverage;
@@ -171,10 +170,10 @@ impl ReportBuilder {
         }
 
         let devices = self.devices.into_iter().zip(&sums.devices).filter(|it| it.0.operations > 0);
-        let devices = devices.map(|(row, time)| Device {
-            host: process.host.clone(),
-            peak_bytes: memory.peak_bytes(row.id).filter(|_| has_sizes && coverage.all_memory),
-            ..row.finish(time)
+        let devices = devices.map(|(row, time)| {
+            let (held_bytes, peak_bytes) =
+                memory.held_and_peak(row.id).filter(|_| has_sizes && coverage.all_memory).unzip();
+            Device { host: process.host.clone(), held_bytes, peak_bytes, ..row.finish(time) }
         });
         let mut report = Report {
             devices: devices.collect(),

@@ -9,7 +9,7 @@ use super::by_row::slot;
 use super::communication::Communication;
 use super::stalls::{Stalls, ThreadId};
 use super::tree::{NO_ROW, ROOT, Tree};
-use crate::record::{GpuOp, OperationKind};
+use crate::record::GpuOp;
 use crate::report::model::add;
 
 /// The newest operations wait while there is room, which leaves time for those that no launch
@@ -48,10 +48,10 @@ enum IntervalKind {
 impl Interval {
     #[inline]
     pub(super) fn of_op(&GpuOp { raw, ref origin }: &GpuOp<'_>, row: usize, device: u8) -> Self {
-        let kind = match raw.kind {
-            OperationKind::Copy if raw.shape.is_none() => IntervalKind::Transfer,
-            _ if raw.name.is_collective() => IntervalKind::Collective,
-            _ => IntervalKind::Computation,
+        let kind = match (raw.is_dispatch, raw.name.is_collective()) {
+            (false, _) => IntervalKind::Transfer,
+            (true, true) => IntervalKind::Collective,
+            (true, false) => IntervalKind::Computation,
         };
         let origin = origin.as_ref().filter(|origin| origin.launch_ns != 0);
         Self {

@@ -31,6 +31,9 @@ pub struct Device {
     /// The most that the process had allocated on it. Of several processes, the sum of their peaks.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub peak_bytes: Option<u64>,
+    /// What the process holds on it now.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(crate) held_bytes: Option<u64>,
 }
 
 impl Device {

@@ -5,10 +5,13 @@ mod files;
 mod kineto;
 mod labels;
 mod limits;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod otel;
 mod pipes;
 mod ranks;
 mod saved;
+mod server;
 mod timeline;
 mod totals;
 

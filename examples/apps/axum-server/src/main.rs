@@ -1,65 +1,95 @@
-//! A server whose request ranges come from tower-http's trace layer. It sends itself concurrent
-//! requests over loopback, and ends.
+//! An inference server that runs its requests in batches, and tells what each request and each
+//! tenant cost on the GPU. It runs until Ctrl-C.
 //!
-//! `rocprofv3 --marker-trace --output-format csv -- target/debug/axum-server`
+//! ```sh
+//! cargo run -p axum-server -- 127.0.0.1:3000
+//! curl -d 'a prompt of five words' 127.0.0.1:3000/generate/acme
+//! curl 127.0.0.1:3000/report
+//! curl 127.0.0.1:3000/metrics
+//! ```
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+mod batches;
+#[path = "../../../hip/mod.rs"]
+mod hip;
+
+use std::error::Error;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::Path;
-use axum::routing::get;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use batches::Batcher;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use tokio::net::TcpListener;
 use tower_http::trace::TraceLayer;
-use tracing::instrument;
-use tracing_roctx::RoctxLayer;
-use tracing_subscriber::prelude::*;
+use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
+use tracing::{Span, info_span};
+use tracing_roctx::activity::{Handle, Report};
+use tracing_roctx::{ActivityLayer, RoctxLayer};
+use tracing_subscriber::{fmt, prelude::*};
 
-const CLIENTS: u64 = 8;
-const REQUESTS_EACH: u64 = 25;
+fn main() -> Result<(), Box<dyn Error>> {
+    let _exit = tracing_roctx::exit_guard();
+    let metrics = PrometheusBuilder::new()
+        .with_recommended_naming(true)
+        .set_buckets(&[0.0001, 0.001, 0.01, 0.1, 1.0])?
+        .install_recorder()?;
+    let (gpu, guard) = ActivityLayer::builder()
+        .with_group_by(["tenant"])
+        .with_batch_weight("tokens")
+        .with_quantities(["tokens"])
+        .with_metrics(true)
+        .build();
+    // At INFO the log has one total for each request and each batch.
+    let log = fmt::layer().with_filter(LevelFilter::INFO);
+    tracing_subscriber::registry().with(RoctxLayer::new()).with(gpu).with(log).init();
 
-#[tokio::main(worker_threads = 4)]
-async fn main() -> io::Result<()> {
-    let _guard = tracing_roctx::exit_guard();
-    tracing_subscriber::registry().with(RoctxLayer::new()).init();
-
-    let app = Router::new().route("/square/{n}", get(answer)).layer(TraceLayer::new_for_http());
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let address = listener.local_addr()?;
-    let clients: JoinSet<_> = (0..CLIENTS).map(|_| client(address)).collect();
-    tokio::select! {
-        stopped = axum::serve(listener, app) => stopped?,
-        results = clients.join_all() => results.into_iter().collect::<io::Result<()>>()?,
-    }
-    println!("{} requests answered", CLIENTS * REQUESTS_EACH);
-    Ok(())
+    let (batcher, model_thread) = Batcher::start()?;
+    tokio::runtime::Runtime::new()?.block_on(serve(batcher, guard.handle(), metrics))?;
+    model_thread.join().map_err(|_| "the model's thread panicked".into())
 }
 
-/// The sleep splits its span into two ranges, often on different threads.
-#[instrument]
-async fn answer(Path(n): Path<u64>) -> String {
-    tokio::time::sleep(Duration::from_millis(2)).await;
-    square(n).to_string()
-}
-
-#[instrument]
-fn square(n: u64) -> u128 {
-    u128::from(n).pow(2)
-}
-
-async fn client(server: SocketAddr) -> io::Result<()> {
-    for n in 0..REQUESTS_EACH {
-        let request = format!("GET /square/{n} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n");
-        let mut stream = TcpStream::connect(server).await?;
-        stream.write_all(request.as_bytes()).await?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response).await?;
-        if !response.ends_with(&format!("\r\n\r\n{}", n * n)) {
-            return Err(io::Error::other(format!("unexpected response: {response:?}")));
+async fn serve(batcher: Batcher, gpu: Handle, metrics: PrometheusHandle) -> std::io::Result<()> {
+    let request_span = |_: &Request| info_span!("request", tenant = Empty, tokens = Empty);
+    let (for_json, for_upkeep) = (gpu.clone(), metrics.clone());
+    let app = Router::new()
+        .route("/generate/{tenant}", post(generate).with_state(batcher))
+        // Only the routes above get a span.
+        .layer(TraceLayer::new_for_http().make_span_with(request_span))
+        .route("/report", get(async move || report(gpu, Report::to_string).await))
+        .route("/report.json", get(async move || report(for_json, Report::to_json).await))
+        .route("/metrics", get(async move || metrics.render()));
+    // Without it the exporter keeps every histogram sample until the next scrape.
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            for_upkeep.run_upkeep();
         }
-    }
-    Ok(())
+    });
+
+    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:3000".into());
+    let listener = TcpListener::bind(address).await?;
+    println!("listening on {}", listener.local_addr()?);
+    axum::serve(listener, app)
+        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
+        .await
+}
+
+async fn generate(
+    State(batcher): State<Batcher>,
+    Path(tenant): Path<String>,
+    prompt: String,
+) -> Result<String, StatusCode> {
+    let tokens = prompt.split_whitespace().count().max(1) as u32;
+    Span::current().record("tenant", tenant.as_str()).record("tokens", tokens);
+    batcher.run(tokens).await.ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+    Ok(format!("{tokens} tokens\n"))
+}
+
+/// A report waits a moment for the work in flight, so it is made off the runtime's threads.
+async fn report(gpu: Handle, form: fn(&Report) -> String) -> Result<String, StatusCode> {
+    let made = tokio::task::spawn_blocking(move || form(&gpu.report())).await;
+    made.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }

@@ -109,6 +109,7 @@ mod tests {
             direction: None,
             shape: None,
             is_estimate: false,
+            is_dispatch: true,
         };
         let mut ops: Vec<_> = reported.iter().map(op).collect();
         repair_packet_times(&mut Vec::from_iter(&mut ops));

@@ -226,6 +226,7 @@ impl Launches {
             direction: None,
             shape: None,
             is_estimate: false,
+            is_dispatch: true,
         };
         let latest = Latest { launch: id, stream: op.stream, end_ns: op.end_ns };
         let earlier = self.latest.insert((record.node, op.queue), latest);
@@ -253,6 +254,8 @@ impl Launches {
                 let stated = call.map(|call| call.copy).unwrap_or_default();
                 (op.direction, op.bytes) = (stated.direction(record), op.bytes.or(stated.bytes));
                 (op.kind, op.name) = (OperationKind::Copy, self.plain.copy(op.direction));
+                // The record does not say, and HIP copies within a GPU with a kernel.
+                op.is_dispatch = op.direction == Some(Direction::DeviceToDevice);
                 let earlier = earlier.filter(|it| it.stream == op.stream);
                 let was_overtaken = |call: &LaunchCall| {
                     earlier.as_ref().is_some_and(|it| it.launch != call.previous_launch)

@@ -52,6 +52,7 @@ impl RecordReader {
         let shape = Shape { grid, workgroup, lds_bytes, scratch_bytes };
         self.ops.push(RawOp {
             queue,
+            is_dispatch: true,
             shape: (kind == OperationKind::Kernel).then_some(shape),
             ..raw_op(&dispatch.work, kind, name, gpu.map(|&(node, _)| DeviceId(node)))
         });

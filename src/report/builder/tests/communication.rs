@@ -11,15 +11,20 @@ fn operations_in_any_order_give_the_models_exposed_time() {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut operation = |_| {
             let (start_ns, longest) = (random.u64(1..600), random.choice([2, 20, 90]).unwrap());
-            let name = random.choice([COLLECTIVE, COLLECTIVE, "gemm", "fill", "copy"]).unwrap();
+            let name =
+                random.choice([COLLECTIVE, COLLECTIVE, "gemm", "fill", "copy", "blit"]).unwrap();
             let kind = match name {
                 "fill" => OperationKind::Fill,
-                "copy" => OperationKind::Copy,
+                "copy" | "blit" => OperationKind::Copy,
                 _ => OperationKind::Kernel,
             };
             let (end_ns, device) =
                 (start_ns + random.u64(..longest), random.choice(DEVICES).unwrap());
-            let op = RawOp { device, ..RawOp::new(kind, Name::new(name), start_ns, end_ns) };
+            let op = RawOp {
+                device,
+                is_dispatch: name != "copy",
+                ..RawOp::new(kind, Name::new(name), start_ns, end_ns)
+            };
             (random.choice(PATHS).unwrap(), op)
         };
         let all: Vec<_> = (0..80).map(&mut operation).collect();
@@ -37,7 +42,8 @@ fn operations_in_any_order_give_the_models_exposed_time() {
                 let runs = |it: &&(_, RawOp)| {
                     it.1.device == device && (it.1.start_ns..it.1.end_ns).contains(&ns)
                 };
-                let hides = |it: &(_, RawOp)| ["gemm", "fill"].contains(&it.1.name.as_str());
+                let hides =
+                    |it: &(_, RawOp)| ["gemm", "fill", "blit"].contains(&it.1.name.as_str());
                 all.iter().filter(runs).any(|it| is_ours(&it))
                     && !all.iter().filter(runs).any(hides)
             };
