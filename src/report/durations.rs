@@ -35,7 +35,6 @@ impl Durations {
     }
 
     /// Each bucket's middle value and count, shortest first.
-    #[allow(dead_code)]
     pub(crate) fn buckets(&self) -> &[(u64, u64)] {
         &self.0
     }
@@ -71,10 +70,25 @@ impl HistogramPool {
         Self { scale: Histogram::new(2).ok(), spare_buckets: max_buckets, rounded: 0 }
     }
 
-    #[inline]
-    pub(super) fn record(&mut self, Durations(buckets): &mut Durations, ns: u64) {
+    /// As [`Self::record`], but mostly with no search. The usual durations fill neighbouring
+    /// buckets, so their places in the list are their numbers on the scale plus one `offset`.
+    #[inline(always)]
+    pub(super) fn record_near(&mut self, durations: &mut Durations, offset: &mut usize, ns: u64) {
+        // A bucket has the durations that share their 8 highest bits.
+        let shift = (ns | 0xff).ilog2() - 7;
+        let number = 128 * shift as usize + (ns >> shift) as usize;
+        match durations.0.get_mut(number.wrapping_add(*offset)) {
+            Some((middle, count)) if (*middle ^ ns) >> shift == 0 => *count += 1,
+            _ => *offset = self.record(durations, ns).wrapping_sub(number),
+        }
+    }
+
+    /// Returns the place of the duration's bucket.
+    #[inline(never)]
+    pub(super) fn record(&mut self, Durations(buckets): &mut Durations, ns: u64) -> usize {
         let middle = self.scale.as_ref().map_or(ns, |scale| scale.median_equivalent(ns));
-        match buckets.binary_search_by_key(&middle, |bucket| bucket.0) {
+        let found = buckets.binary_search_by_key(&middle, |bucket| bucket.0);
+        match found {
             Ok(place) => buckets[place].1 += 1,
             Err(place) if self.spare_buckets > 0 || buckets.is_empty() => {
                 self.spare_buckets = self.spare_buckets.saturating_sub(1);
@@ -88,5 +102,6 @@ impl HistogramPool {
                 }
             }
         }
+        found.unwrap_or_else(|place| place)
     }
 }

@@ -49,6 +49,7 @@ struct Sums {
 struct Times {
     sum_ns: u64,
     histogram: Durations,
+    histogram_offset: usize,
     /// The time to beat, once `slowest` is full.
     floor_ns: Option<u64>,
     /// Each with that time, slowest first.
@@ -123,7 +124,7 @@ impl Times {
     #[inline(always)]
     fn add(&mut self, ns: u64, occurrence: &record::Occurrence<'_>, pool: &mut HistogramPool) {
         add(&mut self.sum_ns, ns);
-        pool.record(&mut self.histogram, ns);
+        pool.record_near(&mut self.histogram, &mut self.histogram_offset, ns);
         if Some(ns) > self.floor_ns {
             self.add_to_slowest(ns, occurrence);
         }

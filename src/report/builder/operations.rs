@@ -51,6 +51,7 @@ struct NameSums {
     max_ns: u64,
     estimates: u64,
     histogram: Durations,
+    histogram_offset: usize,
     resources: Resources,
 }
 
@@ -148,7 +149,7 @@ impl RowSums {
 
 impl Default for NameSums {
     fn default() -> Self {
-        let (histogram, resources) = Default::default();
+        let (histogram, histogram_offset, resources) = Default::default();
         Self {
             count: 0,
             gpu_ns: 0,
@@ -156,6 +157,7 @@ impl Default for NameSums {
             max_ns: 0,
             estimates: 0,
             histogram,
+            histogram_offset,
             resources,
         }
     }
@@ -170,7 +172,7 @@ impl NameSums {
         add(&mut self.gpu_ns, ns);
         self.min_ns = self.min_ns.min(ns);
         self.max_ns = self.max_ns.max(ns);
-        histograms.record(&mut self.histogram, ns);
+        histograms.record_near(&mut self.histogram, &mut self.histogram_offset, ns);
 
         let most = &mut self.resources;
         if let Some(shape) = &raw.shape {

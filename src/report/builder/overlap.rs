@@ -3,6 +3,7 @@
 //! Both need the operations in order of their starts, as do stalls and exposed communication. So
 //! operations wait in a backlog until no earlier one can come, and are then swept into sums.
 
+use std::iter::successors;
 use std::ops::Range;
 
 use super::by_row::slot;
@@ -90,7 +91,9 @@ impl Interval {
 pub(super) struct RowTime {
     pub(super) busy_ns: u64,
     pub(super) idle_ns: u64,
-    /// The latest end of the row's operations.
+    /// Its own operations that began on an idle device, which are in `busy_ns` only at the end.
+    alone_ns: u64,
+    /// The latest end of the row's operations, of those that a later one could overlap.
     until_ns: u64,
 }
 
@@ -99,6 +102,10 @@ pub(super) struct DeviceTime {
     rows: Vec<RowTime>,
     pub(super) communication: Communication,
     pub(super) uncollected_ns: u64,
+    /// The latest end of the operations that were swept.
+    until_ns: u64,
+    /// The last one's row, if it began on an idle device and no row's `until_ns` has its end yet.
+    alone: Option<usize>,
     /// The latest start, and the latest launch, of the operations that were swept.
     last_start_ns: u64,
     last_launch_ns: u64,
@@ -121,7 +128,7 @@ impl Sums {
     fn sweep(&mut self, intervals: &[Interval], tree: &Tree) {
         let parents = &tree.parents[..];
         for &Interval { start_ns, end_ns, launch_ns, thread, row, device, kind } in intervals {
-            let (time, mut row) = (slot(&mut self.devices, device.into()), usize::from(row));
+            let (time, row) = (slot(&mut self.devices, device.into()), usize::from(row));
             let launches_until_ns = &mut self.uncollected_launches_until_ns;
             match kind {
                 IntervalKind::Computation => time.communication.add_computation(start_ns..end_ns),
@@ -148,25 +155,24 @@ impl Sums {
                 self.stalls.add_gap(start_ns - idle_ns..start_ns, launch_ns, thread, row, tree);
             }
 
-            add(&mut time.rows[row].idle_ns, idle_ns);
-            loop {
+            if start_ns >= time.until_ns {
                 let sums = &mut time.rows[row];
-                // The parts cannot overlap, so their sum fits.
-                sums.busy_ns += end_ns.saturating_sub(start_ns.max(sums.until_ns));
-                sums.until_ns = sums.until_ns.max(end_ns);
-                if row == ROOT {
-                    break;
-                }
-                row = parents[row];
+                // The parts of either cannot overlap, so their sum fits.
+                sums.idle_ns += idle_ns;
+                sums.alone_ns += end_ns.saturating_sub(start_ns);
+                time.alone = Some(row);
+            } else {
+                time.add_overlapping(row, end_ns, parents);
             }
+            time.until_ns = end_ns.max(time.until_ns);
         }
     }
 
     /// When each device's next gap begins, if it has one now. In order, without repeats.
     fn last_ends(&self) -> Vec<u64> {
-        let in_use = self.devices.iter().filter(|time| time.row(ROOT).until_ns > 0);
+        let in_use = self.devices.iter().filter(|time| time.until_ns > 0);
         let mut ends: Vec<_> =
-            in_use.map(|time| time.row(ROOT).until_ns.max(time.uncollected_until_ns)).collect();
+            in_use.map(|time| time.until_ns.max(time.uncollected_until_ns)).collect();
         ends.sort_unstable();
         ends.dedup();
         ends
@@ -181,7 +187,7 @@ impl DeviceTime {
     /// Splits the time since the last operation ended into uncollected and idle. Returns the idle.
     #[inline]
     fn idle_before(&mut self, start_ns: u64, uncollected_launches_until_ns: u64) -> u64 {
-        let until_ns = self.rows[ROOT].until_ns;
+        let until_ns = self.until_ns;
         // What a device did before its first operation is not known.
         if until_ns == 0 || start_ns <= until_ns {
             return 0;
@@ -195,11 +201,29 @@ impl DeviceTime {
         idle_ns
     }
 
-    /// The sweep gives idle time only to the row that launched, which spares it a walk.
-    fn add_idle_time_to_parents(&mut self, parents: &[usize]) {
-        for row in (ROOT + 1..self.rows.len()).rev() {
-            let idle_ns = self.rows[row].idle_ns;
-            add(&mut self.rows[parents[row]].idle_ns, idle_ns);
+    /// Adds the busy time of an operation from the latest start, while the device was busy. Of one
+    /// that came late, the time before that is left out, as it may have been counted.
+    fn add_overlapping(&mut self, row: usize, end_ns: u64, parents: &[usize]) {
+        let ancestry = |row| successors(Some(row), |&row| (row != ROOT).then(|| parents[row]));
+        if let Some(alone) = self.alone.take() {
+            ancestry(alone).for_each(|row| self.rows[row].until_ns = self.until_ns);
+        }
+        for row in ancestry(row) {
+            let sums = &mut self.rows[row];
+            sums.busy_ns += end_ns.saturating_sub(self.last_start_ns.max(sums.until_ns));
+            sums.until_ns = sums.until_ns.max(end_ns);
+        }
+    }
+
+    /// Most operations overlap none. They go only to their own row, which spares the sweep a walk.
+    fn add_to_parents(&mut self, parents: &[usize]) {
+        for row in (ROOT..self.rows.len()).rev() {
+            let RowTime { idle_ns, alone_ns, .. } = self.rows[row];
+            add(&mut self.rows[row].busy_ns, alone_ns);
+            if row != ROOT {
+                add(&mut self.rows[parents[row]].idle_ns, idle_ns);
+                add(&mut self.rows[parents[row]].alone_ns, alone_ns);
+            }
         }
     }
 }
@@ -236,7 +260,7 @@ impl Overlap {
     pub(super) fn finish(mut self, tree: &Tree) -> Sums {
         self.sort();
         self.sums.sweep(&self.backlog, tree);
-        self.sums.devices.iter_mut().for_each(|time| time.add_idle_time_to_parents(&tree.parents));
+        self.sums.devices.iter_mut().for_each(|time| time.add_to_parents(&tree.parents));
         self.sums
     }
 

@@ -1,7 +1,6 @@
 //! The report as a typed value: its types, and the order of its lists.
 //!
 //! It uses `record`, and the report's histograms, process and counters.
-#![allow(dead_code, unused_imports)]
 
 mod device;
 mod finding;

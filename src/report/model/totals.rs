@@ -1,7 +1,6 @@
 //! Sums over GPU work, and over the calls that threads made for it.
 
 use super::sums::{add, add_known, share};
-use crate::record::{GpuOp, OperationKind};
 
 /// Sums over some GPU work. A figure that the source could not give is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,29 +82,6 @@ impl Totals {
         share(self.idle_ns, self.idle_ns.saturating_add(self.busy_ns))
     }
 
-    /// Adds all but busy and idle time, which depend on the other operations.
-    #[inline]
-    pub(crate) fn add_op(&mut self, &GpuOp { raw, origin }: &GpuOp<'_>) {
-        add(&mut self.gpu_ns, raw.duration_ns());
-        self.estimates += u64::from(raw.is_estimate);
-        match raw.kind {
-            OperationKind::Kernel => self.kernels += 1,
-            OperationKind::Fill => self.fills += 1,
-            OperationKind::Copy => {
-                self.copies += 1;
-                add(&mut self.bytes, raw.bytes.unwrap_or(0));
-                self.unsized_copies += u64::from(raw.bytes.is_none());
-            }
-        }
-        if let Some(origin) = origin {
-            let wait_ns = raw.start_ns.saturating_sub(origin.launch_ns);
-            self.waits += 1;
-            add(&mut self.wait_ns, wait_ns);
-            self.max_wait_ns = self.max_wait_ns.max(wait_ns);
-        }
-    }
-
-    #[inline]
     pub(crate) fn add(&mut self, other: &Self) {
         add(&mut self.gpu_ns, other.gpu_ns);
         add(&mut self.busy_ns, other.busy_ns);

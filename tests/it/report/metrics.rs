@@ -1,5 +1,6 @@
 //! When a running layer calls the program's recorder, and what a bad recorder can do to it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,12 +37,12 @@ impl Recorder for Heard {
 
     fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
         let is_kept = key.name() == "gpu.span.time";
-        Counter::from_arc(if is_kept { Arc::clone(&self.time_ns) } else { Arc::default() })
+        if is_kept { Counter::from_arc(self.time_ns.clone()) } else { Counter::noop() }
     }
 
     fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
         let is_kept = key.name() == "gpu.collector.active";
-        Gauge::from_arc(if is_kept { Arc::clone(&self.active) } else { Arc::default() })
+        if is_kept { Gauge::from_arc(self.active.clone()) } else { Gauge::noop() }
     }
 
     fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
@@ -84,13 +85,13 @@ fn a_recorder_that_hangs_or_panics_holds_up_no_report(source: Source) {
     Sim::new(source).run(|| {
         let (heard, guard) = start();
         let gpu = Gpu::open();
-        _ = std::panic::catch_unwind(|| {
+        _ = catch_unwind(AssertUnwindSafe(|| {
             let _held = heard.gate.lock();
             guard.flush_timeout(Duration::from_millis(50));
             step(gpu, 100);
             while guard.report().total.kernels < 1 {}
-            std::panic::resume_unwind(Box::new("poisons the gate"));
-        });
+            resume_unwind(Box::new("poisons the gate"));
+        }));
         guard.flush_timeout(Duration::from_secs(60));
         assert_eq!(heard.time_ns.load(SeqCst), 0);
         heard.gate.clear_poison();

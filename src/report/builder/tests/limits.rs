@@ -54,6 +54,19 @@ fn full_histograms_round_to_the_nearest_duration_and_count_it() {
 }
 
 #[test]
+fn guessing_a_bucket_gives_the_histogram_that_searching_does() {
+    let (mut random, mut pool) = (fastrand::Rng::with_seed(1), HistogramPool::new(usize::MAX));
+    for range in [0..=600, 130_000..=133_000, 0..=1 << 20, u64::MAX - (1 << 58)..=u64::MAX] {
+        let (mut searched, mut guessed, mut offset) = Default::default();
+        for ns in (0..3000).map(|_| random.u64(range.clone())) {
+            pool.record(&mut searched, ns);
+            pool.record_near(&mut guessed, &mut offset, ns);
+        }
+        assert_eq!(guessed, searched);
+    }
+}
+
+#[test]
 fn a_record_that_outlasts_the_backlog_makes_busy_time_approximate() {
     let mut feed = Feed::new();
     let mut record = kernel("k", 0, 0);
