@@ -58,7 +58,7 @@ async fn serve(batcher: Batcher, gpu: Handle, metrics: PrometheusHandle) -> std:
         .route("/generate/{tenant}", post(generate).with_state(batcher))
         // Only the routes above get a span.
         .layer(TraceLayer::new_for_http().make_span_with(request_span))
-        .route("/report", get(async move || report(gpu, Report::to_string).await))
+        .route("/report", get(async move || report(gpu, |report| format!("{report}\n")).await))
         .route("/report.json", get(async move || report(for_json, Report::to_json).await))
         .route("/metrics", get(async move || metrics.render()));
     // Without it the exporter keeps every histogram sample until the next scrape.
