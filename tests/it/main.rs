@@ -7,6 +7,8 @@ mod support;
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "json")]
+mod findings;
 mod gpu;
 mod hsa;
 mod imports;

@@ -10,10 +10,10 @@ mod page;
 mod processes;
 mod rows;
 mod spans;
+#[cfg(test)]
+mod tests;
 mod text;
 mod work;
 
-#[allow(unused_imports)]
 pub(super) use page::Page;
-#[allow(unused_imports)]
 pub(super) use rows::Table;
