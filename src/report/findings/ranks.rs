@@ -72,14 +72,18 @@ pub(super) fn straggler(loops: &mut Loops<'_>) -> Vec<u64> {
     {
         raise_straggler(loops, &loops.report.unattributed, lag, lag.excess_ns(), true);
     }
-    for place in steps.into_iter().flat_map(|step| loops.tree.within(step)).collect::<Vec<_>>() {
-        let Some(lag) = Lag::of(loops.span(place), None, |time| time.stalled_ns) else { continue };
-        let stalls = loops.stalls[place];
-        let excess_ns = lag.excess_ns().saturating_sub(loops.one_off_stalled_ns[place]);
-        let excess_ns = excess_ns.min(stalls.long_ns).min(stalls.max_own_ns);
-        if let cost_ns @ 1.. = raise_straggler(loops, loops.span(place), lag, excess_ns, false) {
+    for place in Vec::from_iter(steps.into_iter().flat_map(|step| loops.within(step))) {
+        let span = loops.span(place);
+        let lag = Lag::of(span, None, |time| time.stalled_ns);
+        let Some(lag) = lag.filter(|_| !loops.waits_for_requests[place]) else { continue };
+        // Its slowest occurrences may be its warm-up, or hiccups.
+        let slowest = span.occurrences.iter().flat_map(|all| &all.slowest);
+        let slowest_ns = sum(slowest.filter(|it| it.process == lag.process).map(|it| it.cpu_ns));
+        let excess_ns = lag.excess_ns().saturating_sub(slowest_ns.saturating_mul(loops.gpus));
+        let excess_ns = excess_ns.min(span.long_stalled_ns).min(loops.stalls[place].max_own_ns);
+        if let cost_ns @ 1.. = raise_straggler(loops, span, lag, excess_ns, false) {
             costs[place] = cost_ns.max(costs[place]);
-            loops.stalls[place].remove(excess_ns);
+            loops.stalls[place].remove(lag.excess_ns());
         }
     }
     costs

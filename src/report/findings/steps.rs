@@ -4,7 +4,7 @@ use super::sums::{part, sum};
 use super::thresholds::{AFTER_LOADING_SHARE, AFTER_START_UP_SHARE, IRREGULAR_RATIO, REPEATS};
 use super::tree::SpanTree;
 use crate::record::OperationKind;
-use crate::report::model::{ProcessTime, Report, Span};
+use crate::report::model::{Call, CallClass, ProcessTime, Report, Span};
 
 /// What a span is a part of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,9 +60,13 @@ pub(super) fn roles(report: &Report, tree: &SpanTree<'_>) -> Vec<Role> {
     let kernels = KernelTimes::new(report);
     let started_ns = kernels.time_before(AFTER_START_UP_SHARE).unwrap_or(0);
     let loaded_ns = kernels.time_before(AFTER_LOADING_SHARE).unwrap_or(u64::MAX);
+    let frees = tree.sums(|place| {
+        let is_free = |call: &Call| matches!(call.kind, CallClass::Free | CallClass::AsyncFree);
+        tree.spans[place].calls.iter().any(is_free).into()
+    });
     let is_start_up = |place: usize| {
         let total = &tree.spans[place].total;
-        let is_loading = total.copies > 0 && total.live_bytes.is_some_and(|bytes| bytes > 0);
+        let is_loading = total.copies > 0 && total.allocations > Some(0) && frees[place] == 0;
         let until_ns = if is_loading { loaded_ns } else { started_ns };
         active_ns(tree, place).is_some_and(|(_, last_ns)| last_ns <= until_ns)
     };

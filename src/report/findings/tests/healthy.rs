@@ -100,6 +100,15 @@ fn memory_that_stops_growing() {
         });
         assert_finds(&program.report(), &[]);
     }
+    let mut late = Program::new();
+    late.span("compile", |p| p.launch(MS));
+    late.cpu(20_000 * MS);
+    late.repeat(40, "step", |p, step| {
+        _ = (step < 24).then(|| p.allocate(1 << 20));
+        p.launch(20 * MS);
+        p.wait();
+    });
+    assert_finds(&late.report(), &[]);
     let mut recent = std::collections::VecDeque::new();
     let queue = training(|p, _| {
         recent.push_back(p.allocate(1 << 20));
@@ -172,6 +181,10 @@ fn work_that_the_gpu_hides() {
 fn ranks_that_are_alike_and_servers_with_their_own_loads() {
     let ranks = merged(4, |rank| training(|p, _| p.launch(u64::from(rank) * 300 * US)));
     assert_finds(&ranks, &[]);
+    let one_compiles = merged(4, |rank| {
+        training(|p, step| p.cpu(if (rank, step) == (2, 1) { 900 * MS } else { 0 }))
+    });
+    assert_finds(&one_compiles, &[]);
     let servers = merged(3, |rank| {
         let mut program = Program::new();
         (0..20 << rank).for_each(|_| request(&mut program, 30 * MS));
