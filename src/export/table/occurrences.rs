@@ -14,7 +14,7 @@ fn has_outliers(report: &Report, span: &Span) -> bool {
     outliers.any(|finding| finding.span == span.full_name())
 }
 
-/// The short report has the spans with outliers, and the outermost ones that repeat and launch.
+/// The short report has the spans with outliers, and the outermost ones that repeat and run kernels.
 pub(super) fn spread<'a>(report: &Report, tree: &SpanTree<'_>, limit: usize) -> Table<'a> {
     let headings = ["count", "GPU p50", "p99", "max", "extent", "CPU p50", "CPU p99", "CPU max"];
     let mut table = Table::new("Occurrences", &headings);
@@ -23,7 +23,7 @@ pub(super) fn spread<'a>(report: &Report, tree: &SpanTree<'_>, limit: usize) -> 
     let is_shown = |&place: &usize| {
         let span = tree.spans[place];
         let is_outermost = tree.outwards(place).filter(|&it| repeats(it)).eq([place]);
-        limit == ALL || is_outermost && span.total.operations() > 0 || has_outliers(report, span)
+        limit == ALL || is_outermost && span.total.kernels > 0 || has_outliers(report, span)
     };
     let row = |span: &Span| {
         let all = span.occurrences.as_ref().filter(|all| all.count > 0)?;

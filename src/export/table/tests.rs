@@ -50,11 +50,22 @@ fn a_finding_comes_first_and_a_loader_is_in_the_tree() {
     ];
     assert_has(&table, &tree);
     assert_has(
-        &table,
+        &format!("{:#}", program.report()),
         &["Host calls count time mean", "step", "  hipDeviceSynchronize 40 800 ms 20.0 ms"],
     );
     assert_has(&table, &["Occurrences count GPU p50", "step 40 20.0 ms", ""]);
-    assert!(!table.contains("launch-bound") && !table.contains("Device memory"), "{table}");
+    assert!(!table.contains("launch-bound") && !table.contains("Host calls"), "{table}");
+}
+
+#[test]
+fn calls_and_memory_show_with_a_finding_about_them() {
+    let program = training(|p, _| {
+        let buffer = p.allocate(1 << 20);
+        p.free(buffer, true);
+    });
+    let table = program.report().to_string();
+    assert_has(&table, &["  hipFree 40 200 µs 5.00 µs 40.0 MiB"]);
+    assert_has(&table, &["Device memory", "step/forward 40 40.0 MiB 200 µs 0 B"]);
 }
 
 #[test]

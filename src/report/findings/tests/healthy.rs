@@ -39,6 +39,22 @@ fn one_wait_at_the_end_of_each_step() {
 }
 
 #[test]
+fn a_result_that_a_slow_thread_reads_at_the_end_of_each_step() {
+    for waits_first in [false, true] {
+        let mut program = Program::new();
+        program.wake_up_ns = 8 * MS;
+        program.repeat(40, "step", |p, _| {
+            p.launch(10 * MS);
+            if waits_first {
+                p.wait();
+            }
+            p.copy(4, true);
+        });
+        assert_finds(&program.report(), &[]);
+    }
+}
+
+#[test]
 fn a_warm_up() {
     // In each of the first steps, 30 kernels are compiled and tried.
     for steps in [1, 3] {

@@ -21,6 +21,8 @@ const GAP_NS: u64 = 2 * US;
 
 pub(crate) struct Program {
     pub(crate) feed: Feed,
+    /// How long a waiting thread takes to notice that the GPU is done.
+    pub(crate) wake_up_ns: u64,
     now_ns: u64,
     /// When each of two streams has done its work.
     done_ns: [u64; 2],
@@ -41,7 +43,7 @@ impl Program {
         let all = Coverage { host_calls: true, sizes: true, all_memory: true, positions: true };
         feed.consumer.add(&Record::Coverage(all));
         let (entered, counts) = Default::default();
-        Self { feed, now_ns: MS, done_ns: [0; 2], entered, counts, last_id: 0 }
+        Self { feed, wake_up_ns: 0, now_ns: MS, done_ns: [0; 2], entered, counts, last_id: 0 }
     }
 
     pub(crate) fn report(&self) -> Report {
@@ -129,6 +131,8 @@ impl Program {
     /// A blocking copy at 10 GB/s.
     pub(crate) fn copy(&mut self, bytes: u64, is_pageable: bool) {
         let start_ns = self.now_ns;
+        // As HIP does, it first waits for the stream.
+        self.now_ns = self.now_ns.max(self.done_ns[0] + self.wake_up_ns);
         let copy = kernel("copy", 0, bytes / 10 + US);
         self.launch_on(0, RawOp { kind: OperationKind::Copy, bytes: Some(bytes), ..copy });
         let kind = CallKind::Copy { bytes: Some(bytes), is_pageable: Some(is_pageable) };
@@ -149,7 +153,7 @@ impl Program {
 
     fn call(&mut self, name: &'static str, kind: CallKind, start_ns: u64) {
         if kind.is_blocking() {
-            self.now_ns = self.done_ns.into_iter().fold(self.now_ns, u64::max);
+            self.now_ns = self.now_ns.max(self.done_ns[0].max(self.done_ns[1]) + self.wake_up_ns);
         }
         self.cpu(CALL_NS);
         let path = self.path();
