@@ -214,3 +214,36 @@ fn a_fault_of_every_rank_is_one_finding() {
     #[cfg(feature = "json")]
     assert_eq!(Report::from_json(report.to_json()).unwrap().findings, report.findings);
 }
+
+#[cfg(feature = "json")]
+#[test]
+fn no_figures_of_a_saved_report_cause_a_panic() {
+    let report = merged(2, |rank| {
+        training(|p, step| {
+            p.span("load", |p| p.cpu(if step == 9 { 900 * MS } else { 9 * MS }));
+            p.span("upload", |p| p.copy(1 << 25, true));
+            layers(p, |p| {
+                p.allocate(64);
+                p.wait();
+            });
+            p.all_reduce(0, (20 << rank) * MS);
+        })
+    });
+    assert!(report.findings.len() > 3, "{report}");
+    let json = report.to_json();
+    let tokens = Vec::from_iter(json.split_inclusive([':', ',', '[']));
+    let is_number =
+        |token: &str| token.strip_suffix(',').is_some_and(|it| it.parse::<u64>().is_ok());
+    let (mut random, mut loaded) = (fastrand::Rng::with_seed(5), 0);
+    for _ in 0..300 {
+        let mut change = |token| match random.u8(..150) {
+            0 if is_number(token) => "0,",
+            1 if is_number(token) => "18446744073709551615,",
+            _ => token,
+        };
+        let changed = String::from_iter(tokens.iter().map(|&token| change(token)));
+        loaded += Report::from_json(changed)
+            .map_or(0, |it| usize::from(!format!("{it}{it:#}").is_empty()));
+    }
+    assert!(loaded > 30, "{loaded}");
+}
