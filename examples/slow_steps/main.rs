@@ -13,7 +13,7 @@ mod programs;
 use std::process::ExitCode;
 
 use programs::{Gpu, KERNELS, Program};
-use tracing_roctx::ActivityLayer;
+use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
@@ -23,8 +23,10 @@ fn main() -> ExitCode {
         Program::ALL.iter().for_each(|(name, _, what)| eprintln!("  {name:<14} {what}"));
         return ExitCode::from(2);
     };
+    let _exit = tracing_roctx::exit_guard();
     let (layer, guard) = ActivityLayer::new();
-    tracing_subscriber::registry().with(layer).init();
+    // `RoctxLayer` is for `tracing-roctx run --rocprof`.
+    tracing_subscriber::registry().with(layer).with(RoctxLayer::new()).init();
 
     let hip = hip::Hip::open();
     program.run(Gpu::new(hip, hip.compile(KERNELS)));
