@@ -75,7 +75,7 @@ pub(super) fn counters(report: &Report, limit: usize) -> Table<'_> {
         [number(sum), count(dispatches), if_known(mean, number)]
     };
     let mut all = Vec::new();
-    for span in report.rows() {
+    for span in report.spans.iter().chain(&report.host_spans).chain([&report.unattributed]) {
         all.extend(span.counters.iter().map(|counter| (span, counter)));
     }
     all.sort_by_key(|(span, _)| Reverse(span.own_gpu_ns));

@@ -46,7 +46,12 @@ impl<'a> Page<'a> {
             tables: Vec::new(),
             notes: Vec::new(),
         };
+        let tree = SpanTree::new(report);
         if let Some(mut lines) = notes::instead_of_figures(report) {
+            // rocprofv3's files can have ranges or counters, and no times of GPU work.
+            let limit = if is_full { ALL } else { ROW_LIMITS[2].0 };
+            page.tables = vec![spans::on_cpu(&tree, limit), kernels::counters(report, limit)];
+            page.tables.retain(|table| !table.rows.is_empty());
             return Self { heading: lines.remove(0), remarks: lines, ..page };
         }
         page.notes = notes::notes(report);
@@ -59,7 +64,6 @@ impl<'a> Page<'a> {
         }
 
         page.add_findings(report, if is_full { ALL } else { TOP_FINDINGS });
-        let tree = SpanTree::new(report);
         if is_full {
             page.tables = tables(report, &tree, (ALL, ALL));
         } else {
@@ -86,7 +90,12 @@ impl<'a> Page<'a> {
         if report.findings.is_empty() && report.unattributed.stalled_ns.is_some() {
             let is_exact = notes::ratio_mark(&report.total).is_empty();
             let doubt = if is_exact { "" } else { ", from figures that are not all exact" };
-            self.remarks.push(format!("No findings{doubt}."));
+            let unseen = match (report.total.blocking_calls, report.total.live_bytes) {
+                (None, _) => " Faults of calls and memory cannot be seen here.",
+                (_, None) => " Leaks cannot be seen here.",
+                _ => "",
+            };
+            self.remarks.push(format!("No findings{doubt}.{unseen}"));
         }
     }
 

@@ -110,6 +110,17 @@ fn keep_heaviest(lines: &mut Vec<Line<'_>>, limit: usize) -> usize {
     order.len() - lines.len()
 }
 
+/// What is known of the spans where nothing was measured on the GPU.
+pub(super) fn on_cpu<'a>(tree: &SpanTree<'_>, limit: usize) -> Table<'a> {
+    let mut table = Table::new("Span", &["entries", "CPU"]);
+    let row = |span: &&Span| {
+        let cells = [unless_zero(span.entries, count), unless_zero(span.cpu_ns, duration)];
+        Row::new(depth(span), span.name(), cells)
+    };
+    table.first(limit, tree.spans.iter().map(row));
+    table
+}
+
 /// The spans with GPU work, each with `cells`. Past `limit`, the lightest are left out.
 pub(super) fn fill(
     table: &mut Table<'_>,

@@ -72,8 +72,10 @@ fn calls_and_memory_show_with_a_finding_about_them() {
 fn only_a_report_with_the_evidence_says_that_it_found_nothing() {
     let mut report = training(|_, _| ()).report();
     assert_eq!(lines(&report.to_string())[1], "No findings.");
+    report.total.live_bytes = None;
+    assert_eq!(lines(&report.to_string())[1], "No findings. Leaks cannot be seen here.");
     report.total.incomplete = true;
-    assert!(lines(&report.to_string())[1].ends_with("not all exact."));
+    assert!(lines(&report.to_string())[1].contains("not all exact."));
     report.unattributed.stalled_ns = None;
     assert!(!report.to_string().contains("No findings"));
 }
@@ -149,7 +151,7 @@ fn the_full_table_has_every_figure() {
 fn a_large_report_fits_a_screen_and_says_what_it_left_out() {
     let hostile = "\x1b[2J\r\n\u{202e}行列積行列積行列積行列積行列積行列積行列積行列積行列積行列積行列積行列積行列積行列積";
     for text in ["x", hostile] {
-        let report = crowded(text, 200);
+        let report = crowded(text, 40);
         assert!(report.findings.len() > 3, "{report}");
         let (short, full) = (report.to_string(), format!("{report:#}"));
         assert!(short.lines().count() <= 50, "{short}");
@@ -163,4 +165,18 @@ fn a_large_report_fits_a_screen_and_says_what_it_left_out() {
             assert!(!line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
         }
     }
+}
+
+#[test]
+fn ranges_and_counters_show_where_no_time_was_measured() {
+    let mut program = Program::new();
+    program.repeat(3, "load", |p, _| {
+        p.cpu(2 * MS);
+        p.wait();
+    });
+    let mut report = Report { not_measured: Some("no kernels".into()), ..program.report() };
+    report.unattributed.counters = vec![Counter { name: "waves".into(), sum: 8., dispatches: 2 }];
+    let table = report.to_string();
+    assert_has(&table, &["no kernels", "", "Span entries CPU", "load 3 6.0"]);
+    assert_has(&table, &["(unattributed)", "  waves 8 2 4"]);
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::tree::{NO_ROW, UNATTRIBUTED};
+use crate::report::model::Span;
 
 /// In place of a row: the time before the thread's first position.
 const BEFORE_FIRST: u16 = NO_ROW - 1;
@@ -84,13 +85,20 @@ impl History {
         self.calls.push((time, call));
     }
 
-    /// The call that the thread was in at this time.
+    /// The call that the thread was in as `idle` began, unless it only waited to copy: the launch at
+    /// `idle.end` came from that call, or from a blocking one right after it.
     #[inline]
-    pub(super) fn call_at(&mut self, ns: u64) -> Option<CallId> {
+    pub(super) fn call_before(&mut self, idle: &Range<u64>) -> Option<CallId> {
         self.sort_calls();
-        let begun = self.calls.partition_point(|(time, _)| time.start <= ns);
-        let (time, call) = self.calls[..begun].last()?;
-        (ns <= time.end).then_some(*call)
+        let call_at = |ns: u64| {
+            let begun = self.calls.partition_point(|(time, _)| time.start <= ns);
+            self.calls[..begun].last().filter(|(time, _)| ns <= time.end)
+        };
+        let (time, call) = call_at(idle.start)?;
+        let soon_ns = time.end.saturating_add(Span::LONG_STALL_NS);
+        let is_copy =
+            |(next, _): &(Range<u64>, CallId)| next.start < soon_ns && idle.end < next.end;
+        (!call_at(idle.end).is_some_and(is_copy)).then_some(*call)
     }
 
     #[inline]

@@ -56,10 +56,11 @@ impl StallSums {
     fn add(&mut self, row: usize, ns: u64, gap: &Range<u64>) -> &mut RowStalls {
         let sums = slot(&mut self.rows, row);
         add(&mut sums.ns, ns);
+        // Not the whole gap, of which a step after a long start-up has only the end.
+        sums.period.cover(&(gap.end.saturating_sub(ns)..gap.end));
         if sums.last_gap != self.gaps {
             (sums.last_gap, sums.before_launch_ns) = (self.gaps, 0);
             sums.gaps += 1;
-            sums.period.cover(gap);
         }
         sums
     }
@@ -129,7 +130,7 @@ impl Stalls {
             let mut visit = |row, ns| sums.add_before_launch(row, ns, gap);
             return visit_before_first(time, self.forgotten_until_ns, &mut visit);
         };
-        let (call, mut depth) = (history.call_at(gap.start), MAX_DEPTH);
+        let (call, mut depth) = (history.call_before(&time), MAX_DEPTH);
         history.visit(time, &mut |row, ns| {
             sums.add_before_launch(row, ns, gap);
             if call.is_some() {

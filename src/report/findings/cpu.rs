@@ -69,8 +69,13 @@ pub(super) fn host_bound(loops: &mut Loops<'_>) {
                 costs[place - step] = cost_ns;
                 continue;
             }
+            // Only a source that has the calls' arguments knows which copies block.
+            let may_copy_pageable = span.total.copies > 0 && span.total.allocated_bytes.is_none();
             let doubt = match loops.span(step).total.operations() {
                 0 => " If it only waits for requests, say so in its name.",
+                _ if may_copy_pageable => {
+                    " It also copies, which blocks if the memory is pageable."
+                }
                 _ => "",
             };
             let message = format!(

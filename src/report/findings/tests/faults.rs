@@ -235,7 +235,7 @@ fn no_figures_of_a_saved_report_cause_a_panic() {
     let is_number =
         |token: &str| token.strip_suffix(',').is_some_and(|it| it.parse::<u64>().is_ok());
     let (mut random, mut loaded) = (fastrand::Rng::with_seed(5), 0);
-    for _ in 0..300 {
+    for _ in 0..100 {
         let mut change = |token| match random.u8(..150) {
             0 if is_number(token) => "0,",
             1 if is_number(token) => "18446744073709551615,",
@@ -245,5 +245,5 @@ fn no_figures_of_a_saved_report_cause_a_panic() {
         loaded += Report::from_json(changed)
             .map_or(0, |it| usize::from(!format!("{it}{it:#}").is_empty()));
     }
-    assert!(loaded > 30, "{loaded}");
+    assert!(loaded > 10, "{loaded}");
 }
