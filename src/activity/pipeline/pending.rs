@@ -1,8 +1,7 @@
 //! The launches whose work is not all in, and when each stops holding its spans open.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
 
 use super::inbox::Launch;
 use crate::activity::attribution::{LayerState, Owner};
@@ -38,9 +37,33 @@ pub(super) struct Review {
 
 #[derive(Default)]
 pub(super) struct PendingLaunches {
-    pub(super) held: FxHashMap<u64, Launch>,
+    pub(super) held: HashMap<u64, Launch, BuildHasherDefault<IdHasher>>,
     /// A source's ids rise, so its oldest launch comes first.
     pub(super) released: BTreeMap<u64, Launch>,
+}
+
+/// Keeps neighbouring ids together in a table. Launches come and go nearly in order, so most
+/// accesses then hit the cache.
+#[derive(Default)]
+pub(super) struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(self.0 << 8 | u64::from(byte)));
+    }
+
+    #[inline]
+    fn write_u64(&mut self, id: u64) {
+        self.0 = id;
+    }
+
+    /// The table takes the place from the low bits, and tells entries apart by the top seven.
+    #[inline]
+    fn finish(&self) -> u64 {
+        let run_start = (self.0 >> 8).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        // Every other place stays free, for runs that overlap.
+        (run_start + 2 * (self.0 & 0xff)) | self.0 << 57
+    }
 }
 
 impl Flush<'_> {
