@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
@@ -17,6 +17,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::attribution::{Ended, LayerState, entered, lifecycle};
 use super::pipeline::{Entry, Pipeline};
 use crate::base::{ENABLED, os, status};
+use crate::spans::SharedLayerKey;
 use crate::spans::idle::{Idle, free_when_idle};
 
 /// Brings each kernel, copy and fill back as an event on the span that launched it. The
@@ -30,10 +31,11 @@ use crate::spans::idle::{Idle, free_when_idle};
 pub struct ActivityLayer {
     /// `None` if it is idle.
     state: Option<Arc<LayerState>>,
-    /// It knows its subscriber, and has no window and no timeline, so spans can take the fast path.
-    is_plain: AtomicBool,
-    /// It also keeps nothing of a span as that is made.
-    is_plain_when_made: AtomicBool,
+    /// The state's key, once spans can take the fast path: it knows its subscriber, and has no window
+    /// and no timeline.
+    plain: SharedLayerKey,
+    /// The same, if it also keeps nothing of a span as that is made.
+    plain_when_made: SharedLayerKey,
     idle: Idle,
 }
 
@@ -41,8 +43,8 @@ impl ActivityLayer {
     pub(super) fn on(state: Option<Arc<LayerState>>) -> Self {
         Self {
             state,
-            is_plain: AtomicBool::new(false),
-            is_plain_when_made: AtomicBool::new(false),
+            plain: SharedLayerKey::default(),
+            plain_when_made: SharedLayerKey::default(),
             idle: Idle::new(),
         }
     }
@@ -63,10 +65,27 @@ impl ActivityLayer {
         Some(&self.idle)
     }
 
-    /// Returns whether the layer follows spans.
     #[inline(never)]
-    fn before_entry(&self, state: &LayerState, id: &Id, find: impl FindMetadata) -> bool {
-        let Some(metadata) = find() else { return true };
+    fn begin_entry<S>(&self, id: &Id, context: Context<'_, S>)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let Some(state) = self.state() else { return };
+        let span = context.span(id);
+        let unknown = span.as_ref().filter(|_| self.plain.get().is_none());
+        if unknown.is_none_or(|span| self.before_entry(state, id, span.metadata())) {
+            let lineage = std::iter::successors(span, |span| span.parent());
+            entered::enter(state, id, os::now_ns(), lineage.map(|it| (it.id(), it.metadata())));
+        }
+    }
+
+    /// Returns whether the layer follows spans.
+    fn before_entry(
+        &self,
+        state: &LayerState,
+        id: &Id,
+        metadata: &'static Metadata<'static>,
+    ) -> bool {
         if !state.events.is_bound() {
             // A boxed subscriber, or `reload`, does not tell a layer whose it is.
             tracing::dispatcher::get_default(|default| {
@@ -86,18 +105,16 @@ impl ActivityLayer {
             && state.selection.window().is_none()
             && !state.options.has_timeline
         {
-            self.is_plain.store(true, Relaxed);
+            self.plain.set(state.key);
             let keeps_nothing =
                 state.options.fields.names().next().is_none() && state.options.slow_spans.is_none();
-            self.is_plain_when_made.store(keeps_nothing, Relaxed);
+            if keeps_nothing {
+                self.plain_when_made.set(state.key);
+            }
         }
         true
     }
 }
-
-/// Asks the registry about the span at hand, which the fast paths avoid.
-trait FindMetadata: FnOnce() -> Option<&'static Metadata<'static>> {}
-impl<F: FnOnce() -> Option<&'static Metadata<'static>>> FindMetadata for F {}
 
 fn update_tracer_if(has_window_changed: bool) {
     if has_window_changed {
@@ -114,15 +131,6 @@ where
     entered::made(state.key, id, attributes, state.is_timed(span));
     update_tracer_if(state.selection.made(id, span));
     lifecycle::record(state, id, span, |it| context.exists(it), |it| attributes.record(it));
-}
-
-#[inline(never)]
-fn begin_entry<S>(state: &LayerState, id: &Id, ns: u64, context: Context<'_, S>)
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    let lineage = std::iter::successors(context.span(id), |span| span.parent());
-    entered::enter(state, id, ns, lineage.map(|span| (span.id(), span.metadata())));
 }
 
 #[inline(never)]
@@ -168,11 +176,12 @@ where
 }
 
 #[inline(never)]
-fn close(state: &LayerState, id: &Id, find: impl FindMetadata) {
-    if let Some(metadata) = state.selection.window().and_then(|_| find()) {
-        update_tracer_if(state.selection.closed(id, metadata));
+fn close(state: &LayerState, id: Id, find: impl FnOnce(&Id) -> Option<&'static Metadata<'static>>) {
+    entered::close(state.key, &id);
+    if let Some(metadata) = state.selection.window().and_then(|_| find(&id)) {
+        update_tracer_if(state.selection.closed(&id, metadata));
     }
-    lifecycle::close(state, id);
+    lifecycle::close(state, &id);
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
@@ -209,17 +218,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let Some(state) = self.state() else { return };
-        if self.is_plain_when_made.load(Relaxed) {
-            entered::made(state.key, id, attributes, false);
-        } else {
+        if let Some(key) = self.plain_when_made.get() {
+            entered::made(key, id, attributes, false);
+        } else if let Some(state) = self.state() {
             make(state, id, attributes, context);
         }
     }
 
     #[inline]
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        if let Some(state) = self.state().filter(|_| !self.is_plain_when_made.load(Relaxed))
+        if let Some(state) = self.state().filter(|_| self.plain_when_made.get().is_none())
             && let Some(span) = context.metadata(id)
         {
             lifecycle::record(state, id, span, |it| context.exists(it), |it| values.record(it));
@@ -232,12 +240,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
 
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let Some(state) = self.state() else { return };
-        if self.is_plain.load(Relaxed) || self.before_entry(state, id, || context.metadata(id)) {
-            let ns = os::now_ns();
-            if !entered::enter_quickly(state.key, id, ns) {
-                begin_entry(state, id, ns, context);
-            }
+        let is_done =
+            self.plain.get().is_some_and(|key| entered::enter_quickly(key, id, os::now_ns()));
+        if !is_done && self.state().is_some() {
+            self.begin_entry(id, context);
         }
     }
 
@@ -245,7 +251,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
         let ns = os::now_ns();
-        if !(self.is_plain.load(Relaxed) && entered::exit_quickly(state, id, ns)) {
+        if !self.plain.get().is_some_and(|key| entered::exit_quickly(state, key, id, ns)) {
             end_entry(state, id, ns, context);
         }
     }
@@ -253,9 +259,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let Some(state) = self.state() else { return };
-        entered::close(state.key, &id);
-        if !self.is_plain.load(Relaxed) || state.totals.may_have(&id) {
-            close(state, &id, || context.metadata(&id));
+        let is_plain = self.plain.get().is_some_and(|key| entered::was_just_exited(key, &id));
+        if !is_plain || state.totals.may_have(&id) {
+            close(state, id, move |id| context.metadata(id));
         }
     }
 

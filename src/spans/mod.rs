@@ -37,6 +37,23 @@ impl LayerKey {
     }
 }
 
+/// A layer's key, once it has been set. It is read on every span's path.
+#[derive(Default)]
+pub(crate) struct SharedLayerKey(AtomicU64);
+
+impl SharedLayerKey {
+    pub(crate) fn set(&self, key: LayerKey) {
+        self.0.store(key.0, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Option<LayerKey> {
+        crate::base::ENABLED
+            .then(|| LayerKey(self.0.load(Ordering::Relaxed)))
+            .filter(|it| it.0 != 0)
+    }
+}
+
 /// A number for the calling thread that, unlike `thread::current`, works throughout its teardown.
 pub(crate) fn thread_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);

@@ -11,7 +11,7 @@ use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanData};
 
 use super::adopted::{self, Adopter};
-use super::fast_path::{FAST, FastPath};
+use super::fast_path::{self, FAST, FastPath};
 use super::frame::{self, Ended, Frame, State};
 use super::history::{Backlog, History, Step};
 use super::layer_state::{self, LayerState};
@@ -57,9 +57,11 @@ fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
     let result = ENTERED.try_with(|entered| {
         let entered = &mut *entered.try_borrow_mut().ok()?;
         FAST.with(|fast| {
-            fast.entries.drain(|(layer, key, ns)| entered.push(layer, key, ns));
+            let first = entered.frames.len();
+            fast.take_open(|key, ns| entered.push(fast.layer.get(), key, ns));
+            entered.frames[first..].reverse();
             let result = body(entered, fast);
-            fast.has_frames.set(!entered.frames.is_empty());
+            fast.set_has_frames(!entered.frames.is_empty());
             Some(result)
         })
     });
@@ -69,29 +71,23 @@ fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
 /// Remembers a span that this thread has made. If it `is_timed`, each of its exits is a slow one.
 #[inline(always)]
 pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_timed: bool) {
-    FAST.with(|fast| {
-        let is_root = span.is_root() || span.is_contextual() && !fast.is_in_span();
-        fast.note_made(layer_key.key(id), (!is_timed).then_some(span.metadata()), is_root);
-    });
+    fast_path::note_made(layer_key.key(id), span, is_timed);
 }
 
 /// Handles the usual entry, of a span that this thread has made lately. Returns whether it was one.
 #[inline(always)]
 pub(crate) fn enter_quickly(layer_key: LayerKey, id: &Id, ns: u64) -> bool {
     let key = layer_key.key(id);
-    FAST.with(|fast| {
-        let span = fast.recall(key).filter(|_| push_quickly(fast, (layer_key, key, ns), 1));
-        span.inspect(|span| fast.log(Step::Enter { key, ns, span })).is_some()
-    })
+    let span = fast_path::recall(key).filter(|_| may_log(layer_key, 1));
+    span.inspect(|span| fast_path::push(key, span, ns)).is_some()
 }
 
-/// Also makes sure that `steps` can be logged.
+/// Whether the log is up to date, follows this layer, and has room for `steps`.
 #[inline(always)]
-fn push_quickly(fast: &FastPath, entry: (LayerKey, u64, u64), steps: usize) -> bool {
-    !has_moved_exits(fast)
-        && fast.layer.get() == entry.0
-        && fast.has_room_for(steps)
-        && fast.entries.push(entry)
+fn may_log(layer_key: LayerKey, steps: usize) -> bool {
+    !has_moved_exits()
+        && FAST.with(|fast| fast.layer.get()) == layer_key
+        && fast_path::has_room_for(steps)
 }
 
 /// `lineage` is the span and then its parents.
@@ -103,52 +99,44 @@ pub(crate) fn enter(
 ) {
     let key = layer.key.key(id);
     let span = lineage.next().map(|(_, span)| span).filter(|span| !layer.is_timed(span));
-    let is_done = FAST.with(|fast| {
-        let parents = if fast.is_in_span() { 0 } else { MAX_DEPTH };
-        let span = span.filter(|_| push_quickly(fast, (layer.key, key, ns), parents + 1))?;
+    let parents = if fast_path::is_in_span() { 0 } else { MAX_DEPTH };
+    if !fast_path::has_room_for(parents + 1) {
+        with(|entered, fast| entered.make_room(fast, layer, ns));
+    }
+    if let Some(span) = span.filter(|_| may_log(layer.key, parents + 1)) {
         for (id, span) in lineage.take(parents) {
-            fast.log(Step::Parent { key: layer.key.key(&id), span });
+            fast_path::log(Step::Parent { key: layer.key.key(&id), span });
         }
-        fast.log(Step::Enter { key, ns, span });
-        Some(())
-    });
-    is_done.or_else(|| {
-        with(|entered, fast| {
-            entered.apply_moved_exits(fast);
-            entered.push(layer.key, key, ns);
-            entered.restart_steps(fast, layer, ns);
-        })
+        return fast_path::push(key, span, ns);
+    }
+    with(|entered, fast| {
+        entered.apply_moved_exits(fast);
+        entered.push(layer.key, key, ns);
+        entered.restart_steps(fast, layer, ns);
     });
 }
 
 /// Whether a span was left on a thread that had not entered it, since this thread last looked.
 #[inline(always)]
-fn has_moved_exits(fast: &FastPath) -> bool {
-    MOVED_EXIT_COUNT.load(Ordering::Acquire) != fast.moved_exits_seen.get()
+fn has_moved_exits() -> bool {
+    MOVED_EXIT_COUNT.load(Ordering::Acquire) != FAST.with(|fast| fast.moved_exits_seen.get())
 }
 
 /// Handles the usual exit, of an innermost span that launched nothing and saw no pause. Returns
 /// whether it was one.
 #[inline(always)]
-pub(crate) fn exit_quickly(layer: &LayerState, id: &Id, ns: u64) -> bool {
-    let key = layer.key.key(id);
-    FAST.with(|fast| {
-        fast.just_exited.set(key);
-        let is_it = |(_, top, start_ns)| top == key && layer.pauses.none_since(start_ns);
-        let is_done = fast.has_room_for(1) && fast.entries.pop_if(is_it);
-        if is_done {
-            fast.log(Step::Exit { key, ns, has_launched: false });
-        }
-        is_done
-    })
+pub(crate) fn exit_quickly(layer: &LayerState, layer_key: LayerKey, id: &Id, ns: u64) -> bool {
+    let key = layer_key.key(id);
+    FAST.with(|fast| fast.just_exited.set(key));
+    fast_path::pop_if(key, ns, |start_ns| layer.pauses.none_since(start_ns))
 }
 
 /// `None` if another thread had entered the span. That thread drops the entry when it next looks.
 pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
     let key = layer.key.key(id);
     let remove = |entered: &mut Entered, fast: &FastPath| {
-        if !fast.has_room_for(1) {
-            entered.restart_steps(fast, layer, ns);
+        if !fast_path::has_room_for(1) {
+            entered.make_room(fast, layer, ns);
         }
         let innermost = entered.frames.iter().rfind(|frame| frame.layer_key == layer.key);
         let is_out_of_order = innermost.is_some_and(|frame| frame.id != *id);
@@ -157,7 +145,7 @@ pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
             State::Scoped(scope) => scope.has_launched(),
             state => matches!(state, State::Outdated(..)),
         };
-        fast.log(Step::Exit { key, ns, has_launched });
+        fast_path::log(Step::Exit { key, ns, has_launched });
         if is_out_of_order {
             entered.restart_steps(fast, layer, ns);
         }
@@ -173,17 +161,17 @@ pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
     Some(Ended { is_out_of_order, ..frame.end(ns, &thread) })
 }
 
-/// Drops the entries of a closing span whose guard was forgotten. Taking hold of it would panic.
+/// If so, a span that closes has no entry left here.
 #[inline(always)]
+pub(crate) fn was_just_exited(layer_key: LayerKey, id: &Id) -> bool {
+    FAST.with(|fast| fast.just_exited.get()) == layer_key.key(id)
+}
+
+/// Drops the entries of a closing span whose guard was forgotten. Taking hold of it would panic.
 pub(crate) fn close(layer_key: LayerKey, id: &Id) {
-    #[inline(never)]
-    fn remove_all(key: u64) {
-        while with(|entered, fast| entered.remove_unlogged(fast, key)).flatten().is_some() {}
-    }
-    let key = layer_key.key(id);
-    if FAST.with(|fast| fast.just_exited.get()) != key {
-        remove_all(key);
-    }
+    let remove =
+        |entered: &mut Entered, fast: &FastPath| entered.remove_unlogged(fast, layer_key.key(id));
+    while !was_just_exited(layer_key, id) && with(remove).flatten().is_some() {}
 }
 
 /// Charges this thread's launches to the carried spans, until [`exit_context`] is given the result.
@@ -308,7 +296,7 @@ impl Entered {
 
     #[inline(always)]
     fn apply_moved_exits(&mut self, fast: &FastPath) {
-        if has_moved_exits(fast) {
+        if has_moved_exits() {
             self.claim_moved_exits(fast);
         }
     }
@@ -351,6 +339,12 @@ impl Entered {
         }
     }
 
+    fn make_room(&mut self, fast: &FastPath, layer: &LayerState, ns: u64) {
+        if let Some(lost_ns) = self.empty_log(fast, layer) {
+            self.log_frames(fast, layer, ns, lost_ns);
+        }
+    }
+
     /// Makes room in the log, and begins it with the spans that the thread is in.
     #[inline(never)]
     fn restart_steps(&mut self, fast: &FastPath, layer: &LayerState, ns: u64) {
@@ -375,7 +369,7 @@ impl Entered {
 
     fn log_frames(&self, fast: &FastPath, layer: &LayerState, ns: u64, lost_ns: u64) {
         fast.layer.set(layer.key);
-        fast.log(Step::Restart { layer: layer.key, ns, lost_ns });
+        fast_path::log(Step::Restart { layer: layer.key, ns, lost_ns });
         let carried = self.frames.iter().rposition(|frame| frame.state.carried().is_some());
         let own = self.frames[carried.map_or(0, |at| at + 1)..].iter();
         let mut own = own.filter(|it| it.layer_key == layer.key).take(MAX_DEPTH).peekable();
@@ -384,7 +378,7 @@ impl Entered {
             let chain: smallvec::SmallVec<[_; 8]> = base.chain().collect();
             for scope in chain.into_iter().rev() {
                 let (key, span) = (layer.key.key(&scope.id), scope.total.metadata);
-                fast.log(Step::Enter { key, ns, span });
+                fast_path::log(Step::open(key, span, ns));
             }
         }
         let Some(outermost) = own.peek().map(|frame| &frame.id) else { return };
@@ -394,11 +388,14 @@ impl Entered {
         };
         let lineage = registry.span(outermost).filter(|_| base.is_none()).map(|it| it.scope());
         for parent in lineage.into_iter().flatten().skip(1).take(MAX_DEPTH) {
-            fast.log(Step::Parent { key: layer.key.key(&parent.id()), span: parent.metadata() });
+            fast_path::log(Step::Parent {
+                key: layer.key.key(&parent.id()),
+                span: parent.metadata(),
+            });
         }
         for Frame { id, start_ns, .. } in own {
             if let Some(span) = registry.span_data(id).map(|data| data.metadata()) {
-                fast.log(Step::Enter { key: layer.key.key(id), ns: *start_ns, span });
+                fast_path::log(Step::open(layer.key.key(id), span, *start_ns));
             }
         }
     }
@@ -430,7 +427,7 @@ impl Entered {
             frames.iter_mut().for_each(|frame| frame.state.forget_scope());
         }
         let mut paths = layer.paths.lock();
-        if has_moved_exits(fast) {
+        if has_moved_exits() {
             // One of these spans may have been left elsewhere just now, and be closing.
             drop(paths);
             self.claim_moved_exits(fast);

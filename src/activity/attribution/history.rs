@@ -10,10 +10,13 @@ use crate::base::sync::{ForkSafeMutex, lock};
 use crate::record::Thread;
 use crate::spans::LayerKey;
 
-/// Steps of one thread that wait for the joiner, of 32 bytes each. Later ones are marked as lost.
+/// Steps of one thread that wait for the joiner, of 40 bytes each. Later ones are marked as lost.
 const MAX_WAITING: usize = 1 << 17;
 /// With this many waiting, the joiner is woken.
 const MANY: usize = 1 << 12;
+
+/// Most launches bring no more steps than this.
+const FEW: usize = 128;
 
 /// The histories that the joiner has not seen yet.
 static NEW: ForkSafeMutex<Vec<Arc<History>>> = ForkSafeMutex::new(Vec::new());
@@ -26,10 +29,13 @@ pub(crate) enum Step {
         ns: u64,
         has_launched: bool,
     },
+    /// With an `end_ns` of 0, an `Exit` will follow. `below` links the entries that a thread has open.
     Enter {
         key: u64,
-        ns: u64,
         span: &'static Metadata<'static>,
+        start_ns: u64,
+        end_ns: u64,
+        below: u8,
     },
     /// A parent of the outermost span, whose `Enter` follows. The innermost parent comes first.
     Parent {
@@ -47,10 +53,15 @@ pub(crate) enum Step {
 impl Step {
     pub(super) const BLANK: Self = Self::Exit { key: 0, ns: 0, has_launched: false };
 
+    /// An entry that is open, and is not on the fast path's stack.
+    pub(super) fn open(key: u64, span: &'static Metadata<'static>, start_ns: u64) -> Self {
+        Self::Enter { key, span, start_ns, end_ns: 0, below: 0 }
+    }
+
     /// Where the gap would begin if the steps from this one on were dropped.
     pub(super) fn first_ns(self) -> Option<u64> {
         match self {
-            Self::Exit { ns, .. } | Self::Enter { ns, .. } => Some(ns),
+            Self::Exit { ns, .. } | Self::Enter { start_ns: ns, .. } => Some(ns),
             Self::Restart { lost_ns, .. } => Some(lost_ns),
             Self::Parent { .. } => None,
         }
@@ -84,18 +95,20 @@ impl History {
     #[inline]
     pub(super) fn add(&self, new: &[Cell<Step>]) -> Backlog {
         let mut steps = lock(&self.steps);
-        if steps.len() >= MAX_WAITING {
+        if steps.len() + new.len() > MAX_WAITING {
             return Backlog::Full;
+        }
+        if new.len() > FEW && steps.capacity() < MAX_WAITING {
+            // A thread that makes many spans is spared growing it in steps. Unused pages cost nothing.
+            let room = MAX_WAITING - steps.len();
+            steps.reserve_exact(room);
         }
         steps.extend(new.iter().map(Cell::get));
         if steps.len() < MANY { Backlog::Short } else { Backlog::Long }
     }
 
-    /// Swaps the waiting steps for `empty`.
-    pub(crate) fn take(&self, empty: &mut Vec<Step>) {
-        let mut steps = lock(&self.steps);
-        if !steps.is_empty() {
-            std::mem::swap(&mut *steps, empty);
-        }
+    /// Moves the waiting steps to the end of `taken`.
+    pub(crate) fn take(&self, taken: &mut Vec<Step>) {
+        taken.append(&mut lock(&self.steps));
     }
 }

@@ -110,7 +110,7 @@ impl SpanTable {
     }
 
     pub(crate) fn take(&self, id: &Id) -> Option<Arc<SpanTotal>> {
-        let slot = self.by_span.shard(id).remove(id)??;
+        let slot = self.may_have(id).then(|| self.by_span.shard(id))?.remove(id)??;
         self.bucket(id).fetch_sub(1, Relaxed);
         if let Slot::Total(total) = slot { Some(total) } else { None }
     }

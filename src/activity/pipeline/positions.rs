@@ -14,8 +14,6 @@ use crate::spans::LayerKey;
 
 /// Above this many paths, the table starts again.
 const MAX_PATHS: usize = 8192;
-/// Buffers go back to the threads, so a larger one is freed.
-const MAX_KEPT_STEPS: usize = 1 << 14;
 
 #[derive(Default)]
 pub(super) struct Positions {
@@ -56,9 +54,17 @@ struct Level {
     span: &'static Metadata<'static>,
     /// `None` for a parent that is not entered.
     start_ns: Option<u64>,
+    /// 0 until it is known.
+    end_ns: u64,
     /// The path at this level, and whether the span is a part of it.
     path: Option<u32>,
     is_named: bool,
+}
+
+struct Output<'a> {
+    thread: &'a Thread,
+    builder: &'a mut ReportBuilder,
+    reset_ns: u64,
 }
 
 impl Positions {
@@ -74,7 +80,6 @@ impl Positions {
                 stack.replay(run, &history.thread, paths, collectors);
             }
             steps.clear();
-            steps.shrink_to(MAX_KEPT_STEPS);
             is_alive
         });
         if paths.list.len() > MAX_PATHS {
@@ -120,55 +125,74 @@ impl Stack {
         }
         let Some(collector) = find(self.layer) else { return };
         let totals = &mut *lock(&collector.totals);
-        let (builder, reset_ns) = (&mut totals.builder, totals.reset_ns);
+        let out = &mut Output { thread, builder: &mut totals.builder, reset_ns: totals.reset_ns };
         for &step in steps {
             match step {
                 Step::Restart { .. } => {}
                 Step::Parent { key, span } => self.parents.push((key, span)),
-                Step::Enter { key, ns, span } => {
-                    self.change_at(ns, thread, paths, builder);
+                Step::Enter { key, span, start_ns, end_ns, .. } => {
+                    self.leave_ended(start_ns, paths, out);
+                    self.change_at(start_ns, paths, out);
                     if !self.parents.is_empty() {
                         self.push_parents(&collector.layer, paths);
                     }
-                    self.push(key, span, Some(ns), collector.layer.selection.takes(span), paths);
+                    let is_shown = collector.layer.selection.takes(span);
+                    self.push(key, span, Some((start_ns, end_ns)), is_shown, paths);
                 }
                 Step::Exit { key, ns, has_launched } => {
-                    let Some(&top) = self.levels.last().filter(|top| top.key == key) else {
-                        continue;
-                    };
-                    self.change_at(ns, thread, paths, builder);
-                    if let Level { path: Some(place), start_ns: Some(start_ns), .. } = top
-                        && top.is_named
-                        && !self.is_unknown
-                    {
-                        let Node { path, exits } = &mut paths.list[place as usize];
-                        let index = std::mem::replace(exits, *exits + 1);
-                        if !has_launched && start_ns >= reset_ns {
-                            let cpu_ns = ns.saturating_sub(start_ns);
-                            let (fields, quantities, work) = (&[][..], &[][..], None);
-                            let it = Occurrence { path, index, fields, quantities, cpu_ns, work };
-                            builder.add(&Record::Occurrence(it));
-                        }
+                    self.leave_ended(u64::MAX, paths, out);
+                    if self.levels.last().is_some_and(|top| top.key == key) {
+                        self.leave(ns, has_launched, paths, out);
                     }
-                    self.pop();
                 }
             }
         }
-        self.tell(thread, paths, builder);
+        self.leave_ended(u64::MAX, paths, out);
+        self.tell(paths, out);
+    }
+
+    /// Leaves the entries that are known to end by `ns`.
+    #[inline]
+    fn leave_ended(&mut self, ns: u64, paths: &mut Paths, out: &mut Output<'_>) {
+        while let Some(top) = self.levels.last().filter(|top| (1..=ns).contains(&top.end_ns)) {
+            self.leave(top.end_ns, false, paths, out);
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self, ns: u64, has_launched: bool, paths: &mut Paths, out: &mut Output<'_>) {
+        self.change_at(ns, paths, out);
+        if let Some(Level { path: Some(place), start_ns: Some(start_ns), is_named: true, .. }) =
+            self.levels.pop()
+            && !self.is_unknown
+        {
+            let Node { path, exits } = &mut paths.list[place as usize];
+            let index = std::mem::replace(exits, *exits + 1);
+            if !has_launched && start_ns >= out.reset_ns {
+                let cpu_ns = ns.saturating_sub(start_ns);
+                let it =
+                    Occurrence { path, index, fields: &[], quantities: &[], cpu_ns, work: None };
+                out.builder.add(&Record::Occurrence(it));
+            }
+        }
+        if self.levels.last().is_none_or(|top| top.start_ns.is_none()) {
+            self.levels.clear();
+            self.is_unknown = false;
+        }
     }
 
     /// Call it before the spans change. Changes at one time make one position.
     #[inline]
-    fn change_at(&mut self, ns: u64, thread: &Thread, paths: &Paths, builder: &mut ReportBuilder) {
+    fn change_at(&mut self, ns: u64, paths: &Paths, out: &mut Output<'_>) {
         if ns > self.changed_ns {
-            self.tell(thread, paths, builder);
+            self.tell(paths, out);
             self.changed_ns = ns;
         }
         self.is_untold = true;
     }
 
     #[inline]
-    fn tell(&mut self, thread: &Thread, paths: &Paths, builder: &mut ReportBuilder) {
+    fn tell(&mut self, paths: &Paths, Output { thread, builder, .. }: &mut Output<'_>) {
         if std::mem::take(&mut self.is_untold) {
             let place = match self.levels.last().and_then(|top| top.path) {
                 _ if self.is_unknown => Place::Unknown,
@@ -192,7 +216,7 @@ impl Stack {
         &mut self,
         key: u64,
         span: &'static Metadata<'static>,
-        start_ns: Option<u64>,
+        time: Option<(u64, u64)>,
         is_shown: bool,
         paths: &mut Paths,
     ) {
@@ -200,16 +224,8 @@ impl Stack {
         let mut named = self.levels.iter().filter(|level| level.is_named).enumerate();
         let is_named = is_shown && !named.any(|(at, it)| it.key == key || at + 1 == MAX_DEPTH);
         let path = if is_named { Some(paths.child(outer, span)) } else { outer };
-        self.levels.push(Level { key, span, start_ns, path, is_named });
-    }
-
-    #[inline]
-    fn pop(&mut self) {
-        self.levels.pop();
-        if self.levels.last().is_none_or(|top| top.start_ns.is_none()) {
-            self.levels.clear();
-            self.is_unknown = false;
-        }
+        let (start_ns, end_ns) = (time.map(|it| it.0), time.map_or(0, |it| it.1));
+        self.levels.push(Level { key, span, start_ns, end_ns, path, is_named });
     }
 
     fn find_paths_again(&mut self, paths: &mut Paths) {
