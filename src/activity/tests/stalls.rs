@@ -94,7 +94,7 @@ fn steps_that_found_no_room_are_unknown_and_not_another_spans() {
     with_default(&dispatch, || {
         info_span!("first").in_scope(kernel);
         let ticks = |count| (0..count).for_each(|_| info_span!("tick").in_scope(|| ()));
-        ticks(70_000);
+        ticks(140_000);
         lost = info_span!("load").in_scope(pause);
         ticks(1000);
         synthetic::join();
