@@ -14,9 +14,12 @@ pub(super) const MAX_SUMS: usize = 256 * 1024;
 
 const MAX_NAME_BYTES: usize = 256;
 
+/// Each counter's sum, and its number of dispatches.
+type KernelSums = FxHashMap<Arc<str>, (f64, u64)>;
+
 #[derive(Clone, Default)]
 pub(super) struct Counters {
-    kernels: FxHashMap<(usize, Name), FxHashMap<Arc<str>, (f64, u64)>>,
+    kernels: FxHashMap<(usize, Name), KernelSums>,
     names: FxHashSet<Arc<str>>,
     len: usize,
     /// The values that came after the limit.

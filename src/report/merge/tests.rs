@@ -14,7 +14,7 @@ fn run(feed: &mut Feed, seed: u64, start_ns: u64) {
         feed.position(span, ns);
         feed.call(span, ns, &malloc(ns, length, ns..ns + 1));
         feed.call(span, ns, &[free(ns, ns + 2..ns + 3), sync(ns + 2..ns + 9)][random.usize(..2)]);
-        if span != "load" && (span != "step/b" || seed % 2 == 0) {
+        if span != "load" && (span != "step/b" || seed.is_multiple_of(2)) {
             let name = random.choice(["gemm", "ncclKernel"]).unwrap();
             let captured = path(random.choice(["", "x", "x/y"]).unwrap());
             feed.launch(
