@@ -269,7 +269,9 @@ fn legend(spans: &[&SpanChange], threshold: Option<f64>) -> Vec<String> {
     let lines = [
         (
             any(&|span| span.basis == Basis::Parts && span.old_ns.and(span.new_ns).is_some()),
-            "For the whole run and spans that occur once, the old time is scaled to the new run's length.".into(),
+            "For the whole run and spans that occur once, the old time is scaled to the new \
+             run's length."
+                .into(),
         ),
         (any(&|span| span.incomplete), "≥ marks a time from which work may be missing.".into()),
         (any(&|span| span.estimated), "~ marks an estimate.".into()),
@@ -280,7 +282,8 @@ fn legend(spans: &[&SpanChange], threshold: Option<f64>) -> Vec<String> {
         (
             !trimmed.is_empty(),
             format!(
-                "Without the slowest and quickest tenth, as a few slow occurrences hide the change: {}.",
+                "Without the slowest and quickest tenth, as a few slow occurrences hide the \
+                 change: {}.",
                 trimmed.join(", ")
             ),
         ),
