@@ -64,6 +64,25 @@ pub fn push(label: &str) -> PushedRange {
     PushedRange { key, _thread_bound: PhantomData }
 }
 
+/// The labels of the ranges that are open on this thread, outermost first: those of spans and those
+/// from [`push`]. A thread that launches work for this one can push them again.
+///
+/// ```
+/// use tracing_roctx::roctx;
+///
+/// let labels = roctx::open_ranges();
+/// std::thread::spawn(move || {
+///     let mut ranges: Vec<_> = labels.iter().map(|label| roctx::push(label)).collect();
+///     // Launch here.
+///     while ranges.pop().is_some() {}
+/// });
+/// ```
+#[must_use]
+pub fn open_ranges() -> Vec<String> {
+    let labels = session::profiler().and_then(|it| it.with_stack(|stack| stack.open_labels()));
+    labels.unwrap_or_default()
+}
+
 /// Begins a range that any thread may end (`roctxRangeStartA`).
 ///
 /// From ROCm 7.0 it shows as two marks, `start #7: label` and `end #7: label`, because the

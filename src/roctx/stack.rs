@@ -214,6 +214,14 @@ impl Stack {
         }
     }
 
+    pub(super) fn open_labels(&self) -> Vec<String> {
+        let label = |(at, frame): (usize, &Frame)| {
+            let kept = || Terminated::new(self.texts.get(at).map_or("", String::as_str));
+            frame.is_pushed.then(|| frame.label.copied().unwrap_or_else(kept).as_str().to_owned())
+        };
+        self.frames.iter().enumerate().filter_map(label).collect()
+    }
+
     fn can_end_ranges(&self) -> bool {
         !self.is_finished
             && (!self.phase.is_paused() || !self.backend.tool.misses_ends_while_paused)

@@ -50,6 +50,19 @@ fn direct_ranges_share_the_stack_with_spans(tool: Tool) {
     assert_eq!(trace.outlines(), ["span(a(b)) a(b) b(*m) sent"]);
 }
 
+fn open_ranges_are_those_that_the_profiler_has(tool: Tool) {
+    Profile::new(tool).run(|| {
+        install(|layer| layer.with_fields(true));
+        let outer = info_span!("outer", n = 1).entered();
+        let _pushed = roctx::push("pushed");
+        let _inner = info_span!("inner").entered();
+        assert_eq!(roctx::open_ranges(), ["outer{n=1}", "pushed", "inner"]);
+        drop(outer);
+        assert_eq!(roctx::open_ranges(), ["pushed", "inner"]);
+        on_thread("other", || assert!(roctx::open_ranges().is_empty()));
+    });
+}
+
 fn the_newer_calls_work_or_say_that_they_are_missing(tool: Tool) {
     let Some(trace) = Profile::new(tool).run(|| {
         for outcome in sdk_only_calls() {
@@ -78,5 +91,6 @@ fn the_newer_calls_work_or_say_that_they_are_missing(tool: Tool) {
 
 under_each_tool!(and_legacy
     direct_ranges_share_the_stack_with_spans,
+    open_ranges_are_those_that_the_profiler_has,
     the_newer_calls_work_or_say_that_they_are_missing,
 );
