@@ -153,7 +153,9 @@ impl Run {
 }
 
 pub fn repo_path(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+    // The packages in `integrations` and `examples/apps` use this file too.
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders.find(|it| it.join("tests/simgpu").is_dir()).unwrap().join(relative)
 }
 
 /// A path from a variable that an ignored test needs. Missing, it fails the test.
