@@ -35,8 +35,16 @@ impl Cell<'_> {
 
     #[cfg_attr(not(feature = "rocprof"), allow(dead_code, reason = "only counters have fractions"))]
     pub(crate) fn decimal(self) -> Result<f64, Error> {
-        let with_point = || self.has_decimal_comma.then(|| self.text.replace(',', "."));
-        let number = self.text.parse().ok().or_else(|| with_point()?.parse().ok());
+        let plain = || {
+            let (whole, fraction) = self.text.rsplit_once(['.', ','])?;
+            // `1,291` alone may be a thousand and more.
+            let is_grouped = whole.contains(|c: char| !c.is_ascii_digit() && c != '-');
+            let is_mark = self.has_decimal_comma || (is_grouped && self.text.contains('.'));
+            let is_only_mark = !whole.contains(self.text.get(whole.len()..=whole.len())?);
+            let whole = whole.replace(['.', ',', ' ', '\u{a0}', '\u{202f}'], "");
+            (is_mark && is_only_mark).then(|| format!("{whole}.{fraction}"))
+        };
+        let number = self.text.parse().ok().or_else(|| plain()?.parse().ok());
         number.ok_or_else(|| self.is_not("a number"))
     }
 
@@ -234,7 +242,19 @@ fn whole_number(text: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::whole_number;
+    use super::{Cell, whole_number};
+
+    #[test]
+    fn fractions_are_read_only_where_they_have_one_meaning() {
+        let read = |text, has_decimal_comma| {
+            Cell { column: "", text, has_decimal_comma, may_be_cut: false }.decimal().ok()
+        };
+        for text in ["1291.5", "1.2915e+03", "1,291.5", "1.291,5"] {
+            assert_eq!([read(text, false), read(text, true)], [Some(1291.5); 2], "{text}");
+        }
+        assert_eq!([read("1,291", false), read("1,291", true)], [None, Some(1.291)]);
+        assert_eq!([read("1,291,000", true), read("1.291.000", true)], [None; 2]);
+    }
 
     #[test]
     fn numbers_are_read_only_where_they_have_one_meaning() {

@@ -119,10 +119,11 @@ impl<'a> Reader<'a> {
                 progress.finish_file(&files[0].path, files[0].bytes);
                 continue;
             }
-            for (place, trace) in
-                load(files, false, &progress, &mut damaged).into_iter().enumerate()
-            {
-                runs.push(Summary::new(&Run::new(trace), files, place));
+            let damaged_before = damaged.len();
+            let traces = load(files, false, &progress, &mut damaged);
+            let is_whole = damaged.len() == damaged_before;
+            for (place, trace) in traces.into_iter().enumerate() {
+                runs.push(Summary::new(&Run::new(trace), files, place, is_whole));
             }
         }
         if saved.is_empty() && !runs.iter().any(|run| run.uses_gpu) {

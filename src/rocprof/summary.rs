@@ -21,7 +21,8 @@ pub(super) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub(super) fn new(run: &Run, files: &'a [InputFile], place: usize) -> Self {
+    /// `is_whole` is false if one of `files` was damaged.
+    pub(super) fn new(run: &Run, files: &'a [InputFile], place: usize, is_whole: bool) -> Self {
         let mut builder = ReportBuilder::new(process_of(run, &files[0].path), run.time.start);
         let stats = run.replay(&mut builder);
         builder.lists_quiet_spans = stats.launches == 0;
@@ -35,7 +36,9 @@ impl<'a> Summary<'a> {
             report.not_measured = Some(why.into());
         }
         let unread = unread_neighbours(files);
-        let own = run.notes().into_iter().filter(|_| unread.is_none()).map(String::from);
+        // Advice on rocprofv3's options is wrong where what is lacking is in a file that was not read.
+        let own =
+            run.notes().into_iter().filter(|_| is_whole && unread.is_none()).map(String::from);
         own.chain(unread.clone()).chain(trace.notes.clone()).for_each(|it| report.add_note(it));
         if run.is_doubtful() {
             report.mark_all_incomplete();

@@ -85,6 +85,7 @@ impl CsvFiles {
     pub(crate) fn finish(self) -> Vec<Trace> {
         let finish = |mut process: ProcessRows| {
             leftovers::keep_one_process(&mut process.trace, &process.pids_by_thread);
+            leftovers::check_copies(&mut process.trace);
             process.trace
         };
         self.processes.into_iter().map(finish).collect()
@@ -239,7 +240,7 @@ impl ProcessRows {
     /// Reads `3` or `Agent 3`, which is a node, or `GPU 1`, which counts only the GPUs.
     #[inline]
     fn device(&self, cell: Cell<'_>) -> Result<DeviceId, Error> {
-        let (kind, number) = cell.text.rsplit_once(' ').unwrap_or(("", cell.text));
+        let (kind, number) = cell.text.rsplit_once(char::is_whitespace).unwrap_or(("", cell.text));
         let mut digits = cell;
         digits.text = number;
         let number = small(digits)?.ok_or_else(|| cell.is_not("an agent's number"))?;

@@ -104,6 +104,7 @@ fn a_damaged_file_among_many_is_named_and_marks_the_result() {
         assert_times(&report, &[("step", 10)]);
         assert_eq!((report.total.gpu_ns, report.total.blocking_calls), (10, None));
         assert!(report.spans[0].total.incomplete && has_note(&report, name), "{report}");
+        assert_eq!(has_note(&report, "--hip-trace"), name != "7_hip_api_trace.csv");
     }
 }
 

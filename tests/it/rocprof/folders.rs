@@ -68,6 +68,24 @@ fn a_file_that_an_earlier_run_left_ties_nothing() {
 }
 
 #[test]
+fn copies_from_long_before_the_run_are_left_out_or_doubted() {
+    const LATER: u64 = 100_000_000_000;
+    let copies = "Direction,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,\
+                  End_Timestamp\nMEMORY_COPY_HOST_TO_DEVICE,0,1,1,1000,1300\n";
+    for (launch, count, note) in [("hipLaunchKernel", 0, "are left out"), ("step", 1, "may be of")]
+    {
+        let folder = folder_of(&[
+            ("o_kernel_trace.csv", &*kernel_csv(&[[1, LATER + 10, LATER + 20]])),
+            ("o_regions_trace.csv", &host_csv(&[(launch, [1, LATER, LATER + 5])])),
+            ("o_memory_copy_trace.csv", copies),
+        ]);
+        let report = read(folder.path());
+        assert_eq!(report.total.copies, report.unattributed.total.copies);
+        assert!(report.total.copies == count && has_note(&report, note), "{report}");
+    }
+}
+
+#[test]
 fn one_named_file_is_read_alone_and_says_what_is_beside_it() {
     let [kernels, ranges] = step_at(1000, 30);
     let folder =
