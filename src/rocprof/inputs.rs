@@ -68,6 +68,7 @@ pub(super) struct Inputs {
     pub(super) groups: Vec<Vec<InputFile>>,
     /// Why each damaged file cannot be read.
     pub(super) damaged: Vec<Error>,
+    pub(super) notes: Vec<String>,
 }
 
 pub(super) fn find(paths: &[PathBuf]) -> Result<Inputs, Error> {
@@ -84,7 +85,10 @@ pub(super) fn find(paths: &[PathBuf]) -> Result<Inputs, Error> {
             search.files.push(InputFile { path: path.clone(), bytes: 0, format, is_named: true });
         }
     }
-    Ok(Inputs { groups: group(search.files), damaged: search.damaged })
+    let notes = Vec::from_iter(search.too_deep.map(|folder| {
+        format!("Folders over {MAX_DEPTH} deep were not searched, such as {}.", folder.display())
+    }));
+    Ok(Inputs { groups: group(search.files), damaged: search.damaged, notes })
 }
 
 pub(super) fn failed(path: &Path, error: &io::Error) -> Error {
@@ -98,6 +102,7 @@ struct Search {
     /// What was reached already, perhaps by another name.
     seen: HashSet<PathBuf>,
     entries: usize,
+    too_deep: Option<PathBuf>,
 }
 
 impl Search {
@@ -106,7 +111,11 @@ impl Search {
     }
 
     fn add_folder(&mut self, folder: &Path, depth: usize) -> Result<(), Error> {
-        if depth > MAX_DEPTH || !self.is_new(folder) {
+        if !self.is_new(folder) {
+            return Ok(());
+        }
+        if depth > MAX_DEPTH {
+            self.too_deep.get_or_insert_with(|| folder.into());
             return Ok(());
         }
         let entries = fs::read_dir(folder).and_then(|entries| {

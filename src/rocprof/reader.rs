@@ -103,13 +103,13 @@ impl<'a> Reader<'a> {
     }
 
     fn read_paths(self, paths: &[PathBuf]) -> Result<Report, Error> {
-        let Inputs { groups, mut damaged } = inputs::find(paths)?;
+        let Inputs { groups, mut damaged, mut notes } = inputs::find(paths)?;
         // A timeline needs a second reading, once it is known which runs count.
         let bytes: u64 = groups.iter().flatten().map(|file| file.bytes).sum();
         let readings = 1 + u64::from(self.timeline.is_some());
         let progress = Progress::new(self.on_progress, bytes * readings);
 
-        let (mut runs, mut saved, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut runs, mut saved) = (Vec::new(), Vec::new());
         for files in &groups {
             if files[0].format == Format::SavedReport {
                 match Report::load(&files[0].path) {

@@ -25,10 +25,12 @@ fn ranks_with_the_same_pid_are_merged_and_other_files_are_skipped() {
         ("losses.csv", "step,loss\n1,0.5\n"),
         ("config.json", "{\"layers\": 3}"),
         ("notes.txt", ""),
+        ("1/2/3/4/5/6/7/8/9/kernel_trace.csv", &kernel_csv(&[[1, 5, 6]])),
     ]);
     std::os::unix::fs::symlink(folder.path(), folder.path().join("loop")).unwrap();
     let report = read(folder.path());
     assert_times(&report, &[("step", 530)]);
+    assert!(report.total.gpu_ns == 530 && has_note(&report, "over 8 deep"), "{report}");
     let slowest = &report.processes[report.spans[0].slowest.unwrap().process];
     assert_eq!((slowest.to_string(), report.processes.len()), ("rank 1 on node2".into(), 2));
     assert!(!report.total.incomplete && report.not_measured.is_none(), "{report}");
