@@ -18,7 +18,7 @@ const BUFFER_BYTES: usize = 64 * 1024;
 /// One field of a row. It is empty if the file has no such column.
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
-    column: &'a str,
+    column: &'a &'a str,
     pub(crate) text: &'a str,
     /// Spreadsheets that write decimal commas separate fields by semicolons.
     has_decimal_comma: bool,
@@ -28,9 +28,15 @@ pub(crate) struct Cell<'a> {
 }
 
 impl Cell<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number(self) -> Result<u64, Error> {
-        whole_number(self.text).ok_or_else(|| self.is_not("a whole number"))
+        // Nearly every number is plain, and 19 digits cannot overflow.
+        let add = |number: u64, byte: u8| {
+            byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'))
+        };
+        let plain = (1..=19).contains(&self.text.len()).then(|| self.text.bytes().try_fold(0, add));
+        let number = plain.flatten().or_else(|| whole_number(self.text));
+        number.ok_or_else(|| self.is_not("a whole number"))
     }
 
     #[cfg_attr(not(feature = "rocprof"), allow(dead_code, reason = "only counters have fractions"))]
@@ -100,8 +106,17 @@ pub(crate) fn stream<R: Read, const N: usize>(
     let places = names.map(|name| position(&titles, name));
     let shortest = places.iter().take(required).flatten().max().map_or(0, |last| last + 1);
     let unescaped = places.first().copied().flatten().filter(|_| is_first_unescaped);
+    let present = Vec::from_iter((0..N).filter_map(|index| Some((index, places[index]?))));
+    let has_decimal_comma = delimiter == b';';
+    let empty_cells = names.each_ref().map(|column| Cell {
+        column,
+        text: "",
+        has_decimal_comma,
+        may_be_cut: false,
+    });
     let mut take_row = |row: &StringRecord, may_be_cut: bool| {
-        if row.iter().all(|field| field.trim().is_empty()) || *row == titles {
+        let is_header = row.as_slice() == titles.as_slice();
+        if is_header || row.iter().all(|field| trimmed(field).is_empty()) {
             return Ok(());
         }
         if row.len() < shortest || (may_be_cut && row.len() < titles.len()) {
@@ -109,17 +124,19 @@ pub(crate) fn stream<R: Read, const N: usize>(
         }
         let rejoined;
         let mut row = row;
-        if row.iter().skip(titles.len()).any(|field| !field.trim().is_empty()) {
+        if (titles.len()..row.len()).any(|place| !row[place].trim().is_empty()) {
             rejoined = unescaped.and_then(|place| rejoin(row, place, row.len() - titles.len()));
             let too_long = || Error::invalid("the row has more fields than the header");
             row = rejoined.as_ref().ok_or_else(too_long)?;
         }
-        take(std::array::from_fn(|index| Cell {
-            column: names[index],
-            text: places[index].and_then(|place| row.get(place)).unwrap_or_default().trim(),
-            has_decimal_comma: delimiter == b';',
-            may_be_cut,
-        }))
+        let mut cells = empty_cells;
+        for &(index, place) in &present {
+            cells[index].text = trimmed(row.get(place).unwrap_or_default());
+        }
+        if may_be_cut {
+            cells.iter_mut().for_each(|cell| cell.may_be_cut = true);
+        }
+        take(cells)
     };
     let mut bytes = ByteRecord::new();
     loop {
@@ -139,6 +156,15 @@ pub(crate) fn stream<R: Read, const N: usize>(
             Err(_) => error,
         })?;
         bytes = row.into_byte_record();
+    }
+}
+
+/// `str::trim`, which is slow, for the few fields that may need it.
+#[inline(always)]
+fn trimmed(field: &str) -> &str {
+    match field.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => field,
+        _ => field.trim(),
     }
 }
 
@@ -220,6 +246,7 @@ fn is_named(title: &str, name: &str) -> bool {
 
 /// rocprofv3 writes no fractions in the columns that we read, so `5.888` can only be 5888 with its
 /// digits grouped. `5.888E+3` is refused, as that form loses digits.
+#[cold]
 fn whole_number(text: &str) -> Option<u64> {
     if let Ok(number) = text.parse() {
         return Some(number);
@@ -247,7 +274,7 @@ mod tests {
     #[test]
     fn fractions_are_read_only_where_they_have_one_meaning() {
         let read = |text, has_decimal_comma| {
-            Cell { column: "", text, has_decimal_comma, may_be_cut: false }.decimal().ok()
+            Cell { column: &"", text, has_decimal_comma, may_be_cut: false }.decimal().ok()
         };
         for text in ["1291.5", "1.2915e+03", "1,291.5", "1.291,5"] {
             assert_eq!([read(text, false), read(text, true)], [Some(1291.5); 2], "{text}");

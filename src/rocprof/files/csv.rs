@@ -251,7 +251,9 @@ impl ProcessRows {
     #[inline]
     fn thread(&mut self, pid: Cell<'_>, thread: Cell<'_>) -> Result<Option<u32>, Error> {
         let thread = small(thread)?;
-        self.pids_by_thread.extend(thread.zip(small(pid)?));
+        if let Some((thread, pid)) = thread.zip(small(pid)?) {
+            self.pids_by_thread.insert(thread, pid);
+        }
         Ok(thread)
     }
 }
@@ -270,18 +272,18 @@ fn times(start: Cell<'_>, end: Cell<'_>) -> Result<[u64; 2], Error> {
     Ok([start_ns, end_ns])
 }
 
-#[inline]
+#[inline(always)]
 fn optional(cell: Cell<'_>) -> Result<Option<u64>, Error> {
     if cell.text.is_empty() { Ok(None) } else { cell.number().map(Some) }
 }
 
-#[inline]
+#[inline(always)]
 fn small(cell: Cell<'_>) -> Result<Option<u32>, Error> {
     let fit = |number| u32::try_from(number).map_err(|_| cell.is_not("a number of 32 bits"));
     optional(cell)?.map(fit).transpose()
 }
 
-#[inline]
+#[inline(always)]
 fn all_small<const N: usize>(cells: [Cell<'_>; N]) -> Result<[Option<u32>; N], Error> {
     let mut numbers = [None; N];
     for (number, cell) in numbers.iter_mut().zip(cells) {
