@@ -70,6 +70,10 @@
 //! | `TRACING_ROCTX_CAPTURE` | `regions`, `all`, or a window such as `train_step:skip=100,take=5`. |
 //! | `TRACING_ROCTX_BACKEND` | The library that reports GPU work to `ActivityLayer`: `sdk` (rocprofiler-sdk) or `roctracer`. |
 //! | `TRACING_ROCTX_REPORT` | Where `ActivityLayer` writes its report: paths separated by `:`, or `-` for stderr. |
+//! | `TRACING_ROCTX_REPORT_FIELDS` | Span fields that name an occurrence in the report and the timeline, as in `step,id`. |
+//! | `TRACING_ROCTX_GROUP_BY` | Span fields by whose values GPU time is summed, as in `tenant,model`. |
+//! | `TRACING_ROCTX_QUANTITIES` | Numeric span fields to sum, as in `tokens,flops`. |
+//! | `TRACING_ROCTX_HOST_CALLS` | Off: leave out the calls that wait for the GPU, or allocate or free its memory. |
 //! | `TRACING_ROCTX_LOG` | Print the status as each layer is built. |
 
 #![deny(unsafe_code, missing_docs)]

@@ -1,7 +1,6 @@
 //! The records that every source of GPU work gives, and that every output is made from.
 //!
 //! Plain data, with no clock, thread or I/O. It uses only `base`.
-#![allow(dead_code, unused_imports)]
 
 mod consumer;
 mod host;

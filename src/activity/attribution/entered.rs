@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tracing::Metadata;
 use tracing::span::{Attributes, Id};
 use tracing_subscriber::Registry;
-use tracing_subscriber::registry::{LookupSpan, SpanData};
 
 use super::adopted::{self, Adopter};
 use super::fast_path::{self, FAST, FastPath};
 use super::frame::{self, Ended, Frame, State};
-use super::history::{Backlog, History, Step};
+use super::history::Step;
 use super::layer_state::{self, LayerState};
 use super::scope::{Carried, Owner, ScopeBuilder};
+use super::step_sender::StepSender;
 use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
 use crate::record::{MAX_DEPTH, SpanPath, Thread};
@@ -27,15 +27,14 @@ static MOVED_EXIT_COUNT: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static ENTERED: RefCell<Entered> =
-        const { RefCell::new(Entered { frames: Vec::new(), thread: None, history: None, chooser: None }) };
+        const { RefCell::new(Entered { frames: Vec::new(), thread: None, steps: StepSender::new(), chooser: None }) };
 }
 
 /// The thread's outer entries, outermost first.
 struct Entered {
     frames: Vec<Frame>,
     thread: Option<Arc<Thread>>,
-    /// Until the thread has one, only its latest steps are kept.
-    history: Option<Arc<History>>,
+    steps: StepSender,
     chooser: Option<Chooser>,
 }
 
@@ -101,7 +100,7 @@ pub(crate) fn enter(
     let span = lineage.next().map(|(_, span)| span).filter(|span| !layer.is_timed(span));
     let parents = if fast_path::is_in_span() { 0 } else { MAX_DEPTH };
     if !fast_path::has_room_for(parents + 1) {
-        with(|entered, fast| entered.make_room(fast, layer, ns));
+        with(|entered, fast| entered.steps.make_room(fast, layer, &entered.frames, ns));
     }
     if let Some(span) = span.filter(|_| may_log(layer.key, parents + 1)) {
         for (id, span) in lineage.take(parents) {
@@ -112,7 +111,7 @@ pub(crate) fn enter(
     with(|entered, fast| {
         entered.apply_moved_exits(fast);
         entered.push(layer.key, key, ns);
-        entered.restart_steps(fast, layer, ns);
+        entered.steps.restart(fast, layer, &entered.frames, ns);
     });
 }
 
@@ -136,7 +135,7 @@ pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
     let key = layer.key.key(id);
     let remove = |entered: &mut Entered, fast: &FastPath| {
         if !fast_path::has_room_for(1) {
-            entered.make_room(fast, layer, ns);
+            entered.steps.make_room(fast, layer, &entered.frames, ns);
         }
         let innermost = entered.frames.iter().rfind(|frame| frame.layer_key == layer.key);
         let is_out_of_order = innermost.is_some_and(|frame| frame.id != *id);
@@ -147,7 +146,7 @@ pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
         };
         fast_path::log(Step::Exit { key, ns, has_launched });
         if is_out_of_order {
-            entered.restart_steps(fast, layer, ns);
+            entered.steps.restart(fast, layer, &entered.frames, ns);
         }
         Some((frame, is_out_of_order, Arc::clone(entered.thread())))
     };
@@ -181,7 +180,7 @@ pub(crate) fn enter_context(carried: Carried) -> u64 {
     let frame = Frame { layer_key, id, start_ns, state: State::Carried(carried) };
     with(|entered, fast| {
         entered.frames.push(frame);
-        entered.restart_steps(fast, &layer, start_ns);
+        entered.steps.restart(fast, &layer, &entered.frames, start_ns);
     });
     key
 }
@@ -190,7 +189,7 @@ pub(crate) fn enter_context(carried: Carried) -> u64 {
 pub(crate) fn exit_context(key: u64) -> Option<(LayerKey, Arc<SpanPath>)> {
     let frame = with(|entered, fast| {
         let frame = entered.remove(key)?;
-        entered.restart_steps(fast, &frame.state.scope()?.layer, os::now_ns());
+        entered.steps.restart(fast, &frame.state.scope()?.layer, &entered.frames, os::now_ns());
         Some(frame)
     })??;
     let scope = frame.state.scope()?;
@@ -261,7 +260,7 @@ fn own_caller(is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
             _ => entered.find_owner(fast, adopter, &is_wanted),
         };
         if let Some(layer) = owner.as_ref().and_then(Owner::layer).filter(|it| is_wanted(it)) {
-            entered.send_steps(fast, layer);
+            entered.steps.send(fast, layer, &entered.frames, &thread);
         }
         (owner, thread, for_thread, is_fused)
     });
@@ -272,7 +271,7 @@ fn own_caller(is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
     let owner = owner.unwrap_or_else(|| {
         let Some(layer) = layer_state::of_this_thread() else { return Owner::Nobody };
         if is_wanted(&layer) {
-            with(|entered, fast| entered.send_steps(fast, &layer));
+            with(|entered, fast| entered.steps.send(fast, &layer, &entered.frames, &thread));
         }
         Owner::NoSpan(layer)
     });
@@ -320,84 +319,6 @@ impl Entered {
     /// Removes a frame that had no exit here, so that the steps restart at the next chance.
     fn remove_unlogged(&mut self, fast: &FastPath, key: u64) -> Option<Frame> {
         self.remove(key).inspect(|_| fast.layer.set(LayerKey::NONE))
-    }
-
-    /// Hands the joiner the thread's steps up to now, and all later ones in time.
-    #[inline]
-    fn send_steps(&mut self, fast: &FastPath, layer: &LayerState) {
-        if fast.has_no_steps() && fast.layer.get() == layer.key {
-            return;
-        }
-        if self.history.is_none() {
-            self.history = Some(History::start(self.thread()));
-        }
-        if fast.layer.get() != layer.key {
-            self.restart_steps(fast, layer, os::now_ns());
-        }
-        if let Some(lost_ns) = self.empty_log(fast, layer) {
-            self.log_frames(fast, layer, os::now_ns(), lost_ns);
-        }
-    }
-
-    fn make_room(&mut self, fast: &FastPath, layer: &LayerState, ns: u64) {
-        if let Some(lost_ns) = self.empty_log(fast, layer) {
-            self.log_frames(fast, layer, ns, lost_ns);
-        }
-    }
-
-    /// Makes room in the log, and begins it with the spans that the thread is in.
-    #[inline(never)]
-    fn restart_steps(&mut self, fast: &FastPath, layer: &LayerState, ns: u64) {
-        let lost_ns = self.empty_log(fast, layer).unwrap_or(ns);
-        self.log_frames(fast, layer, ns, lost_ns);
-    }
-
-    /// Hands the logged steps on. If they had to be dropped, it returns since when.
-    #[inline]
-    fn empty_log(&self, fast: &FastPath, layer: &LayerState) -> Option<u64> {
-        let steps = fast.take_steps();
-        let history = self.history.as_ref().filter(|_| layer.selection.may_collect());
-        match history.map(|history| history.add(steps)) {
-            Some(Backlog::Short) => None,
-            Some(Backlog::Long) => {
-                (layer.wake_joiner)();
-                None
-            }
-            Some(Backlog::Full) | None => steps.iter().find_map(|step| step.get().first_ns()),
-        }
-    }
-
-    fn log_frames(&self, fast: &FastPath, layer: &LayerState, ns: u64, lost_ns: u64) {
-        fast.layer.set(layer.key);
-        fast_path::log(Step::Restart { layer: layer.key, ns, lost_ns });
-        let carried = self.frames.iter().rposition(|frame| frame.state.carried().is_some());
-        let own = self.frames[carried.map_or(0, |at| at + 1)..].iter();
-        let mut own = own.filter(|it| it.layer_key == layer.key).take(MAX_DEPTH).peekable();
-        let base = carried.and_then(|at| self.frames[at].state.scope());
-        if let Some(base) = base {
-            let chain: smallvec::SmallVec<[_; 8]> = base.chain().collect();
-            for scope in chain.into_iter().rev() {
-                let (key, span) = (layer.key.key(&scope.id), scope.total.metadata);
-                fast_path::log(Step::open(key, span, ns));
-            }
-        }
-        let Some(outermost) = own.peek().map(|frame| &frame.id) else { return };
-        let dispatch = layer.events.dispatch();
-        let Some(registry) = dispatch.as_ref().and_then(|it| it.downcast_ref::<Registry>()) else {
-            return;
-        };
-        let lineage = registry.span(outermost).filter(|_| base.is_none()).map(|it| it.scope());
-        for parent in lineage.into_iter().flatten().skip(1).take(MAX_DEPTH) {
-            fast_path::log(Step::Parent {
-                key: layer.key.key(&parent.id()),
-                span: parent.metadata(),
-            });
-        }
-        for Frame { id, start_ns, .. } in own {
-            if let Some(span) = registry.span_data(id).map(|data| data.metadata()) {
-                fast_path::log(Step::open(layer.key.key(id), span, *start_ns));
-            }
-        }
     }
 
     #[inline(never)]

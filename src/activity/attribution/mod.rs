@@ -20,6 +20,7 @@ mod selection;
 mod slow_spans;
 mod span_table;
 mod span_total;
+mod step_sender;
 mod work;
 
 pub(super) use ended::{CarriedEntry, EndedSpans};

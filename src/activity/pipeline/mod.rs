@@ -14,6 +14,7 @@ pub(super) mod flush;
 mod groups;
 mod inbox;
 mod join;
+mod join_batch;
 #[cfg(feature = "metrics")]
 pub(super) mod metrics;
 mod notes;
