@@ -163,7 +163,9 @@ where
         if launched_from.is_some() || is_drawn {
             let has_fields = is_drawn && !state.options.fields.shown.is_empty();
             let total = has_fields.then(|| state.totals.get(id)).flatten();
-            let fields = total.and_then(|it| Some(Box::new(it.details()?.fields.shown.clone())));
+            let fields = total
+                .and_then(|it| Some(it.details()?.fields.shown[..].into()))
+                .unwrap_or_default();
             let (layer, name, time) = (state.key, span.name(), start_ns..end_ns);
             pipeline.add_entry(
                 state,

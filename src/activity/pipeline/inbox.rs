@@ -50,7 +50,7 @@ pub(crate) struct Entry {
     pub(crate) launched_from: Option<Arc<SpanPath>>,
     pub(crate) time: Range<u64>,
     pub(crate) is_out_of_order: bool,
-    pub(crate) fields: Option<Box<Vec<Field>>>,
+    pub(crate) fields: Box<[Field]>,
 }
 
 /// What a thread of the program did.

@@ -125,10 +125,10 @@ impl<'a> JoinBatch<'a> {
     }
 
     fn finish_shared(&mut self) {
-        if let Some(shared) = self.shared.take() {
-            if let Some(open) = self.open(shared.scope.layer.key) {
-                shared.add_to(&mut open.totals);
-            }
+        if let Some(shared) = self.shared.take()
+            && let Some(open) = self.open(shared.scope.layer.key)
+        {
+            shared.add_to(&mut open.totals);
         }
     }
 
@@ -167,7 +167,7 @@ impl<'a> JoinBatch<'a> {
                     thread: &thread,
                     time: entry.time,
                     is_out_of_order: entry.is_out_of_order,
-                    fields: entry.fields.as_deref().map_or(&[], Vec::as_slice),
+                    fields: &entry.fields,
                 }));
             }
             HostEvent::Call(call) => self.add_call(*call),

@@ -53,7 +53,7 @@ fn report_with(
     let why_none = refusal.or(interruption.cloned()).or_else(|| pipeline.why_no_tracer());
     let mut report =
         builder.finish(collector.with_dropped_events(stats), end_ns.unwrap_or_else(os::now_ns));
-    report.notes.append(&mut notes);
+    notes.into_iter().for_each(|note| report.add_note(note));
     Report { not_measured: why_none.filter(|_| stats.delivered == 0), ..report }
 }
 
