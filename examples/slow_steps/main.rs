@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     tracing_subscriber::registry().with(layer).with(RoctxLayer::new()).init();
 
     let hip = hip::Hip::open();
-    program.run(Gpu::new(hip, hip.compile(KERNELS)));
+    program.run(Gpu::new(hip, hip.compile(KERNELS), 1));
     println!("{}", guard.report());
     ExitCode::SUCCESS
 }

@@ -38,6 +38,8 @@ pub enum Program {
 #[derive(Clone, Copy)]
 pub struct Gpu {
     hip: &'static Hip,
+    /// How many times as long as usual the work on the GPU and the CPU takes.
+    slowdown: u32,
     stream: Stream,
     matmul: Kernel,
     scale: Kernel,
@@ -46,21 +48,21 @@ pub struct Gpu {
 
 impl Gpu {
     /// `code` is compiled from [`KERNELS`].
-    pub fn new(hip: &'static Hip, code: Vec<u8>) -> Self {
+    pub fn new(hip: &'static Hip, code: Vec<u8>, slowdown: u32) -> Self {
         let module = hip.load(code);
         let names = ["matmul", "scale", "ncclDevKernel_Generic"];
         let [matmul, scale, all_reduce] = names.map(|name| hip.kernel(module, name));
-        Self { hip, stream: hip.stream(), matmul, scale, all_reduce }
+        Self { hip, slowdown, stream: hip.stream(), matmul, scale, all_reduce }
     }
 
     fn matmul(&self, millis: u32) {
-        self.hip.launch(self.matmul, 1000 * millis, self.stream);
+        self.hip.launch(self.matmul, 1000 * millis * self.slowdown, self.stream);
     }
-}
 
-/// Stands for work on the CPU.
-fn compute(micros: u64) {
-    sleep(Duration::from_micros(micros));
+    /// Stands for work on the CPU.
+    fn compute(&self, micros: u64) {
+        sleep(Duration::from_micros(micros) * self.slowdown);
+    }
 }
 
 impl Program {
@@ -80,7 +82,7 @@ impl Program {
     ];
 
     pub fn run(self, gpu: Gpu) {
-        load_weights(gpu.hip);
+        load_weights(gpu);
         match self {
             Self::Pipelined => pipelined(gpu),
             Self::Server => serve(gpu),
@@ -98,20 +100,21 @@ impl Program {
         for step in 0..STEPS {
             let _step = info_span!("train_step", step).entered();
             if self == Self::Loader {
-                info_span!("load_batch").in_scope(|| compute(40_000));
+                info_span!("load_batch").in_scope(|| gpu.compute(40_000));
             }
             info_span!("upload").in_scope(|| hip.copy(batch, input, Route::HostToDevice, stream));
             if self == Self::TinyKernels {
                 let _span = info_span!("normalize").entered();
-                for _ in 0..100 {
-                    compute(200);
+                for _ in 0..100 * gpu.slowdown {
+                    sleep(Duration::from_micros(200));
                     hip.launch(gpu.scale, 5, stream);
                 }
             }
             info_span!("forward").in_scope(|| self.forward(gpu, step));
             info_span!("backward").in_scope(|| self.backward(gpu, step));
             if self == Self::AllReduce {
-                info_span!("all_reduce").in_scope(|| hip.launch(gpu.all_reduce, 25_000, stream));
+                info_span!("all_reduce")
+                    .in_scope(|| hip.launch(gpu.all_reduce, 25_000 * gpu.slowdown, stream));
             }
             hip.wait_for(stream);
         }
@@ -120,7 +123,7 @@ impl Program {
     fn forward(self, gpu: Gpu, step: u32) {
         let Gpu { hip, stream, .. } = gpu;
         // Like a real framework, it compiles in the first step, and its cache of buffers grows at first.
-        compute(if step == 0 { 100_000 } else { 0 });
+        gpu.compute(if step == 0 { 100_000 } else { 0 });
         if step < 6 || self == Self::Leak {
             hip.device_memory(4 * MIB);
         }
@@ -132,7 +135,7 @@ impl Program {
             }
             workspace.into_iter().for_each(|buffer| hip.free(buffer));
             // Preparing the next layer costs nothing as long as the GPU has work.
-            compute(6000);
+            gpu.compute(6000);
         }
     }
 
@@ -146,11 +149,12 @@ impl Program {
 }
 
 /// It stalls the GPU, copies pageable memory and keeps what it allocates, but only at the start.
-fn load_weights(hip: &Hip) {
+fn load_weights(gpu: Gpu) {
+    let hip = gpu.hip;
     let (_span, file) = (info_span!("load_weights").entered(), hip.pageable_memory(MIB));
     for _ in 0..6 {
         let _layer = info_span!("layer").entered();
-        compute(5000);
+        gpu.compute(5000);
         hip.copy_blocking(file, hip.device_memory(MIB), Route::HostToDevice);
     }
 }
@@ -163,7 +167,7 @@ fn pipelined(gpu: Gpu) {
         let inputs = [(); 4].map(|()| hip.device_memory(MIB));
         for input in inputs.into_iter().cycle().take(STEPS as usize) {
             info_span!("load_batch").in_scope(|| {
-                info_span!("decode").in_scope(|| compute(20_000));
+                info_span!("decode").in_scope(|| gpu.compute(20_000));
                 hip.copy(batch, input, Route::HostToDevice, stream);
                 hip.wait_for(stream);
             });
@@ -187,14 +191,14 @@ fn serve(gpu: Gpu) {
         let tokens = [4, 9, 3, 30, 6, 12, 2, 5, 16, 7, 3, 10];
         for (tokens, pause_millis) in tokens.into_iter().zip([90, 20, 160, 60].into_iter().cycle())
         {
-            sleep(Duration::from_millis(pause_millis));
+            gpu.compute(1000 * pause_millis);
             send.send(tokens).unwrap();
         }
     });
     let (logits, answer) = (hip.device_memory(256), hip.pageable_memory(256));
     while let Ok(tokens) = info_span!("wait_for_request").in_scope(|| requests.recv()) {
         let _request = info_span!("request", tokens).entered();
-        info_span!("tokenize").in_scope(|| compute(500));
+        info_span!("tokenize").in_scope(|| gpu.compute(500));
         info_span!("generate").in_scope(|| gpu.matmul(2 * tokens));
         hip.copy_blocking_on(logits, answer, Route::DeviceToHost, gpu.stream);
     }

@@ -68,7 +68,18 @@ pub(super) fn roles(report: &Report, tree: &SpanTree<'_>) -> Vec<Role> {
         let total = &tree.spans[place].total;
         let is_loading = total.copies > 0 && total.allocations > Some(0) && frees[place] == 0;
         let until_ns = if is_loading { loaded_ns } else { started_ns };
-        active_ns(tree, place).is_some_and(|(_, last_ns)| last_ns <= until_ns)
+        // Ranks start at different times, so one's loading can end after another's steps.
+        let is_merged_loading = || {
+            let count = occurrences(tree.spans[place]);
+            let in_step = |it: &Span| it.total.kernels > total.kernels && occurrences(it) == count;
+            report.processes.len() > 1
+                && total.kernels < report.total.kernels / 2
+                && !report.spans.iter().any(in_step)
+                && tree.outwards(place).skip(1).all(|outer| !repeats(tree.spans[outer]))
+        };
+        active_ns(tree, place).is_some_and(|(first_ns, last_ns)| {
+            last_ns <= until_ns || is_loading && first_ns <= until_ns && is_merged_loading()
+        })
     };
 
     let mut roles: Vec<Role> = Vec::new();

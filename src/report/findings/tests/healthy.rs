@@ -105,6 +105,25 @@ fn weights_that_are_loaded_and_freed_layer_by_layer() {
 }
 
 #[test]
+fn weights_of_ranks_that_start_at_different_times() {
+    let report = merged(2, |rank| {
+        let mut program = Program::new();
+        program.cpu(u64::from(rank) * 9000 * MS);
+        program.repeat(32, "layer", |p, _| {
+            p.cpu(40 * MS);
+            p.allocate(1 << 26);
+            p.copy(1 << 26, true);
+        });
+        program.repeat(100, "decode", |p, _| {
+            p.launch(3 * MS);
+            p.wait();
+        });
+        program
+    });
+    assert_finds(&report, &[]);
+}
+
+#[test]
 fn memory_that_stops_growing() {
     // Also after a warm-up that is most of the run.
     for warm_up_ns in [0, 10_000 * MS] {
