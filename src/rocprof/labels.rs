@@ -3,6 +3,10 @@
 /// `RoctxLayer` cuts a label here, and longer labels of other programs are cut here too.
 pub(super) const MAX_LABEL_BYTES: usize = 1024;
 
+/// The first mark of a thread that launches work for others, inside copies of their ranges.
+/// `tracing-roctx-burn` makes it.
+pub(super) const REPEATS_RANGES: &str = "repeats the ranges of other threads";
+
 /// The label without its fields: `step` for `step{n=1 loss=0.5}`.
 pub(super) fn span_name(label: &str) -> &str {
     // A cut ends on a character boundary, up to three bytes early.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::interner::Interner;
 use super::labels::{self, MAX_LABEL_BYTES, PairedMark};
@@ -125,6 +125,8 @@ pub(super) struct Trace {
     pub(super) pid: Option<u32>,
     pub(super) devices: Vec<(DeviceId, DeviceInfo)>,
     pub(super) thread_names: FxHashMap<u32, Box<str>>,
+    /// Threads whose ranges are pieces of other threads' ranges, around each launch.
+    pub(super) repeating_threads: FxHashSet<u32>,
 
     pub(super) work: Vec<GpuRow>,
     pub(super) counters: Vec<CounterRow>,
@@ -198,6 +200,10 @@ impl Trace {
     }
 
     fn add_marker(&mut self, row: HostRow, function: &str, label: &str) {
+        if label == labels::REPEATS_RANGES {
+            self.repeating_threads.insert(row.thread);
+            return;
+        }
         if let Some(name) = labels::thread_name(label) {
             self.thread_names.entry(row.thread).or_insert_with(|| name.into());
         }

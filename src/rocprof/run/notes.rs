@@ -58,6 +58,11 @@ impl Run {
                  idle time are not the program's own: time a run without --pmc.",
             ),
             (
+                !trace.repeating_threads.is_empty(),
+                "Occurrences and stalls are not known for work that burn or cubecl launched: \
+                 ActivityLayer's own report has them.",
+            ),
+            (
                 trace.lacks_labels,
                 "This version of `rocpd convert` left out the ranges' labels: read the database.",
             ),

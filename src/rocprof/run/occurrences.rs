@@ -1,6 +1,6 @@
 //! Adds up the work of each range, with that of the ranges inside it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nesting::NONE;
 use super::paths::Paths;
@@ -10,11 +10,19 @@ use crate::record::{
 };
 
 /// Gives an occurrence for each range, the last first, so that each comes after those inside it.
-pub(super) fn replay(run: &Run, paths: &mut Paths<'_>, consumer: &mut impl Consumer) {
+/// The paths in `repeated` get none, as their work cannot be tied to one range.
+pub(super) fn replay(
+    run: &Run,
+    paths: &mut Paths<'_>,
+    repeated: &FxHashSet<u32>,
+    consumer: &mut impl Consumer,
+) {
     let (ranges, parents) = (&run.nesting.ranges, &run.nesting.parents);
     let mut counts = vec![0u64; paths.count()];
     let counted = |paths: &Paths<'_>, range: u32| {
-        run.contents[range as usize] != Content::Mark && !paths.is_too_deep(range, &run.nesting)
+        run.contents[range as usize] != Content::Mark
+            && !repeated.contains(&paths.number(range))
+            && !paths.is_too_deep(range, &run.nesting)
     };
     for range in (0..ranges.len() as u32).filter(|&range| counted(paths, range)) {
         counts[paths.number(range) as usize] += 1;

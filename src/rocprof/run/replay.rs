@@ -22,14 +22,23 @@ impl Run {
     pub(crate) fn replay(&self, consumer: &mut impl Consumer) -> Stats {
         self.trace.devices.iter().for_each(|(id, info)| consumer.device(*id, info));
         // Idle time is split at the next launch, so positions are of no use without launch times.
-        let has_positions = self.ops.iter().any(|op| op.launch.call != NONE);
+        let has_positions = self.ops.iter().any(|op| op.launch.call != NONE)
+            && self.trace.repeating_threads.is_empty();
         let host_calls = self.trace.has_hip_calls;
         let coverage = Coverage { host_calls, positions: has_positions, ..Coverage::default() };
         consumer.add(&Record::Coverage(coverage));
+        let paths = Paths::new(&self.trace, &self.nesting);
+        let is_repeated = |&(range, row): &(u32, &HostRow)| {
+            self.trace.repeating_threads.contains(&row.thread)
+                && self.contents[range as usize] == Content::GpuWork
+        };
+        let repeated = (0..).zip(&self.nesting.ranges).filter(is_repeated);
+        let repeated = repeated.map(|(range, _)| paths.number(range)).collect();
         let mut replay = Replay {
             run: self,
             consumer,
-            paths: Paths::new(&self.trace, &self.nesting),
+            paths,
+            repeated,
             threads: FxHashMap::default(),
             has_positions,
             next_range: 0,
@@ -44,7 +53,7 @@ impl Run {
         replay.mark_paused_ranges(&pauses);
         replay.counters();
         self.nesting.beside.iter().for_each(|row| replay.entry(row, NONE));
-        occurrences::replay(self, &mut replay.paths, replay.consumer);
+        occurrences::replay(self, &mut replay.paths, &replay.repeated, replay.consumer);
         replay.stats
     }
 
@@ -78,6 +87,8 @@ struct Replay<'a, C> {
     run: &'a Run,
     consumer: &'a mut C,
     paths: Paths<'a>,
+    /// The paths under which a thread launched work for another.
+    repeated: FxHashSet<u32>,
     threads: FxHashMap<u32, Rc<Thread>>,
     has_positions: bool,
     next_range: usize,
@@ -141,7 +152,9 @@ impl<C: Consumer> Replay<'_, C> {
 
     /// `range` is `NONE` for one that is in no path.
     fn entry(&mut self, row: &HostRow, range: u32) {
-        let has_launched = self.run.contents.get(range as usize) == Some(&Content::GpuWork)
+        let has_work = self.run.contents.get(range as usize) == Some(&Content::GpuWork);
+        let has_launched = (has_work || self.repeated.contains(&self.paths.number(range)))
+            && !self.run.trace.repeating_threads.contains(&row.thread)
             && !self.paths.is_too_deep(range, &self.run.nesting);
         let path = if has_launched { self.paths.of_range(range) } else { None };
         let thread = self.thread(row.thread);

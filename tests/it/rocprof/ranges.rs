@@ -156,3 +156,20 @@ fn deep_and_numbered_ranges_stay_within_the_limits() {
     let report = report_of(&Vec::from_iter(labels.iter().map(|it| it.1)), &host);
     assert_eq!((report.spans.len(), report.total.gpu_ns), (4097, 45_000));
 }
+
+#[test]
+fn ranges_that_a_launching_thread_repeats_give_work_and_no_entries() {
+    let own = host_csv(&[("step", [1, 100, 200])]).replace(",7,7,", ",7,8,");
+    let repeated = host_csv(&[
+        ("repeats the ranges of other threads", [2, 110, 112]),
+        ("step", [3, 120, 130]),
+        ("step", [4, 220, 230]),
+    ]);
+    let kernels = kernel_csv(&[[3, 300, 310], [4, 400, 420]]);
+    let files = [("kernel_trace.csv", kernels), ("regions_trace.csv", own + &repeated)];
+    let report = read(folder_of(&files).path());
+    assert_times(&report, &[("step", 30)]);
+    let step = &report.spans[0];
+    assert_eq!((step.entries, step.cpu_ns, step.occurrences.is_some()), (1, 100, false));
+    assert!(has_note(&report, "burn or cubecl"));
+}
