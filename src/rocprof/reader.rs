@@ -143,11 +143,13 @@ impl<'a> Reader<'a> {
         }
 
         let mut report = Report::merge_all(timed.into_iter().map(|run| run.report).chain(saved))?;
-        if passes.len() > 0 {
-            let note =
-                "Counters were collected in several runs. Counts and times are those of one.";
-            notes.push(note.into());
-        }
+        notes.extend(passes.as_slice().iter().flatten().next().map(|other| {
+            format!(
+                "Counters were collected in several runs, taken to be of one program. Counts and \
+                 times are those of one run, and leave out others, such as that of {}.",
+                other.path().display()
+            )
+        }));
         passes.for_each(|pass| passes::add_counters(&mut report, &pass));
         mark_damage(&mut report, &damaged);
         notes.into_iter().for_each(|note| report.add_note(note));
