@@ -67,7 +67,6 @@ mod bench {
         lines: BTreeSet<String>,
     }
 
-    #[expect(clippy::zombie_processes, reason = "`wait4` waits, and gives the cost too")]
     fn measure(command: &mut Command) -> Cost {
         let mut least = Cost { seconds: f64::MAX, mebibytes: i64::MAX, lines: BTreeSet::new() };
         for _ in 0..3 {

@@ -54,7 +54,8 @@ mod tests {
     fn files_with_changed_digits_are_read_or_refused() {
         let mut random = fastrand::Rng::with_seed(1);
         let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds");
-        let parsers: [(_, fn(&[u8])); 2] =
+        type Parser = fn(&[u8]);
+        let parsers: [(_, Parser); 2] =
             [("rocprof_csv.csv", fuzz_rocprof_csv), ("rocprof_json.json", fuzz_rocprof_json)];
         for (name, parser) in parsers {
             let seed = std::fs::read(seeds.join(name)).unwrap();

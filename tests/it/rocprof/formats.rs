@@ -76,7 +76,8 @@ fn a_file_that_went_through_a_spreadsheet_reads_the_same() {
     let by_line = |text: &str, change: fn(&str) -> String| {
         String::from_iter(text.lines().map(|it| change(it) + "\n"))
     };
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 12] = [
+    type Form<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let forms: [Form<'_>; 12] = [
         &|text| format!("\u{feff}{text}").into(),
         &|text| text.replace('\n', "\r\n").into(),
         &|text| text.replace('\n', "\r").into(),
