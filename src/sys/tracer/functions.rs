@@ -32,6 +32,8 @@ pub(crate) enum Role {
     },
     /// The first argument points to the result.
     Allocate(AllocationForm),
+    /// Device memory whose size or lifetime no call shows: an array, or a graph's.
+    AllocateUnseen,
     Free,
     FreeAsync,
     Retain,
@@ -110,9 +112,8 @@ impl Function {
         use Role::*;
         match self.role {
             Wait | Copy { .. } => Topic::Blocking,
-            Allocate(_) | Free | FreeAsync | Retain | Release | Map | Unmap | ResetDevice => {
-                Topic::Memory
-            }
+            Allocate(_) | AllocateUnseen | Free | FreeAsync | Retain | Release | Map | Unmap
+            | ResetDevice => Topic::Memory,
             BeginCapture | EndCapture | DestroyStream => Topic::Capture,
             CloneGraph | DestroyGraph | DestroyNode | Instantiate | Update | EnableNode
             | DestroyExecutable | LaunchGraph => Topic::Graph,
@@ -204,6 +205,13 @@ const FUNCTIONS: &[Function] = {
         function("hipMallocAsync", &[219], Allocate(Async)),
         function("hipMallocFromPoolAsync", &[220], Allocate(Pooled)),
         function("hipMemCreate", &[230], Allocate(Physical)),
+        function("hipMallocArray", &[218], AllocateUnseen),
+        function("hipMalloc3DArray", &[217], AllocateUnseen),
+        function("hipMallocMipmappedArray", &[223], AllocateUnseen),
+        function("hipArrayCreate", &[3], AllocateUnseen),
+        function("hipArray3DCreate", &[1], AllocateUnseen),
+        function("hipMipmappedArrayCreate", &[300], AllocateUnseen),
+        function("hipGraphAddMemAllocNode", &[125], AllocateUnseen),
         // Each of these frees device memory as well as pinned memory.
         function("hipFree", &[90], Free),
         function("hipHostFree", &[194], Free),

@@ -319,8 +319,9 @@ unsafe extern "C" fn on_call<C: Client>(
                 let _ = listener.subscribe();
             }
         }
+        let is_launch = matches!(call.effect, Effect::Launch(_));
         // SAFETY: as above.
-        let made = unsafe { arguments.made(client.hip()) };
+        let made = if is_launch { None } else { unsafe { arguments.made(client.hip()) } };
         client.returning(id, arguments, made);
     });
 }

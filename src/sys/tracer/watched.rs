@@ -68,6 +68,7 @@ pub(crate) enum HostOutcome {
     Reset {
         ordinal: u32,
     },
+    AllocatedUnseen,
     Nothing,
 }
 
@@ -259,6 +260,7 @@ impl Returned<'_> {
                 Role::Free => freed(None),
                 Role::FreeAsync => freed(Some(call.stream(1))),
                 _ if !has_succeeded => HostOutcome::Nothing,
+                Role::AllocateUnseen => HostOutcome::AllocatedUnseen,
                 Role::Retain => call.target(0).map_or(HostOutcome::Nothing, HostOutcome::Retained),
                 Role::Release => HostOutcome::Released(call.read(0)),
                 Role::Map => HostOutcome::Mapped { address: call.read(0), handle: call.read(3) },

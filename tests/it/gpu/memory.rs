@@ -7,7 +7,7 @@ use tracing_roctx::activity::Report;
 
 use crate::gpu::Traced;
 use crate::gpu::host_calls::{calls, span};
-use crate::support::gpu::hip::{Buffer, CaptureMode, Hip, call, status};
+use crate::support::gpu::hip::{CaptureMode, Hip, call, status};
 use crate::support::gpu::{Gpu, Sim, Source};
 
 on_every_source!(
@@ -220,4 +220,35 @@ fn there_is_no_peak_if_hip_ran_before_the_layer() {
             (Some(1000), vec![None])
         );
     });
+}
+
+#[test]
+#[ignore = "needs TEST_HIP_DIR"]
+fn an_array_takes_away_the_peak_but_its_copies_count() {
+    for source in [Source::Roctracer, Source::Sdk] {
+        Sim::new(source.on_real_hip().stand_in()).run(|| {
+            let traced = Traced::start();
+            let (gpu, mut array) = (&traced.gpu, 0);
+            let host = gpu.pageable_memory(256).address;
+            info_span!("array").in_scope(|| {
+                // One row of 64 elements, each of one 32-bit channel.
+                call!(gpu, hipMallocArray(
+                    &mut array => *mut usize,
+                    &[32, 0, 0, 0, 1] => *const [c_uint; 5],
+                    64 => usize,
+                    0 => usize,
+                    0 => c_uint,
+                ));
+                call!(gpu, hipMemcpyHtoA(array => usize, 0 => usize, host => usize, 256 => usize));
+                call!(gpu, hipFreeArray(array => usize));
+                gpu.work(1);
+            });
+            let report = report(&traced);
+            let expected = [("hipFreeArray", 1, None), ("hipMemcpyHtoA", 1, Some(256))];
+            assert_eq!(
+                (calls(span(&report, "array")), peaks(&report)),
+                (expected.into(), vec![None])
+            );
+        });
+    }
 }

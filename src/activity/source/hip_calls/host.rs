@@ -103,6 +103,7 @@ impl HostCalls {
             HostOutcome::CopyFailed { .. } => {
                 send(CallKind::Copy { bytes: None, is_pageable: None })
             }
+            HostOutcome::AllocatedUnseen => self.has_missed.store(true, Relaxed),
             // The graph will allocate it at each launch, which no call shows.
             HostOutcome::Allocated { stream, .. } if is_captured(stream) => {
                 self.has_missed.store(true, Relaxed);

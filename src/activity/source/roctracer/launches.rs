@@ -65,6 +65,8 @@ pub(super) struct LaunchCall {
     pub(super) previous_launch: u64,
     /// It may have queued less than usual or nothing, so a missing record is no loss.
     pub(super) may_be_empty: bool,
+    /// Spares the usual launch a `Note::Returned`.
+    pub(super) has_returned: bool,
 }
 
 /// Where a launch's records can be asked for.
@@ -179,7 +181,8 @@ impl Launches {
                 }
                 let executable = call.handle.filter(|_| call.work == Work::Graph);
                 let graph = executable.map(|it| self.graphs.launched(it, id));
-                let (state, held) = (State::InCall, Vec::new());
+                let state = if call.has_returned { State::Returned } else { State::InCall };
+                let held = Vec::new();
                 self.open.insert(id, Launch { call, graph, plan: None, state, records: 0, held });
             }
             Note::Replayed(id, plan) => {
@@ -437,6 +440,7 @@ mod tests {
             may_start_early: false,
             previous_launch: 0,
             may_be_empty: false,
+            has_returned: false,
         };
         let mut launches = Launches::default();
         launches.note(Note::Launched(1, call));

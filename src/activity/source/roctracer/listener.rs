@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::code::ModuleIds;
 use super::copies::{LastWork, StatedCopy};
 use super::launches::{LaunchCall, Launches, Note, Place};
-use super::streams::{Change, MAX_DELAY, StreamId, Streams};
+use super::streams::{Change, MAX_DELAY, Stream, StreamId, Streams};
 use crate::activity::source::hip_calls::{Captures, HostCalls};
 use crate::activity::source::tracer::{Expect, Sink};
 use crate::base::os;
@@ -154,6 +154,7 @@ impl Listener {
             copy: StatedCopy::new(size, copy_kind),
             may_start_early: true,
             previous_launch: 0,
+            has_returned: false,
             // HIP copies between two pageable buffers by itself, and leaves no record.
             may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
         };
@@ -190,43 +191,32 @@ impl Listener {
         call: &mut LaunchCall,
     ) -> Option<MutexGuard<'_, Calls>> {
         let (mut calls, id) = self.stream_id(handle);
-        let mut device = calls.streams.get(id).and_then(|stream| stream.runs_on);
-        if device.is_none() {
-            drop(calls);
-            // Asking would erase an error that a captured call leaves for the program to read.
-            let may_ask = handle <= LEGACY_STREAM || !self.hip.has_failed();
-            let is_capturing = may_ask.then(|| self.hip.is_capturing(handle)).flatten();
-            // HIP 6 runs a graph that is launched into a capture, and HIP 7 captures it.
-            if is_capturing == Some(true) && call.work != Work::Graph {
-                return None;
-            }
-            let own_device = self.hip.device_of(handle);
-            let runs_on = own_device.filter(|_| is_capturing == Some(false));
-            call.may_be_empty |= runs_on.is_none();
-            device = Some(own_device.unwrap_or_else(|| self.current_device()));
-            calls = self.calls();
-            if let Some(stream) = own_device.and_then(|_| calls.streams.get_or_add(id)) {
-                stream.runs_on = runs_on;
-            }
-        }
-        call.place = Place { stream: Some(id), device };
+        let thread = calls.streams.this_thread();
+        call.place.stream = Some(id);
         call.may_be_empty |=
             handle <= LEGACY_STREAM && self.may_capture_by_default_handle.load(Relaxed);
-        let thread = calls.streams.this_thread();
-        if let Some(stream) = calls.streams.get(id) {
-            let (previous, by) = std::mem::replace(&mut stream.last_launch, (launch, thread));
-            (call.stream_number, call.previous_launch) = (Some(stream.number), previous);
-            call.may_start_early = call.work != Work::Copy
-                || call.copy.may_start_early(stream.last_work)
-                || previous != 0 && by != thread;
-            stream.last_work = match call.work {
-                Work::Copy => call.copy.as_last_work(),
-                Work::Graph => LastWork::Graph,
-                _ => LastWork::Kernel,
-            };
-            stream.launches += 1;
-            stream.has_new_work = true;
+        if let Some(stream) = calls.streams.get(id).filter(|stream| stream.runs_on.is_some()) {
+            call.place.device = stream.runs_on;
+            add_to_stream(stream, launch, thread, call);
+            return Some(calls);
         }
+        drop(calls);
+        // Asking would erase an error that a captured call leaves for the program to read.
+        let may_ask = handle <= LEGACY_STREAM || !self.hip.has_failed();
+        let is_capturing = may_ask.then(|| self.hip.is_capturing(handle)).flatten();
+        // HIP 6 runs a graph that is launched into a capture, and HIP 7 captures it.
+        if is_capturing == Some(true) && call.work != Work::Graph {
+            return None;
+        }
+        let own_device = self.hip.device_of(handle);
+        let runs_on = own_device.filter(|_| is_capturing == Some(false));
+        call.may_be_empty |= runs_on.is_none();
+        call.place.device = Some(own_device.unwrap_or_else(|| self.current_device()));
+        calls = self.calls();
+        if let Some(stream) = own_device.and_then(|_| calls.streams.get_or_add(id)) {
+            stream.runs_on = runs_on;
+        }
+        calls.streams.get(id).into_iter().for_each(|it| add_to_stream(it, launch, thread, call));
         Some(calls)
     }
 
@@ -345,7 +335,13 @@ impl Listener {
     pub(super) fn trace_return(&self, id: u64, arguments: &Arguments<'_>, made: Option<Made<'_>>) {
         if let Effect::Launch(work) = arguments.effect() {
             let has_failed = self.has_failed(work, arguments);
-            return self.note(self.calls(), Note::Returned { id, has_failed });
+            let mut calls = self.calls();
+            return match calls.notes.last_mut() {
+                Some(Note::Launched(last, call)) if *last == id && work == Work::Kernel => {
+                    (call.has_returned, call.may_be_empty) = (true, call.may_be_empty | has_failed);
+                }
+                _ => self.note(calls, Note::Returned { id, has_failed }),
+            };
         }
         self.calls().streams.end(id);
         self.follow_waits(arguments);
@@ -363,4 +359,20 @@ impl Listener {
         };
         self.note(self.calls(), note);
     }
+}
+
+#[inline]
+fn add_to_stream(stream: &mut Stream, launch: u64, thread: u64, call: &mut LaunchCall) {
+    let (previous, by) = std::mem::replace(&mut stream.last_launch, (launch, thread));
+    (call.stream_number, call.previous_launch) = (Some(stream.number), previous);
+    call.may_start_early = call.work != Work::Copy
+        || call.copy.may_start_early(stream.last_work)
+        || previous != 0 && by != thread;
+    stream.last_work = match call.work {
+        Work::Copy => call.copy.as_last_work(),
+        Work::Graph => LastWork::Graph,
+        _ => LastWork::Kernel,
+    };
+    stream.launches += 1;
+    stream.has_new_work = true;
 }

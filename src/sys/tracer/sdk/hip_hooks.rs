@@ -19,7 +19,6 @@ use crate::sys::tracer::watched::WatchedCall;
 
 /// The `_spt` forms, for which the null stream is the thread's own.
 const PER_THREAD_CALLS: RangeInclusive<usize> = 390..=426;
-const ALLOCATE_VOLUME: usize = 216;
 
 static ORIGINALS: Originals<476> = Originals::new();
 /// With the fork generation that it belongs to.
@@ -89,17 +88,7 @@ fn on_stream(handle: usize, call: impl FnOnce() -> c_int) -> c_int {
     })
 }
 
-/// `hipMalloc3D`, whose extent is passed in memory and so is unlike three words.
-unsafe extern "C-unwind" fn allocate_volume(result: usize, extent: Extent) -> c_int {
-    type Original = unsafe extern "C-unwind" fn(usize, Extent) -> c_int;
-    let Extent([width, height, depth]) = extent;
-    // SAFETY: the arguments are the program's own, for this function.
-    unsafe {
-        let original = || ORIGINALS.get::<Original>(ALLOCATE_VOLUME)(result, extent);
-        run::<ALLOCATE_VOLUME>(&[result, width, height, depth], None, original)
-    }
-}
-
+/// `hipExtent`, which is passed in memory and so is unlike three words.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Extent([usize; 3]);
@@ -122,19 +111,22 @@ pub(super) unsafe fn install(table: *mut c_void, client: &'static dyn HipClient)
     /// Wraps the functions at some positions. Each integer or pointer argument takes one machine
     /// word, and a `dim3` two, so functions with as many words can share a wrapper.
     macro_rules! wrap {
-        ([$($position:literal),+] ($($word:ident)*) $($stream:expr)?) => {{
+        (typed [$($position:literal),+] ($($name:ident: $type:ty),*) [$($word:expr),*] $stream:expr) => {{
             #[allow(clippy::too_many_arguments, reason = "HIP has them")]
-            unsafe extern "C-unwind" fn wrapper<const AT: usize>($($word: usize),*) -> c_int {
-                type Original = unsafe extern "C-unwind" fn($($word: usize),*) -> c_int;
+            unsafe extern "C-unwind" fn wrapper<const AT: usize>($($name: $type),*) -> c_int {
+                type Original = unsafe extern "C-unwind" fn($($type),*) -> c_int;
                 // SAFETY: the arguments are the program's own, for this function.
                 unsafe {
-                    let original = || ORIGINALS.get::<Original>(AT)($($word),*);
-                    run::<AT>(&[$($word),*], None$(.or(Some($stream)))?, original)
+                    let original = || ORIGINALS.get::<Original>(AT)($($name),*);
+                    run::<AT>(&[$($word),*], $stream, original)
                 }
             }
             // SAFETY: the words are those of the function's arguments in HIP's headers.
             $(unsafe { ORIGINALS.replace(table, $position, wrapper::<$position> as _) };)+
         }};
+        ($positions:tt ($($word:ident)*) $($stream:expr)?) => {
+            wrap!(typed $positions ($($word: usize),*) [$($word),*] None$(.or(Some($stream)))?)
+        };
     }
 
     // hipLaunchKernel and hipLaunchCooperativeKernel; hipExtLaunchKernel.
@@ -179,12 +171,13 @@ pub(super) unsafe fn install(table: *mut c_void, client: &'static dyn HipClient)
     // The other watched functions, by the number of their arguments. `functions` has their names.
     wrap!([60, 66]());
     wrap!([4, 82, 90, 91, 93, 136, 137, 143, 194, 199, 255, 337, 346, 412](a));
-    wrap!([92, 133, 215, 256, 258, 333, 338, 421, 422] (a b));
-    wrap!([86, 160, 181, 219, 222, 438] (a b c));
+    wrap!([1, 3, 92, 133, 215, 256, 258, 333, 338, 421, 422] (a b));
+    wrap!([86, 160, 181, 219, 222, 300, 438] (a b c));
     wrap!([153, 220, 224, 230] (a b c d));
-    wrap!([159, 229, 238] (a b c d e));
+    wrap!([125, 159, 218, 229, 238] (a b c d e));
     wrap!([443] (a b c d e f));
-    // SAFETY: it has that function's arguments.
-    unsafe { ORIGINALS.replace(table, ALLOCATE_VOLUME, allocate_volume as _) };
+    wrap!(typed [216] (a: usize, size: Extent) [a, size.0[0], size.0[1], size.0[2]] None);
+    wrap!(typed [217] (a: usize, b: usize, size: Extent, d: usize) [] None);
+    wrap!(typed [223] (a: usize, b: usize, size: Extent, d: usize, e: usize) [] None);
     client.found_hip();
 }

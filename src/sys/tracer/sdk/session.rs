@@ -99,6 +99,7 @@ impl Session {
             let status = (api.query_agents)(AGENT_INFO_V0, on_agents, size_of::<Agent>(), 0);
             api.check(status, "list the GPUs")?;
             // Kernels are loaded while collection is off too, so names have a context of their own.
+            // It must be the only one that asks for them: with two, the SDK aborts at exit.
             api.check((api.create_context)(&mut names), "create a context")?;
             let parts = [WHOLE_OBJECT, KERNEL_SYMBOL];
             let status = (api.trace_to_callback)(names, CODE_OBJECT, &parts, 2, on_code, 0);
