@@ -28,8 +28,6 @@ pub(crate) struct OccurrenceWork<'a> {
     pub(crate) gpu_ns: u64,
     /// From the first start to the last end.
     pub(crate) extent_ns: u64,
-    /// Some of the durations are not exact.
-    pub(crate) is_estimate: bool,
     /// In any order.
     pub(crate) by_name: &'a [NamedWork],
 }

@@ -11,7 +11,7 @@ use super::pause::PauseState;
 use super::profiler::Profiler;
 use super::stack::Stack;
 use super::teardown;
-use crate::base::{ENABLED, Error, env, status};
+use crate::base::{ENABLED, Error, env, os, status};
 use crate::sys::roctx::{Api, LEGACY, SDK, Sdk, has_main_returned, when_main_returns};
 use crate::sys::tool::{self, Behavior, Signs, Tool};
 use crate::sys::{self, Visibility, find};
@@ -27,7 +27,7 @@ fn start(api: Api) -> Profiler {
     let library = Library::new(api, signs, on_thread_end);
     // The first call starts the SDK. That sets environment variables, which races with other
     // threads' `getenv`, so it is made early. Naming the thread leaves no row in a trace.
-    library.name_thread(&sys::thread_name());
+    library.name_thread(&os::thread_name());
     let tool = if library.api.is_sdk() { Behavior::of(signs) } else { Behavior::default() };
     library.sdk.iter().filter(|_| tool.accepts_late_client).for_each(Sdk::add_idle_client);
     if library.has_sdk_tool {
@@ -36,7 +36,7 @@ fn start(api: Api) -> Profiler {
     if library.sdk.is_some() {
         when_main_returns(before_tool_finalizes);
     }
-    sys::in_forked_child(after_fork);
+    os::in_forked_child(after_fork);
 
     let (library, pause) = (Some(library), PauseState::new(tool.starts_paused));
     let profiler = Profiler::for_library(Backend { library, pause, tool, ..Backend::default() });

@@ -9,8 +9,9 @@ use super::label::{Label, StaticLabel};
 use super::pause::Phase;
 use super::teardown;
 use super::threads::ThreadState;
+use crate::base::os;
 use crate::spans::thread_number;
-use crate::sys::{self, roctx::Terminated};
+use crate::sys::roctx::Terminated;
 
 /// What a range is called.
 #[derive(Clone, Copy)]
@@ -273,14 +274,14 @@ impl Stack {
         self.naming = Naming::On;
         self.send_thread_name();
         // None of AMD's tools shows the name that roctx is given, so a mark carries it too.
-        self.mark(Label::of(&["thread: ", &sys::thread_name()]).finish(), Naming::Off);
+        self.mark(Label::of(&["thread: ", &os::thread_name()]).finish(), Naming::Off);
     }
 
     fn send_thread_name(&mut self) {
         if std::mem::replace(&mut self.has_sent_name, true) {
             return;
         }
-        let name = sys::thread_name();
+        let name = os::thread_name();
         let Some(library) = &self.backend.library else {
             return self.backend.log.lock().calls.push((thread_number(), Call::NameThread(name)));
         };

@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 
+use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
 use crate::sys;
 
@@ -59,6 +60,6 @@ pub(crate) fn at_exit(handler: fn()) {
     let mut handlers = HANDLERS.lock();
     if !handlers.contains(&handler) {
         handlers.push(handler);
-        sys::at_exit(run_handlers);
+        os::at_exit(run_handlers);
     }
 }

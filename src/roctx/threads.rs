@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
 
+use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
-use crate::sys::{self, roctx::Terminated};
+use crate::sys::roctx::Terminated;
 
 thread_local! {
     /// This thread's state in the library's profiler. A signal handler may read it.
@@ -55,7 +56,7 @@ impl ThreadState {
     }
 
     pub(super) fn make_current(&'static self) {
-        self.id.store(sys::thread_id(), Relaxed);
+        self.id.store(os::thread_id(), Relaxed);
         CURRENT.set(Some(self));
     }
 

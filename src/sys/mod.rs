@@ -20,6 +20,3 @@ pub(crate) mod tracer;
 
 pub(crate) use callbacks::contain;
 pub(crate) use loader::*;
-
-pub(crate) use crate::base::os::*;
-pub(crate) use crate::base::sync::watch_forks;

@@ -115,7 +115,7 @@ pub(crate) fn signs() -> &'static Signs {
 }
 
 fn read() -> Signs {
-    super::watch_forks();
+    crate::base::sync::watch_forks();
     let is_on = |name: &str| env::text(name).and_then(|v| env::parse_switch(&v)) == Some(true);
     let contains = |name: &str, part: &str| env::text(name).is_some_and(|v| v.contains(part));
 

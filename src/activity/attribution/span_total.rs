@@ -230,7 +230,6 @@ impl SpanTotal {
                 work: Some(OccurrenceWork {
                     gpu_ns: sums.ops.gpu_ns,
                     extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
-                    is_estimate: sums.ops.estimates > 0,
                     by_name: &sums.by_name,
                 }),
             });

@@ -9,7 +9,7 @@ use super::join::Joiner;
 use super::pending::Flush;
 use crate::activity::attribution::{LayerState, entered, layer_state};
 use crate::activity::source::{End, Expect, Sink, Sources};
-use crate::base::sync::{fork_generation, lock};
+use crate::base::sync::{fork_generation, lock, watch_forks};
 use crate::base::{ENABLED, Error, os, status};
 use crate::capture::listeners::CaptureListener;
 use crate::record::{Kinds, RawCall, RawOp, SpanPath};
@@ -51,7 +51,7 @@ impl Pipeline {
     /// The pipeline, with no tracer and no thread until `threads::start` has been called.
     pub(crate) fn get() -> &'static Self {
         PIPELINE.get_or_init(|| {
-            crate::sys::watch_forks();
+            watch_forks();
             Self {
                 sources: Sources::new(&ToInbox),
                 inbox: Inbox::default(),

@@ -67,7 +67,6 @@ struct Sums {
     places: FxHashMap<(OperationKind, Name), usize>,
     /// The first start and the last end.
     extent: Option<(u64, u64)>,
-    is_estimate: bool,
     lacks_work: bool,
 }
 
@@ -80,13 +79,11 @@ impl Sums {
         let gpu_ns = op.end_ns - op.start_ns;
         self.add_named(&NamedWork { kind: *kind, name: name.clone(), count: 1, gpu_ns });
         self.extend((op.start_ns, op.end_ns));
-        self.is_estimate |= op.is_estimate;
     }
 
     fn add(&mut self, inner: &Self) {
         inner.by_name.iter().for_each(|work| self.add_named(work));
         inner.extent.into_iter().for_each(|extent| self.extend(extent));
-        self.is_estimate |= inner.is_estimate;
         self.lacks_work |= inner.lacks_work;
     }
 
@@ -112,7 +109,6 @@ impl Sums {
         Some(OccurrenceWork {
             gpu_ns: self.by_name.iter().map(|work| work.gpu_ns).fold(0, u64::saturating_add),
             extent_ns: last_ns - first_ns,
-            is_estimate: self.is_estimate,
             by_name: &self.by_name,
         })
     }
@@ -122,6 +118,6 @@ impl Sums {
         self.by_name.clear();
         self.places.clear();
         self.places.shrink_to(64);
-        (self.extent, self.is_estimate, self.lacks_work) = (None, false, false);
+        (self.extent, self.lacks_work) = (None, false);
     }
 }

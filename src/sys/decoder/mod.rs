@@ -167,7 +167,7 @@ fn exclusively(call: impl FnOnce() -> u32) -> Result<u32, Error> {
     if HOLDS_LOCK.replace(true) {
         return Err(Error::unsupported("a trace cannot be decoded from a callback of another"));
     }
-    super::watch_forks();
+    crate::base::sync::watch_forks();
     let _lock = LOCK.lock();
     let status = call();
     HOLDS_LOCK.set(false);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::api::{Api, load};
 use super::consts::SYSTEM_TICKS_PER_SECOND;
-use crate::base::{Error, sync};
+use crate::base::{Error, os, sync};
 use crate::sys;
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
@@ -28,7 +28,7 @@ impl Reference {
         let api = sys::environment::restoring(load)?;
         // SAFETY: the call has no preconditions.
         let init = || api.checked(api.hsa_init, |init| unsafe { init() });
-        sys::with_signals_blocked(|| sys::environment::restoring(init)).map_err(|error| {
+        os::with_signals_blocked(|| sys::environment::restoring(init)).map_err(|error| {
             Error::unavailable(format!("{error} (is there an AMD GPU, and access to /dev/kfd?)"))
         })?;
         let mut taken = Self { api, ticks_per_second: 0, fork_generation: sync::fork_generation() };

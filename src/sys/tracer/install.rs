@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::base::{Error, env};
+use crate::base::{Error, env, os};
 use crate::sys::find::{self, library_path};
 use crate::sys::{self, Library, Visibility, elf};
 
@@ -115,8 +115,8 @@ impl Hip {
         let open = || find::exactly(file, Visibility::Local, Ok);
         let library = if is_loaded_ahead { sys::environment::restoring(open) } else { open() }?;
         if is_loaded_ahead {
-            LOADING_THREAD.store(sys::thread_id(), Relaxed);
-            sys::at_exit(reset_exiting_thread);
+            LOADING_THREAD.store(os::thread_id(), Relaxed);
+            os::at_exit(reset_exiting_thread);
         }
         let version = version_of(library.path());
         Ok(Self {
@@ -173,7 +173,7 @@ static LOADING_THREAD: AtomicU64 = AtomicU64::new(0);
 /// On any other thread, HIP 6.3 frees the thread's state as `exit` begins, keeps the pointer in a
 /// thread-local, and follows it in a destructor. A thread that never called HIP is safe.
 extern "C" fn reset_exiting_thread() {
-    if let Some(hip) = loaded().filter(|_| sys::thread_id() != LOADING_THREAD.load(Relaxed)) {
+    if let Some(hip) = loaded().filter(|_| os::thread_id() != LOADING_THREAD.load(Relaxed)) {
         // SAFETY: `exit` runs the thread's destructors before its handlers, and does not return.
         unsafe { sys::reset_thread_locals(&hip) };
     }

@@ -14,6 +14,8 @@ on_every_source!(
     each_gpus_thread_has_its_own_owner,
     two_owners_leave_a_thread_unattributed,
     the_status_names_a_thread_with_unattributed_work,
+    work_from_cubecls_thread_asks_for_the_burn_layer,
+    adopting_under_fusion_is_warned_of,
 );
 
 /// A device thread with a queue of launches.
@@ -22,12 +24,16 @@ struct Worker(mpsc::Sender<Box<dyn FnOnce(Gpu) + Send>>);
 
 impl Worker {
     fn spawn(ordinal: i32) -> Self {
+        Self::named(&format!("DSD-0-{ordinal}"), ordinal)
+    }
+
+    fn named(name: &str, ordinal: i32) -> Self {
         let worker = mpsc::channel::<Box<dyn FnOnce(Gpu) + Send>>();
         let serve = move || {
             let gpu = Gpu::on_device(ordinal);
             worker.1.into_iter().for_each(|job| job(gpu));
         };
-        std::thread::Builder::new().name(format!("DSD-0-{ordinal}")).spawn(serve).unwrap();
+        std::thread::Builder::new().name(name.into()).spawn(serve).unwrap();
         Self(worker.0)
     }
 
@@ -131,11 +137,43 @@ fn two_owners_leave_a_thread_unattributed(source: Source) {
 
 fn the_status_names_a_thread_with_unattributed_work(source: Source) {
     Sim::new(source).run(|| {
-        let (traced, worker) = (Traced::start(), Worker::spawn(0));
+        let (traced, worker) = (Traced::start(), Worker::named("device-0", 0));
         info_span!("step").in_scope(|| (0..500).for_each(|_| worker.work(1)));
         worker.drain();
         assert_eq!(traced.finish().unattributed, 500);
         let status = tracing_roctx::status().to_string();
-        assert!(status.contains("DSD-0-0") && status.contains("adopt"), "{status}");
+        assert!(status.contains("device-0") && status.contains("adopt"), "{status}");
+    });
+}
+
+const BURN_LINE: &str = ".with(tracing_roctx_burn::layer([0]))";
+
+fn work_from_cubecls_thread_asks_for_the_burn_layer(source: Source) {
+    Sim::new(source).run(|| {
+        let (traced, worker) = (Traced::start(), Worker::spawn(0));
+        info_span!("step").in_scope(|| (0..5).for_each(|_| worker.work(1000)));
+        worker.drain();
+        let report = traced.guard.report().to_string().replace("\n", " ");
+        assert!(report.contains("DSD-0-0") && report.contains(BURN_LINE), "{report}");
+        assert!(tracing_roctx::status().to_string().contains(BURN_LINE));
+    });
+}
+
+fn adopting_under_fusion_is_warned_of(source: Source) {
+    Sim::new(source).run(|| {
+        let (traced, worker) = (Traced::start(), Worker::spawn(0));
+        let notes = || {
+            let _step = info_span!("step").entered();
+            let queue = worker.clone();
+            let adoption = activity::adopt("DSD-0-0", move || queue.drain());
+            worker.work(10);
+            drop(adoption);
+            traced.guard.report().notes.concat()
+        };
+        assert!(!notes().contains("fusion"));
+        let fusion = Worker::named("DSU-32-0", 0);
+        fusion.drain();
+        let notes = notes();
+        assert!(notes.contains("remove adopt") && notes.contains(BURN_LINE), "{notes}");
     });
 }

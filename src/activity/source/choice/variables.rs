@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-use crate::base::status;
+use crate::base::{os, status};
 use crate::sys::{self, find};
 
 /// Makes HIP 6 launch a graph's kernels one by one, unless it has started already.
@@ -34,7 +34,7 @@ pub(super) fn force_sdk_load() {
 fn set(entry: &'static CStr, risk: &str) {
     let text = entry.to_string_lossy();
     if text.split_once('=').is_some_and(|(name, _)| std::env::var_os(name).is_none()) {
-        sys::add_to_environment(entry);
+        os::add_to_environment(entry);
         let line = format!("{text}, which child processes inherit: without it, {risk}");
         status::update(|status| status.variables.push(line));
     }

@@ -116,12 +116,7 @@ impl<C: Consumer> Feed<C> {
     pub(crate) fn occurrence(&mut self, span: &str, index: u64, gpu_ns: Option<u64>, cpu_ns: u64) {
         let (kind, name) = (OperationKind::Kernel, Name::new("k"));
         let by_name = &[NamedWork { kind, name, count: 1, gpu_ns: gpu_ns.unwrap_or(0) }];
-        let work = gpu_ns.map(|gpu_ns| OccurrenceWork {
-            gpu_ns,
-            extent_ns: gpu_ns,
-            is_estimate: false,
-            by_name,
-        });
+        let work = gpu_ns.map(|gpu_ns| OccurrenceWork { gpu_ns, extent_ns: gpu_ns, by_name });
         let path = &path(span).unwrap();
         let occurrence = Occurrence { path, index, fields: &[], quantities: &[], cpu_ns, work };
         self.consumer.add(&Record::Occurrence(occurrence));

@@ -66,7 +66,7 @@ fn a_slow_occurrence_has_its_fields_and_its_three_heaviest_names() {
         fields: &[("id".into(), "x\n".into())],
         quantities: &[("tokens".into(), 0.1), ("bad".into(), f64::NAN)],
         cpu_ns: 4,
-        work: Some(OccurrenceWork { gpu_ns: 22, extent_ns: 30, is_estimate: false, by_name }),
+        work: Some(OccurrenceWork { gpu_ns: 22, extent_ns: 30, by_name }),
     }));
     feed.quantity("step", "tokens", 0.2);
     feed.quantity("step", "tokens", f64::INFINITY);

@@ -87,7 +87,6 @@ impl Program {
             work: work.first().map(|first| OccurrenceWork {
                 gpu_ns: work.iter().map(RawOp::duration_ns).sum(),
                 extent_ns: work.iter().map(|op| op.end_ns).max().unwrap() - first.start_ns,
-                is_estimate: false,
                 by_name: &by_name,
             }),
         }));

@@ -11,7 +11,8 @@ use std::sync::atomic::Ordering;
 
 use super::exit_code::EXIT_CODE;
 use super::frames::{self, Frame};
-use crate::sys::{contain, thread_id};
+use crate::base::os::thread_id;
+use crate::sys::contain;
 
 /// The handler, and `main`'s real return address.
 static HOOK: OnceLock<(fn(), usize)> = OnceLock::new();
