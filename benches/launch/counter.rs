@@ -1,28 +1,25 @@
 //! The least that a client of either tracer can do: give launches an id, and count their records.
 
 use std::ffi::c_int;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+use crate::subject;
 
 static TRACER: OnceLock<Library> = OnceLock::new();
 static RECORDS: AtomicU64 = AtomicU64::new(0);
 /// roctracer's pool, or the SDK's buffer.
 static STORE: AtomicU64 = AtomicU64::new(0);
 
-pub fn backend() -> String {
-    std::env::var("TRACING_ROCTX_BACKEND").expect("TRACING_ROCTX_BACKEND, as sdk or roctracer")
-}
-
 /// The result flushes, and gives the count so far.
 pub fn start() -> Box<dyn Fn() -> u64> {
-    let lib = Path::new(&std::env::var_os("ROCM_PATH").expect("ROCM_PATH")).join("lib");
+    let lib = subject::rocm().join("lib");
     // SAFETY: these are AMD's libraries.
     let open = |name| unsafe { Library::open(Some(lib.join(name)), RTLD_NOW | RTLD_GLOBAL) };
     std::mem::forget(open("libamdhip64.so").unwrap());
-    let flush = if backend() == "sdk" {
+    let flush = if subject::tracer() == "sdk" {
         TRACER.get_or_init(|| open("librocprofiler-sdk.so.1").unwrap());
         call("rocprofiler_force_configure", &[configure as *const () as u64]);
         "rocprofiler_flush_buffer"

@@ -15,6 +15,8 @@ use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
+use crate::goal;
+
 const WARM_UP: u64 = 20_000;
 const BATCH: u64 = 4_000;
 const WORKLOADS: [&str; 6] = ["span", "3 fields", "re-enter", "event", "8 threads", "depth 32"];
@@ -84,10 +86,10 @@ pub fn our_subjects() -> Vec<Subject> {
 
 pub fn our_goals() -> Vec<Goal> {
     let beside_empty = [
-        ("RoctxLayer", "span", 1.15, 1.25),
-        ("RoctxLayer", "8 threads", 1.15, 1.25),
-        ("RoctxLayer", "depth 32", 1.15, 1.25),
-        ("RoctxLayer", "re-enter", 2.0, 2.75),
+        ("RoctxLayer", "span", 1.12, 1.15),
+        ("RoctxLayer", "8 threads", 1.12, 1.15),
+        ("RoctxLayer", "depth 32", 1.12, 1.15),
+        ("RoctxLayer", "re-enter", 1.5, 1.6),
         ("ActivityLayer", "span", 1.15, 1.25),
         ("ActivityLayer", "8 threads", 1.15, 1.25),
         ("ActivityLayer", "depth 32", 1.15, 1.25),
@@ -137,9 +139,7 @@ pub fn main(repository: &Path, subjects: &[Subject], goals: &[Goal]) -> ExitCode
         }
         println!();
     }
-    println!(
-        "\n| subject | workload | beside | ratio | target | limit | |\n|---|---|---|---|---|---|---|"
-    );
+    println!("\n{}", goal::HEADER);
     let mut code = ExitCode::SUCCESS;
     for &Goal { ours, workload, beside, target, limit } in goals {
         let (Some(cost), Some(other)) =
@@ -148,17 +148,13 @@ pub fn main(repository: &Path, subjects: &[Subject], goals: &[Goal]) -> ExitCode
             continue;
         };
         let ratio = cost.instructions.round() / other.instructions.round();
-        let verdict = if ratio > limit || cost.allocations > 0.0 {
+        let what = format!("Instructions, {workload}: {ours} against {beside}");
+        let allocations = format!("Allocations, {workload}: {ours}");
+        if !goal::at_most(&what, ratio, target, limit)
+            | (cost.allocations > 0.0 && !goal::at_most(&allocations, cost.allocations, 0.0, 0.0))
+        {
             code = ExitCode::FAILURE;
-            "FAILED"
-        } else if ratio > target {
-            "within the limit"
-        } else {
-            "on target"
-        };
-        println!(
-            "| {ours} | {workload} | {beside} | {ratio:.3} | {target} | {limit} | {verdict} |"
-        );
+        }
     }
     println!("\nProfiles for callgrind_annotate: {}", runner.scratch.display());
     code

@@ -1,6 +1,8 @@
 //! Our layers beside an empty one. It needs valgrind, a C compiler and libdrm's headers.
 //! `benches/run` adds the peers.
 
+#[path = "../goal.rs"]
+mod goal;
 mod harness;
 
 use std::path::Path;

@@ -19,6 +19,7 @@ pub(crate) enum Record<'a> {
     Occurrence(Occurrence<'a>),
     /// Work under a value of a field.
     Group(&'a Field, GroupWork),
+    #[cfg_attr(not(feature = "rocprof"), allow(dead_code, reason = "only files have counters"))]
     Counter(Counter<'a>),
     /// What the source gives besides GPU work. The last one holds for the whole report.
     Coverage(Coverage),
@@ -76,6 +77,7 @@ pub(crate) struct Origin<'a> {
     pub(crate) is_fused: bool,
 }
 
+#[cfg(any(test, feature = "rocprof"))]
 impl<'a> Origin<'a> {
     /// A launch that a thread made for itself.
     pub(crate) fn new(path: Option<&'a Arc<SpanPath>>, thread: &'a Thread, launch_ns: u64) -> Self {

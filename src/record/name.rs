@@ -86,10 +86,11 @@ fn is_collective(name: &str) -> bool {
 }
 
 impl PartialEq for Name {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         let (ours, theirs) = (&*self.0, &*other.0);
-        Arc::ptr_eq(&self.0, &other.0)
-            || (ours.hash, ours.code_id, &ours.text) == (theirs.hash, theirs.code_id, &theirs.text)
+        let has_same_parts = || (ours.code_id, &ours.text) == (theirs.code_id, &theirs.text);
+        ours.hash == theirs.hash && (Arc::ptr_eq(&self.0, &other.0) || has_same_parts())
     }
 }
 

@@ -60,7 +60,7 @@ impl Backend {
     pub(super) fn send(&self, request: Request<'_>) -> u64 {
         let Some(library) = &self.library else { return self.log.lock().record(request) };
         match request {
-            Request::Push(label) => library.call(CallKind::Push, || library.push(label)),
+            Request::Push(label) => library.call(CallKind::Push, || library.push(&label)),
             Request::Pop => library.call(CallKind::Pop, || library.pop()),
             Request::Mark(label) => self.mark(label),
             Request::Start(label) => return self.start(library, label),
@@ -77,7 +77,7 @@ impl Backend {
     fn mark(&self, label: Terminated<'_>) {
         match &self.library {
             Some(library) if self.tool.stacks_marks => {
-                library.call(CallKind::Push, || library.push(label));
+                library.call(CallKind::Push, || library.push(&label));
                 library.call(CallKind::Pop, || library.pop());
             }
             Some(library) => library.call(CallKind::Mark, || library.mark(label)),

@@ -7,13 +7,19 @@
 use std::cell::Cell;
 
 use super::backend::Backend;
-use super::label::StaticLabel;
+use super::label::{NO_LABEL, StaticLabel};
 use super::library::Library;
 use super::pause::{PauseState, Phase};
 use super::teardown::{self, CallKind};
 use super::threads::ThreadState;
-use crate::spans::{SHORT, ShortStack};
-use crate::sys::roctx::Terminated;
+use crate::spans::LayerKey;
+use crate::sys::roctx::{Api, Terminated};
+
+/// Of a thread, with those in its `Stack`.
+const MAX_RANGES: usize = 96;
+
+/// Where the route leads while the fast path is closed. Nothing uses them, and they spare a check.
+static NOWHERE: (ThreadState, PauseState) = (ThreadState::new(), PauseState::new(true));
 
 /// Whether to name the thread before its first range or mark. The bit is none of [`CallKind`]'s.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,80 +29,132 @@ pub(crate) enum Naming {
     On = 128,
 }
 
+/// It needs no set-up, borrow or destructor, and so costs the least that a thread-local can.
 struct FastPath {
-    /// `None` while the fast path is closed.
-    route: Cell<Option<Route>>,
+    route: Cell<Route>,
+    /// The layer that may push. While the fast path is closed none may, there is no range to pop,
+    /// and everything is `not_yet_done`.
+    layer: Cell<LayerKey>,
     /// The profiler's phase when the fast path was opened.
     phase: Cell<Phase>,
     /// Bit set of the calls, and the naming, that this thread has yet to do through its `Stack`.
     not_yet_done: Cell<u16>,
+    /// The ranges in the thread's `Stack`, whose places in the lists below are unused.
     ranges_beneath: Cell<usize>,
-    ranges: ShortStack<(u64, Option<StaticLabel>)>,
+    /// The key that was popped last, or 0 after a push.
+    just_popped: Cell<u64>,
+    range_count: Cell<usize>,
+    keys: [Cell<u64>; MAX_RANGES],
+    labels: [Cell<StaticLabel>; MAX_RANGES],
 }
 
 #[derive(Clone, Copy)]
 struct Route {
     thread: &'static ThreadState,
     pause: &'static PauseState,
-    library: &'static Library,
+    library: Option<&'static Library>,
+    /// Its functions, if they need no care.
+    api: Option<&'static Api>,
 }
 
 thread_local! {
     static FAST_PATH: FastPath = const {
         FastPath {
-            route: Cell::new(None),
+            route: Cell::new(Route { thread: &NOWHERE.0, pause: &NOWHERE.1, library: None, api: None }),
+            layer: Cell::new(LayerKey::NONE),
             phase: Cell::new(Phase::UNSEEN),
-            not_yet_done: Cell::new(0),
+            not_yet_done: Cell::new(u16::MAX),
             ranges_beneath: Cell::new(0),
-            ranges: ShortStack::new([const { Cell::new((0, None)) }; SHORT]),
+            just_popped: Cell::new(0),
+            range_count: Cell::new(0),
+            keys: [const { Cell::new(0) }; MAX_RANGES],
+            labels: [const { Cell::new(NO_LABEL) }; MAX_RANGES],
         }
     };
 }
 
+// Each use of `FAST_PATH` is a short closure: a long one would not be inlined into the user's crate.
+macro_rules! get {
+    ($($field:tt)+) => { FAST_PATH.with(|path| path.$($field)+.get()) };
+}
+macro_rules! set {
+    ($field:ident $([$at:expr])? = $value:expr) => {{
+        let value = $value;
+        FAST_PATH.with(|path| path.$field$([$at])?.set(value))
+    }};
+}
+
+/// Lets `layer` push, if the thread has done all that comes before its ranges.
+pub(crate) fn admit(layer: LayerKey, naming: Naming) {
+    if get!(not_yet_done) & (CallKind::Push as u16 | CallKind::Pop as u16 | naming as u16) == 0 {
+        set!(layer = layer);
+    }
+}
+
 #[inline(always)]
-pub(crate) fn push(key: u64, label: StaticLabel, naming: Naming) -> bool {
-    call(CallKind::Push as u16 | CallKind::Pop as u16 | naming as u16, |path, library| {
-        path.ranges.push((key, Some(label))) && {
-            library.push(*label);
-            true
-        }
-    })
+pub(crate) fn push(layer: LayerKey, key: u64, label: StaticLabel) -> bool {
+    let count = get!(range_count);
+    if get!(layer) != layer || count >= MAX_RANGES {
+        return false;
+    }
+    set!(keys[count] = key);
+    set!(labels[count] = label);
+    set!(just_popped = 0);
+    call(count + 1, |api| api.push(*label), move |library| library.push(label))
 }
 
 #[inline(always)]
 pub(crate) fn pop(key: u64) -> bool {
-    call(0, |path, library| {
-        path.ranges.pop_if(|(top, _)| top == key) && {
-            library.pop();
-            true
-        }
-    })
+    let top = get!(range_count).wrapping_sub(1);
+    if top >= MAX_RANGES || get!(keys[top]) != key {
+        return false;
+    }
+    set!(just_popped = key);
+    call(top, Api::pop, Library::pop)
 }
 
 /// Never taken where marks are sent as empty ranges, as no thread then makes a first mark.
 #[inline(always)]
 pub(super) fn mark(label: Terminated<'_>, naming: Naming) -> bool {
-    call(CallKind::Mark as u16 | naming as u16, |_, library| {
-        library.mark(label);
-        true
-    })
+    get!(not_yet_done) & (CallKind::Mark as u16 | naming as u16) == 0
+        && call(get!(range_count), |api| api.mark(label), |library| library.mark(label))
 }
 
+/// If a span closes just after its pop, as most do, none of its entries is left.
 #[inline(always)]
-fn call(needs: u16, body: impl FnOnce(&FastPath, &Library) -> bool) -> bool {
-    FAST_PATH.with(
-        #[inline(always)]
-        |path| {
-            let Some(route) = path.route.get().filter(|_| path.not_yet_done.get() & needs == 0)
-            else {
-                return false;
-            };
-            route.thread.begin_call();
-            let is_done = route.pause.phase() == path.phase.get() && body(path, route.library);
-            route.thread.end_call(path.ranges_beneath.get() + path.ranges.len());
-            is_done
-        },
-    )
+pub(crate) fn just_popped() -> u64 {
+    get!(just_popped)
+}
+
+/// For a push or pop that the `Stack` makes.
+#[inline(always)]
+pub(crate) fn set_just_popped(key: u64) {
+    set!(just_popped = key);
+}
+
+/// Makes a call that leaves `range_count` ranges open.
+#[inline(always)]
+fn call(range_count: usize, directly: impl FnOnce(&Api), with_care: impl FnOnce(&Library)) -> bool {
+    #[cold]
+    #[inline(never)]
+    fn call_library(call: impl FnOnce(&Library)) {
+        get!(route).library.map(call);
+    }
+    FAST_PATH.with(|path| path.route.get().thread.begin_call());
+    let is_current = FAST_PATH.with(|path| path.route.get().pause.phase() == path.phase.get());
+    let end_call =
+        || FAST_PATH.with(|path| path.route.get().thread.end_call(path.range_count.get()));
+    if !is_current {
+        end_call();
+        return false;
+    }
+    set!(range_count = range_count);
+    match FAST_PATH.with(|path| path.route.get().api) {
+        Some(api) => directly(api),
+        None => call_library(with_care),
+    }
+    end_call();
+    true
 }
 
 /// `naming` is what the thread has had so far.
@@ -108,30 +166,34 @@ pub(super) fn open(
     naming: Naming,
     ranges_beneath: usize,
 ) {
-    FAST_PATH.with(|path| {
-        path.route.set(to.library.as_ref().map(|library| Route {
-            thread,
-            pause: &to.pause,
-            library,
-        }));
-        path.phase.set(phase);
-        path.not_yet_done.set(!(teardown::calls_made() | naming as u16));
-        path.ranges_beneath.set(ranges_beneath);
-    });
+    let library = to.library.as_ref();
+    let api = library.filter(|library| !library.has_sdk_tool).map(|library| &library.api);
+    set!(route = Route { thread, pause: &to.pause, library, api });
+    set!(phase = phase);
+    set!(not_yet_done = !(teardown::calls_made() | naming as u16));
+    set!(ranges_beneath = ranges_beneath);
+    set!(range_count = ranges_beneath);
+    // No span has this key, so a pop stops there.
+    let top = ranges_beneath.wrapping_sub(1);
+    if top < MAX_RANGES {
+        set!(keys[top] = 0);
+    }
 }
 
 /// Hands over the open ranges, outermost first.
 #[inline]
 pub(super) fn close(mut take: impl FnMut(u64, StaticLabel)) {
-    FAST_PATH.with(|path| {
-        path.route.set(None);
-        path.ranges.drain(|(key, label)| label.into_iter().for_each(|label| take(key, label)));
-    });
+    set!(layer = LayerKey::NONE);
+    set!(not_yet_done = u16::MAX);
+    let count = FAST_PATH.with(|path| path.range_count.take());
+    for at in get!(ranges_beneath)..count.min(MAX_RANGES) {
+        take(get!(keys[at]), get!(labels[at]));
+    }
 }
 
 /// Closes the fast path if it belongs to `thread`. A recorder's stacks never own it.
-pub(super) fn close_for(thread: &ThreadState) {
-    FAST_PATH.with(|path| {
-        path.route.set(path.route.get().filter(|route| !std::ptr::eq(route.thread, thread)))
-    });
+pub(super) fn close_for(thread: &ThreadState, take: impl FnMut(u64, StaticLabel)) {
+    if std::ptr::eq(get!(route).thread, thread) {
+        close(take);
+    }
 }

@@ -13,6 +13,7 @@ const MAX_BYTES: usize = 1024;
 
 /// A thin pointer, which keeps the per-thread caches small.
 pub(crate) type StaticLabel = &'static Terminated<'static>;
+pub(crate) const NO_LABEL: StaticLabel = &Terminated::EMPTY;
 
 /// By byte. In UTF-8, 0xc2 leads the control characters beyond ASCII.
 const MAY_NEED_REPLACING: [bool; 256] = {
@@ -29,12 +30,12 @@ const MAY_NEED_REPLACING: [bool; 256] = {
 pub(crate) struct Label {
     text: String,
     /// 0 once anything has been left out, so that no later piece follows the gap.
-    room: usize,
+    limit: usize,
 }
 
 impl Default for Label {
     fn default() -> Self {
-        Self { text: String::new(), room: MAX_BYTES }
+        Self { text: String::new(), limit: MAX_BYTES }
     }
 }
 
@@ -58,7 +59,7 @@ impl Label {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.text.clear();
-        self.room = MAX_BYTES;
+        self.limit = MAX_BYTES;
     }
 
     #[inline]
@@ -80,24 +81,23 @@ impl Label {
     /// For text that needs no replacing: a number, or part of another label.
     #[inline]
     pub(crate) fn push_clean(&mut self, text: &str) {
-        match self.room.checked_sub(text.len()) {
-            Some(room) => {
-                self.room = room;
-                self.text.push_str(text);
-            }
-            None => self.push_cut(text),
+        if self.text.len() + text.len() <= self.limit {
+            self.text.push_str(text);
+        } else {
+            self.push_cut(text);
         }
     }
 
     #[cold]
     fn push_cut(&mut self, text: &str) {
-        self.text.push_str(text::cut(text, std::mem::take(&mut self.room)));
+        let room = std::mem::take(&mut self.limit).saturating_sub(self.text.len());
+        self.text.push_str(text::cut(text, room));
     }
 
-    #[inline(never)]
+    #[cold]
     fn push_replacing(&mut self, text: &str) {
         for c in text.chars() {
-            if self.room == 0 {
+            if self.text.len() >= self.limit {
                 break;
             }
             let c = match c {
@@ -113,9 +113,8 @@ impl Label {
     /// Ends the label. Nothing can be added until it is cleared.
     #[inline]
     pub(crate) fn finish(&mut self) -> Terminated<'_> {
-        self.room = 0;
-        self.text.push('\0');
-        Terminated::new(&self.text)
+        self.limit = 0;
+        Terminated::end(&mut self.text)
     }
 }
 

@@ -30,12 +30,12 @@ impl Library {
     }
 
     #[inline(always)]
-    pub(super) fn push(&self, label: Terminated<'_>) {
-        if self.has_sdk_tool { self.push_to_tool(label) } else { self.api.push(label) }
+    pub(super) fn push(&self, label: &Terminated<'_>) {
+        if self.has_sdk_tool { self.push_to_tool(label) } else { self.api.push(*label) }
     }
 
     #[inline(never)]
-    fn push_to_tool(&self, label: Terminated<'_>) {
+    fn push_to_tool(&self, &label: &Terminated<'_>) {
         if self.may_call() {
             threads::current().inspect(|thread| thread.note_push(label));
             self.api.push(label);

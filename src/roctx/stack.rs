@@ -17,7 +17,8 @@ use crate::sys::roctx::Terminated;
 #[derive(Clone, Copy)]
 pub(crate) enum Text<'a> {
     Static(StaticLabel),
-    Borrowed(Terminated<'a>),
+    /// A function that writes the label.
+    Written(&'a dyn Fn(&mut Label)),
     /// No range is shown. The entry is tracked, so that its exit is recognised.
     Hidden,
 }
@@ -39,8 +40,8 @@ pub(crate) struct Started {
 
 pub(crate) struct Stack {
     frames: Vec<Frame>,
-    /// Borrowed labels by frame position, kept for pushing again.
-    texts: Vec<String>,
+    /// Written labels by frame position, kept for pushing again.
+    texts: Vec<Label>,
     /// How many frames are open in the profiler.
     pushed: usize,
     /// The profiler's phase at this thread's last call.
@@ -99,15 +100,18 @@ impl Stack {
         to: &'static Backend,
         body: impl FnOnce(&mut Self) -> R,
     ) -> R {
-        fast_path::close(|key, label| {
-            self.frames.push(Frame { key, label: Some(label), is_pushed: true });
-            self.pushed += 1;
-        });
+        fast_path::close(|key, label| self.take_over(key, label));
         let result = self.in_call(body);
         if self.is_recording {
             fast_path::open(to, self.thread, self.phase, self.naming, self.pushed);
         }
         result
+    }
+
+    #[inline]
+    fn take_over(&mut self, key: u64, label: StaticLabel) {
+        self.frames.push(Frame { key, label: Some(label), is_pushed: true });
+        self.pushed += 1;
     }
 
     #[cold]
@@ -136,27 +140,19 @@ impl Stack {
 
     #[inline(always)]
     pub(crate) fn enter(&mut self, key: u64, text: Text<'_>, naming: Naming) {
-        let (label, shown) = match text {
-            Text::Static(label) => (Some(label), Some(*label)),
-            Text::Borrowed(label) => (None, Some(self.keep_text(label))),
-            Text::Hidden => (None, None),
-        };
-        let shown = shown.filter(|_| self.is_recording);
-        if let Some(label) = shown {
+        let is_pushed = self.is_recording && !matches!(text, Text::Hidden);
+        if is_pushed {
             self.name_thread_once(naming);
-            self.backend.send(Request::Push(label));
+            let shown = match text {
+                Text::Static(label) => *label,
+                Text::Written(write) => write_at(&mut self.texts, self.frames.len(), write),
+                Text::Hidden => Terminated::EMPTY,
+            };
+            self.backend.send(Request::Push(shown));
             self.pushed += 1;
         }
-        self.frames.push(Frame { key, label, is_pushed: shown.is_some() });
-    }
-
-    fn keep_text<'a>(&mut self, label: Terminated<'a>) -> Terminated<'a> {
-        let position = self.frames.len();
-        if self.texts.len() <= position {
-            self.texts.resize_with(position + 1, String::new);
-        }
-        label.with_nul().clone_into(&mut self.texts[position]);
-        label
+        let label = if let Text::Static(label) = text { Some(label) } else { None };
+        self.frames.push(Frame { key, label, is_pushed });
     }
 
     /// Returns whether this thread had entered the span.
@@ -208,7 +204,7 @@ impl Stack {
         for (at, frame) in self.frames.iter_mut().enumerate().skip(position) {
             frame.is_pushed &= self.is_recording;
             if frame.is_pushed {
-                let kept = || Terminated::new(self.texts.get(at).map_or("", String::as_str));
+                let kept = || Terminated::new(self.texts.get(at).map_or("", Label::as_str));
                 self.backend.send(Request::Push(frame.label.copied().unwrap_or_else(kept)));
                 self.pushed += 1;
             }
@@ -217,7 +213,7 @@ impl Stack {
 
     pub(super) fn open_labels(&self) -> Vec<String> {
         let label = |(at, frame): (usize, &Frame)| {
-            let kept = || Terminated::new(self.texts.get(at).map_or("", String::as_str));
+            let kept = || Terminated::new(self.texts.get(at).map_or("", Label::as_str));
             frame.is_pushed.then(|| frame.label.copied().unwrap_or_else(kept).as_str().to_owned())
         };
         self.frames.iter().enumerate().filter_map(label).collect()
@@ -291,7 +287,8 @@ impl Stack {
     /// Pushes a range that has no span, and returns the key that ends it.
     pub(super) fn push(&mut self, label: Terminated<'_>) -> u64 {
         self.last_direct_key += 1;
-        self.enter(self.last_direct_key, Text::Borrowed(label), Naming::Off);
+        let copy = |kept: &mut Label| kept.push_clean(label.as_str());
+        self.enter(self.last_direct_key, Text::Written(&copy), Naming::Off);
         self.last_direct_key
     }
 
@@ -304,14 +301,29 @@ impl Stack {
 
     pub(super) fn after_fork(&mut self) {
         (self.naming, self.has_sent_name) = (Naming::Off, false);
-        fast_path::close_for(self.thread);
+        fast_path::close_for(self.thread, |key, label| self.take_over(key, label));
         self.backend.pause.threads.after_fork(self.thread);
     }
 }
 
+#[inline(always)]
+fn write_at<'a>(
+    texts: &'a mut Vec<Label>,
+    at: usize,
+    write: &dyn Fn(&mut Label),
+) -> Terminated<'a> {
+    if texts.len() <= at {
+        texts.resize_with(at + 1, Label::default);
+    }
+    let label = &mut texts[at];
+    label.clear();
+    write(label);
+    label.finish()
+}
+
 impl Drop for Stack {
     fn drop(&mut self) {
-        fast_path::close_for(self.thread);
+        fast_path::close_for(self.thread, |_, _| ());
         self.thread.release();
     }
 }

@@ -7,8 +7,8 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 
 use super::callsite::Callsite;
-use super::diagnose;
 use super::fields::{self, Fields};
+use super::{diagnose, label_cache};
 use crate::capture::Capture;
 use crate::capture::occurrences::Occurrences;
 use crate::capture::plan::Plan;
@@ -36,7 +36,7 @@ pub(super) struct Active {
     options: Options,
     layer_key: LayerKey,
     /// Labels are names, no window is set and a library listens, so ranges can take the fast path.
-    pub(super) uses_fast_path: bool,
+    uses_fast_path: bool,
     spans: SpanMap<SpanData>,
     plan: Option<Arc<Plan>>,
     open_windows: AtomicU32,
@@ -82,11 +82,12 @@ impl Active {
         }
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn new_span(&self, attributes: &Attributes<'_>, id: &Id) {
         let (key, site) = (self.layer_key.key(id), Callsite::of(attributes.metadata()));
         if self.uses_fast_path {
-            return site.remember_label(key, self.options.target);
+            let label = site.is_shown.then(|| site.label(self.options.target));
+            return label_cache::add(self.layer_key.callsite_key(site.metadata), key, label);
         }
         site.remember_for(key);
         let chosen_by = self.window().filter(|window| window.made(id, site.metadata));
@@ -104,7 +105,8 @@ impl Active {
             });
         }
         if self.options.lifetime_ranges {
-            let range = self.with_label(id, site, |label| {
+            let range = Label::with_scratch(|label| {
+                self.write_label(id, site, label);
                 self.profiler
                     .with_stack(|stack| stack.start(label.finish(), self.options.naming))?
             });
@@ -130,9 +132,10 @@ impl Active {
         });
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn enter(&self, id: &Id, find: impl FindMetadata) {
-        let (key, naming) = (self.layer_key.key(id), self.options.naming);
+        let key = self.layer_key.key(id);
+        fast_path::set_just_popped(0);
         let site = self.site(id, find);
         if site.and_then(|site| self.window_of(site)).is_some_and(|it| it.entered(id)) {
             self.open_window();
@@ -141,13 +144,14 @@ impl Active {
             None => self.push(key, Text::Hidden),
             Some(site) if !self.options.fields => {
                 let label = site.label(self.options.target);
-                if !(self.uses_fast_path && fast_path::push(key, label, naming)) {
+                if self.uses_fast_path {
+                    fast_path::admit(self.layer_key, self.options.naming);
+                }
+                if !fast_path::push(self.layer_key, key, label) {
                     self.push(key, Text::Static(label));
                 }
             }
-            Some(site) => {
-                self.with_label(id, site, |it| self.push(key, Text::Borrowed(it.finish())))
-            }
+            Some(site) => self.push(key, Text::Written(&|it| self.write_label(id, site, it))),
         }
     }
 
@@ -159,15 +163,18 @@ impl Active {
         );
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn exit(&self, id: &Id, find: impl FindMetadata) {
-        self.profiler.exit(self.layer_key.key(id));
+        let key = self.layer_key.key(id);
+        // Inverted, so that the layer's own check fails and `close` is called.
+        fast_path::set_just_popped(!key);
+        self.profiler.exit(key);
         self.end_occurrences(id, find, Occurrences::exited);
     }
 
-    #[inline(never)]
-    pub(super) fn close(&self, id: &Id, has_just_exited: bool, find: impl FindMetadata) {
-        if !has_just_exited {
+    #[inline]
+    pub(super) fn close(&self, id: &Id, find: impl FindMetadata) {
+        if fast_path::just_popped() != !self.layer_key.key(id) {
             // Entries whose guards were forgotten end here.
             self.profiler.with_stack(|stack| while stack.remove(self.layer_key.key(id)) {});
         }
@@ -202,19 +209,12 @@ impl Active {
         Callsite::remembered(self.layer_key.key(id)).or_else(|| find().map(Callsite::of))
     }
 
-    fn with_label<R>(
-        &self,
-        id: &Id,
-        site: &'static Callsite,
-        body: impl FnOnce(&mut Label) -> R,
-    ) -> R {
-        Label::with_scratch(|label| {
-            label.push_clean(site.label(self.options.target).as_str());
-            if let Some(data) = self.spans.shard(id).get(id) {
-                data.fields.append_to(label);
-            }
-            body(label)
-        })
+    #[inline]
+    fn write_label(&self, id: &Id, site: &'static Callsite, label: &mut Label) {
+        label.push_clean(site.label(self.options.target).as_str());
+        if let Some(data) = self.spans.shard(id).get(id) {
+            data.fields.append_to(label);
+        }
     }
 
     fn window(&self) -> Option<&Occurrences> {

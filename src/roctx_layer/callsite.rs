@@ -27,8 +27,6 @@ thread_local! {
     static SEEN_BY_THREAD: RefCell<Callsites> = const { RefCell::new(Callsites::with_hasher(FxBuildHasher)) };
     /// Holds only spans that were made on this thread. The registry reuses an id only on the thread
     /// that made it, so an entry is replaced before it can go stale.
-    static LABEL_BY_SPAN: Cache<StaticLabel> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
-    /// The same, for layers that need more than the label.
     static BY_SPAN: Cache<&'static Callsite> = const { [const { Cell::new((0, None)) }; CACHE_SLOTS] };
 }
 
@@ -74,12 +72,8 @@ pub(super) struct Callsite {
 impl Callsite {
     #[inline]
     pub(super) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        Self::cached(metadata).unwrap_or_else(|| Self::look_up(metadata))
-    }
-
-    #[inline(always)]
-    pub(super) fn cached(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
-        BY_CALLSITE.with(|cache| cached(cache, key_of(metadata)))
+        let cached = BY_CALLSITE.with(|cache| cached(cache, key_of(metadata)));
+        cached.unwrap_or_else(|| Self::look_up(metadata))
     }
 
     #[cold]
@@ -122,12 +116,6 @@ impl Callsite {
         &self.labels[usize::from(with_target)]
     }
 
-    #[inline(always)]
-    pub(super) fn remember_label(&'static self, key: u64, with_target: bool) {
-        let label = self.is_shown.then(|| self.label(with_target));
-        LABEL_BY_SPAN.with(|cache| slot(cache, key).set((key, label)));
-    }
-
     #[inline]
     pub(super) fn remember_for(&'static self, key: u64) {
         BY_SPAN.with(|cache| slot(cache, key).set((key, Some(self))));
@@ -137,11 +125,6 @@ impl Callsite {
     pub(super) fn remembered(key: u64) -> Option<&'static Self> {
         BY_SPAN.with(|cache| cached(cache, key))
     }
-}
-
-#[inline(always)]
-pub(super) fn remembered_label(key: u64) -> Option<StaticLabel> {
-    LABEL_BY_SPAN.with(|cache| cached(cache, key))
 }
 
 /// The metadata's address, without the low bits that cannot tell two apart.

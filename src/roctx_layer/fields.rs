@@ -80,21 +80,23 @@ pub(super) fn label_event(
     with_fields: bool,
 ) -> bool {
     let metadata = site.metadata;
-    let mut passes = true;
-    let mut add_target = |target: &str| {
-        passes = !site.is_log || callsite::passes_filter(target, metadata.level());
-        if with_target {
-            label.push(target);
-            label.push_clean("::");
+    if site.is_log || with_target {
+        let mut passes = true;
+        let mut add_target = |target: &str| {
+            passes = !site.is_log || callsite::passes_filter(target, metadata.level());
+            if with_target {
+                label.push(target);
+                label.push_clean("::");
+            }
+        };
+        if site.is_log {
+            event.record(&mut LogTarget(add_target));
+        } else {
+            add_target(metadata.target());
         }
-    };
-    if site.is_log {
-        event.record(&mut LogTarget(add_target));
-    } else {
-        add_target(metadata.target());
-    }
-    if !passes {
-        return false;
+        if !passes {
+            return false;
+        }
     }
     let message_start = label.as_str().len();
     let with_fields = with_fields && !site.is_log;
@@ -108,12 +110,13 @@ pub(super) fn label_event(
         skipped: false,
     });
     event.record(&mut visitor);
-    let Values(first) = visitor;
+    let first = &mut visitor.0;
     if first.label.as_str().len() == message_start {
         first.label.push(metadata.name());
     }
     if first.skipped {
-        event.record(&mut Values(EventFields { with_message: false, ..first }));
+        first.with_message = false;
+        event.record(&mut visitor);
     }
     true
 }

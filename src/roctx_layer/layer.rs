@@ -1,8 +1,6 @@
 //! [`RoctxLayer`]: its options, and the choice between the fast path and [`Active`].
 
-use std::cell::Cell;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::{Lazy, OnceCell};
 use tracing::span::{Attributes, Id, Record};
@@ -11,8 +9,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::active::{Active, Options};
-use super::callsite::{self, Callsite};
-use super::diagnose;
+use super::{callsite, diagnose, label_cache};
 use crate::base::{ENABLED, env};
 use crate::capture::{Capture, listeners, plan};
 use crate::roctx::fast_path::{self, Naming};
@@ -21,12 +18,6 @@ use crate::spans::LayerKey;
 use crate::spans::idle::{Idle, free_when_idle};
 
 const FIELDS_VARIABLE: &str = "TRACING_ROCTX_FIELDS";
-
-thread_local! {
-    /// The span that this thread has just exited. If it closes next, as most do, there is no need
-    /// to search for entries whose guards were forgotten.
-    static JUST_EXITED: Cell<u64> = const { Cell::new(0) };
-}
 
 /// Sends spans, events and thread names to AMD's profiler.
 ///
@@ -52,8 +43,6 @@ thread_local! {
 pub struct RoctxLayer {
     /// Made when the layer joins a subscriber, by when all options are known.
     active: OnceCell<Option<Active>>,
-    /// A copy of [`Active::uses_fast_path`], which the fast path reads without opening `active`.
-    uses_fast_path: AtomicBool,
     layer_key: LayerKey,
     options: Options,
     capture: Capture,
@@ -80,7 +69,6 @@ impl RoctxLayer {
         session::log_status_if_asked();
         Self {
             active: OnceCell::new(),
-            uses_fast_path: AtomicBool::new(false),
             layer_key: LayerKey::new(),
             options: Options {
                 fields: false,
@@ -152,7 +140,7 @@ impl RoctxLayer {
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         // Through `reload`, a layer that has run already can be given new options.
         if self.active.take().is_some() {
-            (self.uses_fast_path, self.layer_key) = (AtomicBool::new(false), LayerKey::new());
+            self.layer_key = LayerKey::new();
         }
         change(&mut self);
         self
@@ -169,14 +157,6 @@ impl RoctxLayer {
             return None;
         }
         self.active.get_or_init(|| self.activate()).as_ref()
-    }
-
-    /// Out of line, so that the fast path needs next to no registers.
-    #[inline(never)]
-    fn slow_path(&self, body: impl FnOnce(&Active)) {
-        if let Some(active) = self.active() {
-            body(active);
-        }
     }
 
     #[cold]
@@ -200,8 +180,34 @@ impl RoctxLayer {
         if can_pause {
             listeners::add(profiler);
         }
-        self.uses_fast_path.store(active.uses_fast_path, Relaxed);
         Some(active)
+    }
+}
+
+/// The slow paths. They are out of line and take few words, so that the fast path needs no stack.
+impl RoctxLayer {
+    #[cold]
+    #[inline(never)]
+    fn new_span(&self, attributes: &Attributes<'_>, id: Id) {
+        self.active().inspect(|active| active.new_span(attributes, &id));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &Id, context: Context<'_, S>) {
+        self.active().inspect(|active| active.enter(id, || context.metadata(id)));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn exit<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &Id, context: Context<'_, S>) {
+        self.active().inspect(|active| active.exit(id, || context.metadata(id)));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn close<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: Id, context: Context<'_, S>) {
+        self.active().inspect(|active| active.close(&id, || context.metadata(&id)));
     }
 }
 
@@ -235,51 +241,35 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RoctxLayer {
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
-        let site = Callsite::cached(attributes.metadata());
-        match site.filter(|_| self.uses_fast_path.load(Relaxed)) {
-            _ if !ENABLED => {}
-            Some(site) => site.remember_label(self.layer_key.key(id), self.options.target),
-            None => self.slow_path(move |active| active.new_span(attributes, id)),
+        let callsite = self.layer_key.callsite_key(attributes.metadata());
+        if ENABLED && !label_cache::copy_to_span(callsite, self.layer_key.key(id)) {
+            self.new_span(attributes, id.clone());
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        self.slow_path(move |active| active.record(id, values, move || context.metadata(id)));
+        self.active().inspect(|active| active.record(id, values, || context.metadata(id)));
     }
 
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if !ENABLED {
-            return;
-        }
-        JUST_EXITED.set(0);
-        let key = self.layer_key.key(id);
-        if !callsite::remembered_label(key)
-            .is_some_and(|label| fast_path::push(key, label, self.options.naming))
-        {
-            self.slow_path(move |active| active.enter(id, move || context.metadata(id)));
+        let (layer, key) = (self.layer_key, self.layer_key.key(id));
+        if ENABLED && !label_cache::of_span(key).is_some_and(|it| fast_path::push(layer, key, it)) {
+            self.enter(id, context);
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        if !ENABLED {
-            return;
-        }
-        let key = self.layer_key.key(id);
-        JUST_EXITED.set(key);
-        if !(self.uses_fast_path.load(Relaxed) && fast_path::pop(key)) {
-            self.slow_path(move |active| active.exit(id, move || context.metadata(id)));
+        if ENABLED && !fast_path::pop(self.layer_key.key(id)) {
+            self.exit(id, context);
         }
     }
 
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let has_just_exited = JUST_EXITED.get() == self.layer_key.key(&id);
-        if ENABLED && !(has_just_exited && self.uses_fast_path.load(Relaxed)) {
-            self.slow_path(move |active| {
-                active.close(&id, has_just_exited, || context.metadata(&id))
-            });
+        if ENABLED && fast_path::just_popped() != self.layer_key.key(&id) {
+            self.close(id, context);
         }
     }
 

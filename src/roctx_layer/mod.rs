@@ -6,6 +6,7 @@ mod active;
 mod callsite;
 mod diagnose;
 mod fields;
+mod label_cache;
 mod layer;
 
 #[cfg(fuzzing)]

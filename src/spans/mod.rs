@@ -4,12 +4,12 @@
 
 pub(crate) mod idle;
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
+use tracing::Metadata;
 use tracing::span::Id;
 
 use crate::base::sync::ForkSafeMutex;
@@ -30,6 +30,12 @@ impl LayerKey {
     #[inline]
     pub(crate) fn key(self, id: &Id) -> u64 {
         self.0 ^ id.into_u64()
+    }
+
+    /// The same for a callsite.
+    #[inline]
+    pub(crate) fn callsite_key(self, callsite: &'static Metadata<'static>) -> u64 {
+        self.0 ^ std::ptr::from_ref(callsite).addr() as u64
     }
 
     pub(crate) fn id(self, key: u64) -> Option<Id> {
@@ -59,52 +65,6 @@ pub(crate) fn thread_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
     NUMBER.try_with(|number| *number).unwrap_or(0)
-}
-
-/// A stack for a thread-local that needs no set-up, borrow or destructor, and so costs the least.
-pub(crate) struct ShortStack<T> {
-    len: Cell<usize>,
-    slots: [Cell<T>; SHORT],
-}
-
-/// The capacity of a [`ShortStack`].
-pub(crate) const SHORT: usize = 48;
-
-impl<T: Copy> ShortStack<T> {
-    pub(crate) const fn new(slots: [Cell<T>; SHORT]) -> Self {
-        Self { len: Cell::new(0), slots }
-    }
-
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        self.len.get()
-    }
-
-    /// Returns false if it is full.
-    #[inline(always)]
-    pub(crate) fn push(&self, value: T) -> bool {
-        let len = self.len.get();
-        let Some(slot) = self.slots.get(len) else { return false };
-        slot.set(value);
-        self.len.set(len + 1);
-        true
-    }
-
-    #[inline(always)]
-    pub(crate) fn pop_if(&self, is_it: impl FnOnce(T) -> bool) -> bool {
-        let top = self.len.get().wrapping_sub(1);
-        let is_popped = self.slots.get(top).is_some_and(|slot| is_it(slot.get()));
-        if is_popped {
-            self.len.set(top);
-        }
-        is_popped
-    }
-
-    /// Empties it, bottom first.
-    #[inline]
-    pub(crate) fn drain(&self, take: impl FnMut(T)) {
-        self.slots.iter().take(self.len.take()).map(Cell::get).for_each(take);
-    }
 }
 
 /// Span exits that happened on another thread than the entry, kept for the thread that entered.
@@ -159,7 +119,9 @@ const SHARDS: usize = 1 << SHARD_BITS;
 struct Padded<T>(ForkSafeMutex<Shard<T>>);
 
 pub(crate) struct Shard<T> {
-    live: FxHashMap<u64, T>,
+    /// Most shards have one span or none, which needs no hashing. The id is 0 while it is free.
+    first: (u64, T),
+    others: FxHashMap<u64, T>,
     /// Values of closed spans, kept for their buffers.
     pub(crate) spare: Vec<T>,
     sweep_at: usize,
@@ -170,30 +132,45 @@ impl<T: Default> Shard<T> {
 
     #[inline]
     pub(crate) fn get(&self, id: &Id) -> Option<&T> {
-        self.live.get(&id.into_u64())
+        let id = id.into_u64();
+        if self.first.0 == id { Some(&self.first.1) } else { self.others.get(&id) }
     }
 
     #[inline]
     pub(crate) fn entry(&mut self, id: &Id) -> &mut T {
-        self.live.entry(id.into_u64()).or_insert_with(|| self.spare.pop().unwrap_or_default())
+        let id = id.into_u64();
+        if self.first.0 == id || self.first.0 == 0 && !self.others.contains_key(&id) {
+            self.first.0 = id;
+            return &mut self.first.1;
+        }
+        self.others.entry(id).or_insert_with(|| self.spare.pop().unwrap_or_default())
     }
 
     pub(crate) fn remove(&mut self, id: &Id) -> Option<T> {
-        self.live.remove(&id.into_u64())
+        if self.first.0 == id.into_u64() {
+            return Some(std::mem::take(&mut self.first).1);
+        }
+        self.others.remove(&id.into_u64())
     }
 
     /// Drops the values of spans that are not `alive`, each time the shard has doubled.
     pub(crate) fn sweep_now_and_then(&mut self, alive: impl Fn(&Id) -> bool) {
-        if self.live.len() >= self.sweep_at.max(64) {
-            self.live.retain(|&id, _| alive(&Id::from_u64(id)));
-            self.sweep_at = 2 * self.live.len();
+        if self.others.len() >= self.sweep_at.max(64) {
+            if self.first.0 != 0 && !alive(&Id::from_u64(self.first.0)) {
+                self.first = Default::default();
+            }
+            self.others.retain(|&id, _| alive(&Id::from_u64(id)));
+            self.sweep_at = 2 * self.others.len();
         }
     }
 
     /// Removes the span's value and, once `reset` has emptied it, keeps it for another span.
     #[inline]
     pub(crate) fn recycle(&mut self, id: &Id, reset: impl FnOnce(&mut T)) {
-        if let Some(mut value) = self.remove(id) {
+        if self.first.0 == id.into_u64() {
+            self.first.0 = 0;
+            reset(&mut self.first.1);
+        } else if let Some(mut value) = self.others.remove(&id.into_u64()) {
             reset(&mut value);
             if self.spare.len() < Self::MAX_SPARE {
                 self.spare.push(value);
@@ -202,19 +179,20 @@ impl<T: Default> Shard<T> {
     }
 }
 
-impl<T> Default for Shard<T> {
+impl<T: Default> Default for Shard<T> {
     fn default() -> Self {
-        Self { live: FxHashMap::default(), spare: Vec::new(), sweep_at: 0 }
+        let (first, others) = Default::default();
+        Self { first, others, spare: Vec::new(), sweep_at: 0 }
     }
 }
 
-impl<T> Default for SpanMap<T> {
+impl<T: Default> Default for SpanMap<T> {
     fn default() -> Self {
         Self(Box::new(std::array::from_fn(|_| Padded(ForkSafeMutex::default()))))
     }
 }
 
-impl<T> SpanMap<T> {
+impl<T: Default> SpanMap<T> {
     #[inline]
     pub(crate) fn shard(&self, id: &Id) -> MutexGuard<'_, Shard<T>> {
         // The registry keeps a generation in the top 13 bits. Without them, a thread's spans keep

@@ -1,5 +1,7 @@
 //! Our layers beside an empty one, nvtx's, tracing-tracy and tracing-chrome.
 
+#[path = "../../goal.rs"]
+mod goal;
 #[path = "../../overhead/harness.rs"]
 mod harness;
 
@@ -25,7 +27,7 @@ fn main() -> ExitCode {
     let mut subjects = harness::our_subjects();
     subjects.extend(peers.map(|(name, install)| Subject { name, setting: Setting::Bare, install }));
     let mut goals = harness::our_goals();
-    goals.extend([("3 fields", 0.4, 0.55), ("event", 0.8, 1.0)].map(
+    goals.extend([("3 fields", 0.3, 0.4), ("event", 0.6, 0.8)].map(
         |(workload, target, limit)| Goal {
             ours: "with fields",
             workload,

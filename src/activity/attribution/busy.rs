@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 const MAX_OPEN: usize = 1 << 16;
 const FIRST_COMPACTION: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Interval {
     pub(super) device: u32,
     pub(super) start_ns: u64,
@@ -38,22 +38,33 @@ pub(super) struct Busy {
 
 impl Busy {
     /// Intervals that end before `watermark_ns` are summed for good: none is expected to start earlier.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, intervals: &[Interval], watermark_ns: u64) {
         for &(device, until) in &self.summed_until {
             self.is_inexact |=
                 intervals.iter().any(|new| new.device == device && new.start_ns < until);
         }
-        self.open.extend_from_slice(intervals);
-        if self.open.len() >= self.compact_at.max(FIRST_COMPACTION) {
-            self.sum_until(watermark_ns);
-            if self.open.len() > MAX_OPEN {
-                let mut ends: Vec<u64> = self.open.iter().map(|interval| interval.end_ns).collect();
-                let middle = ends.len() / 2;
-                self.sum_until(*ends.select_nth_unstable(middle).1);
-            }
-            self.compact_at = 2 * self.open.len();
+        match intervals {
+            &[only] => self.open.push(only),
+            _ => self.open.extend_from_slice(intervals),
         }
+        if self.open.len() >= self.compact_at.max(FIRST_COMPACTION) {
+            self.compact(watermark_ns);
+        }
+    }
+
+    #[cold]
+    fn compact(&mut self, watermark_ns: u64) {
+        // Mostly they are in order, and then none is ready if the first is not.
+        if self.open.len() > MAX_OPEN || self.open[0].end_ns <= watermark_ns {
+            self.sum_until(watermark_ns);
+        }
+        if self.open.len() > MAX_OPEN {
+            let mut ends: Vec<u64> = self.open.iter().map(|interval| interval.end_ns).collect();
+            let middle = ends.len() / 2;
+            self.sum_until(*ends.select_nth_unstable(middle).1);
+        }
+        self.compact_at = 2 * self.open.len();
     }
 
     #[inline]
@@ -70,19 +81,27 @@ impl Busy {
     }
 
     fn sum_until(&mut self, limit_ns: u64) {
-        self.open.sort_unstable();
-        self.open.dedup_by(|next, kept| kept.absorb(*next));
-        self.open.retain(|&mut Interval { device, start_ns, end_ns }| {
+        let open = &mut self.open[..];
+        open.sort_unstable_by_key(|it| (it.device, it.start_ns));
+        let (mut at, mut kept) = (0, 0);
+        while let Some(&(mut joined)) = open.get(at) {
+            at += 1;
+            while open.get(at).is_some_and(|&next| joined.absorb(next)) {
+                at += 1;
+            }
+            let Interval { device, start_ns, end_ns } = joined;
             if end_ns > limit_ns {
-                return true;
+                open[kept] = joined;
+                kept += 1;
+                continue;
             }
             self.summed_ns = self.summed_ns.saturating_add(end_ns - start_ns);
             match self.summed_until.iter_mut().find(|(other, _)| *other == device) {
                 Some((_, until)) => *until = end_ns.max(*until),
                 None => self.summed_until.push((device, end_ns)),
             }
-            false
-        });
+        }
+        self.open.truncate(kept);
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) use ended::{CarriedEntry, EndedSpans};
 pub(super) use frame::Ended;
 pub(super) use history::{History, Step};
 pub(super) use layer_state::{LayerOptions, LayerState};
-pub(super) use scope::{Carried, Owner, Scope};
+pub(super) use scope::{Carried, Owner, Releases, Scope};
 pub(super) use selection::Selection;
 pub(super) use slow_spans::SlowSpans;
 pub(super) use span_total::SpanTotal;

@@ -14,9 +14,10 @@ use super::layer_state::LayerState;
 use super::paths::PathTable;
 use super::span_total::{Place, SpanTotal};
 use super::work::Work;
+use crate::activity::events::Hold;
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, lock};
-use crate::record::{MAX_DEPTH, SpanPath, Thread};
+use crate::record::{MAX_DEPTH, RawOp, SpanPath, Thread};
 
 /// Whom a launch belongs to.
 pub(crate) enum Owner {
@@ -95,11 +96,18 @@ impl Scope {
         self.chain().flat_map(|scope| std::iter::once(&scope.total).chain(&scope.entry_total))
     }
 
-    /// Adds work to this span alone, and leaves `work` empty.
-    #[inline]
-    pub(crate) fn take_work(&self, work: &mut Work, watermark_ns: u64) {
-        self.entry_total.iter().for_each(|total| total.add(work, watermark_ns));
-        self.total.take(work, watermark_ns);
+    /// Adds an operation to this span alone.
+    #[inline(always)]
+    pub(crate) fn add_op(&self, raw: &RawOp, watermark_ns: u64) {
+        self.total.add_op(raw, watermark_ns);
+        self.entry_total.iter().for_each(|total| total.add_op(raw, watermark_ns));
+    }
+
+    /// Changes the number of launches whose work this span and those around it lack.
+    pub(crate) fn add_unanswered(&self, change: i64, watermark_ns: u64) {
+        let mut work = Work::default();
+        work.sums.unanswered = change;
+        self.totals().for_each(|total| total.add(&work, watermark_ns));
     }
 
     /// The same for all calls in one occurrence of the span.
@@ -109,9 +117,7 @@ impl Scope {
 
     /// Notes a launch whose work is missing from the totals of this span and those around it.
     pub(crate) fn count_unanswered(&self) {
-        let mut work = Work::default();
-        work.sums.unanswered = 1;
-        self.totals().for_each(|total| total.add(&work, 0));
+        self.add_unanswered(1, 0);
         self.mark_partial();
     }
 
@@ -210,16 +216,30 @@ impl Scope {
     }
 }
 
-/// Drops `scopes`, waking a layer's event thread once rather than for every span.
-pub(crate) fn drop_all(scopes: &mut Vec<Arc<Scope>>) {
-    let Some(layer) = scopes.first().map(|scope| Arc::clone(&scope.layer)) else { return };
-    let mut holds = Vec::with_capacity(scopes.len());
-    for scope in scopes.drain(..).filter(|scope| scope.layer.key == layer.key) {
-        if let Some(mut scope) = Arc::into_inner(scope) {
-            holds.extend(scope.hold.take().map(|dispatch| (dispatch, scope.id.clone())));
+/// The spans of dropped scopes, so that a layer's event thread is woken once for all of them.
+#[derive(Default)]
+pub(crate) struct Releases {
+    layer: Option<Arc<LayerState>>,
+    holds: Vec<Hold>,
+}
+
+impl Releases {
+    #[inline]
+    pub(crate) fn drop_scope(&mut self, scope: Arc<Scope>) {
+        let layer = self.layer.get_or_insert_with(|| Arc::clone(&scope.layer));
+        if Arc::ptr_eq(layer, &scope.layer)
+            && let Some(scope) = &mut Arc::into_inner(scope)
+            && let Some(dispatch) = scope.hold.take()
+        {
+            self.holds.push((dispatch, scope.id.clone()));
         }
     }
-    layer.events.release(holds);
+
+    pub(crate) fn send(&mut self) {
+        if let Some(layer) = self.layer.take() {
+            layer.events.release_all(&mut self.holds);
+        }
+    }
 }
 
 /// Closing a span runs the subscriber, so it is left to the event queue, which also puts it after

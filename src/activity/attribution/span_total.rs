@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use tracing::Metadata;
 
-use super::busy::Busy;
+use super::busy::{Busy, Interval};
 use super::fields::FieldValues;
 use super::work::{Sums, Work};
 use crate::activity::events::{Hold, OpEvent, TotalEvent};
 use crate::base::sync::lock;
-use crate::record::{MAX_DEPTH, Occurrence, OccurrenceWork, SpanPath};
+use crate::record::{MAX_DEPTH, Occurrence, OccurrenceWork, RawOp, SpanPath};
 
 pub(crate) struct SpanTotal {
     pub(crate) metadata: &'static Metadata<'static>,
@@ -105,29 +105,25 @@ impl SpanTotal {
     pub(crate) fn add(&self, work: &Work, watermark_ns: u64) {
         let (sums, busy) = &mut *lock(&self.sums);
         sums.add(&work.sums);
-        self.add_busy(sums, busy, work, watermark_ns);
+        self.add_busy(sums, busy, &work.intervals, watermark_ns);
     }
 
-    /// As [`Self::add`], and leaves `work` empty.
+    /// The same for one operation.
     #[inline]
-    pub(crate) fn take(&self, work: &mut Work, watermark_ns: u64) {
+    pub(super) fn add_op(&self, raw: &RawOp, watermark_ns: u64) {
         let (sums, busy) = &mut *lock(&self.sums);
-        if sums.is_new() {
-            std::mem::swap(sums, &mut work.sums);
-        } else {
-            sums.add(&work.sums);
+        if let Some(interval) = sums.add_op(raw) {
+            self.add_busy(sums, busy, &[interval], watermark_ns);
         }
-        self.add_busy(sums, busy, work, watermark_ns);
-        work.clear();
     }
 
-    #[inline]
-    fn add_busy(&self, sums: &mut Sums, busy: &mut Busy, work: &Work, watermark_ns: u64) {
+    #[inline(always)]
+    fn add_busy(&self, sums: &mut Sums, busy: &mut Busy, new: &[Interval], watermark_ns: u64) {
         // Nothing is made of such a span's total, and an unanswered launch may keep it for long.
         if self.is_unheld.load(Relaxed) {
             return sums.forget_names();
         }
-        busy.add(&work.intervals, watermark_ns);
+        busy.add(new, watermark_ns);
         if busy.has_long_list() {
             self.has_long_list.store(true, Relaxed);
         }

@@ -35,32 +35,13 @@ pub(crate) struct Sums {
 type Places = FxHashMap<(OperationKind, Name), usize>;
 
 impl Work {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, raw: &RawOp) {
-        let sums = &mut self.sums;
-        if !raw.has_good_times() {
-            sums.has_bad_times = true;
-            return;
-        }
-        sums.ops.add_op(raw);
-        sums.extend_to(raw.start_ns, raw.end_ns);
-        sums.add_named(raw.kind, &raw.name, 1, raw.duration_ns());
-        let interval =
-            Interval { device: raw.device.0, start_ns: raw.start_ns, end_ns: raw.end_ns };
-        if !self.intervals.last_mut().is_some_and(|last| last.absorb(interval)) {
+        if let Some(interval) = self.sums.add_op(raw)
+            && !self.intervals.last_mut().is_some_and(|last| last.absorb(interval))
+        {
             self.intervals.push(interval);
         }
-    }
-
-    #[inline]
-    pub(crate) fn add_all(&mut self, other: &Self) {
-        self.sums.add(&other.sums);
-        self.intervals.extend_from_slice(&other.intervals);
-    }
-
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.intervals.is_empty() && !self.sums.lacks_work() && self.sums.unanswered == 0
     }
 
     #[inline]
@@ -86,6 +67,19 @@ impl Default for Sums {
 }
 
 impl Sums {
+    /// Returns when it ran, unless its times are impossible.
+    #[inline(always)]
+    pub(super) fn add_op(&mut self, raw: &RawOp) -> Option<Interval> {
+        if !raw.has_good_times() {
+            self.has_bad_times = true;
+            return None;
+        }
+        self.ops.add_op(raw);
+        self.extend_to(raw.start_ns, raw.end_ns);
+        self.add_named(raw.kind, &raw.name, 1, raw.duration_ns());
+        Some(Interval { device: raw.device.0, start_ns: raw.start_ns, end_ns: raw.end_ns })
+    }
+
     #[inline]
     pub(super) fn add(&mut self, other: &Self) {
         self.ops.add(&other.ops);
@@ -102,12 +96,6 @@ impl Sums {
         self.has_bad_times || self.unanswered > 0
     }
 
-    /// Nothing was ever added.
-    #[inline]
-    pub(super) fn is_new(&self) -> bool {
-        self.by_name.is_empty() && !self.has_bad_times && self.unanswered == 0
-    }
-
     /// Frees the names of a span that will be no occurrence.
     pub(super) fn forget_names(&mut self) {
         self.by_name.truncate(1);
@@ -121,11 +109,11 @@ impl Sums {
         self.last_end_ns = self.last_end_ns.max(end_ns);
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_named(&mut self, kind: OperationKind, name: &Name, count: u64, gpu_ns: u64) {
         let place = match &self.places {
             Some(places) => places.get(&(kind, name.clone())).copied(),
-            None => self.by_name.iter().position(|it| it.kind == kind && it.name == *name),
+            None => self.by_name.iter().position(|it| it.name == *name && it.kind == kind),
         };
         match place {
             Some(place) => {

@@ -37,7 +37,9 @@ enum Item {
     Finding(Box<Finding>),
     /// With the span, and the time since when its thread has been waiting to close it.
     Total(Box<TotalEvent>, Option<(Id, u64)>),
-    Release(Dispatch, Id),
+    Release(Hold),
+    /// Items are large, so many releases share one.
+    Releases(Vec<Hold>),
 }
 
 pub(crate) struct EventQueue {
@@ -120,10 +122,22 @@ impl EventQueue {
 
     /// Lets the spans close, after the events that are queued now.
     pub(crate) fn release(&self, holds: impl IntoIterator<Item = Hold>) {
+        self.send_releases(holds.into_iter().map(Item::Release));
+    }
+
+    /// The same for many. It takes all of `holds`.
+    pub(crate) fn release_all(&self, holds: &mut Vec<Hold>) {
+        /// Few enough that a slow subscriber does not pass for a stalled one.
+        const TOGETHER: usize = 16;
+        let mut holds = holds.drain(..);
+        let next = || (holds.len() > 0).then(|| holds.by_ref().take(TOGETHER).collect());
+        self.send_releases(std::iter::from_fn(next).map(Item::Releases));
+    }
+
+    fn send_releases(&self, items: impl Iterator<Item = Item>) {
         if self.is_forked() {
             return;
         }
-        let items = holds.into_iter().map(|(dispatch, id)| Item::Release(dispatch, id));
         self.events.add(items, u64::MAX);
         if self.is_release_awaited.load(Relaxed) && !self.is_own_thread() {
             self.events.wait();
@@ -280,15 +294,19 @@ impl Delivery {
                 let (id, since_ns) = span.clone()?;
                 (self.gave_up_ns.load(Relaxed) < since_ns).then_some(id)
             }),
-            Item::Release(dispatch, id) => {
-                self.holds.fetch_sub(1, Relaxed);
-                self.releasing_on.store(thread_number(), Relaxed);
-                let closed = contain(|| close(&dispatch, id));
-                self.releasing_on.store(0, Relaxed);
-                closed?;
-            }
+            Item::Release(hold) => self.release(hold),
+            Item::Releases(holds) => holds.into_iter().for_each(|hold| self.release(hold)),
         }
         Some(())
+    }
+
+    fn release(&self, (dispatch, id): Hold) {
+        self.holds.fetch_sub(1, Relaxed);
+        self.releasing_on.store(thread_number(), Relaxed);
+        if contain(|| close(&dispatch, id)).is_none() {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+        self.releasing_on.store(0, Relaxed);
     }
 }
 

@@ -55,18 +55,18 @@ impl Joiner {
             }
         }
         let mut batch = JoinBatch::new(collectors, devices, &mut self.buffers, self.watermark_ns);
-        events.drain(..).for_each(|event| batch.add_host_event(pending, event));
-        ops.drain(..).for_each(|op| batch.add_op(pending, op));
+        // A launch is taken in when its operation comes up, so that it is still in the cache.
+        let mut events = events.drain(..);
+        ops.drain(..).for_each(|op| batch.add_op(pending, &op, &mut events));
+        events.for_each(|event| batch.add_host_event(pending, event));
         for (id, end) in ends.drain(..) {
-            if let Some(mut launch) =
-                pending.held.remove(&id).or_else(|| pending.released.remove(&id))
-            {
+            if let Some(mut launch) = pending.take(id) {
                 batch.change(&mut launch, |progress| progress.end = Some(end));
             }
         }
 
         let is_due = now_ns.saturating_sub(self.reviewed_ns) >= REVIEW_EVERY_NS;
-        if !is_due && flush.is_none() && !pending.is_overfull() && !pending.held.is_empty() {
+        if !is_due && flush.is_none() && !pending.is_overfull() && pending.held.len() > 0 {
             batch.finish();
             return (has_news, None);
         }

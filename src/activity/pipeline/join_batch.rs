@@ -1,6 +1,5 @@
 //! Ties each operation to its launch, and adds it to the totals and to the events that are due.
 
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, MutexGuard};
 
 use super::collector::Collector;
@@ -9,21 +8,22 @@ use super::pending::PendingLaunches;
 use super::progress::Progress;
 use super::shares::SharedWork;
 use super::totals::RunningTotals;
-use crate::activity::attribution::{LayerState, Owner, Scope, Work, scope};
+use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
 use crate::activity::events::{CallEvent, OpEvent};
 use crate::base::sync::lock;
 use crate::record::{
     DeviceId, DeviceInfo, Gap, GpuOp, GroupWork, HostCall, Origin, RawOp, Record, SpanEntry,
-    WorkSums,
+    SpanPath, WorkSums,
 };
 use crate::spans::LayerKey;
+
+/// So many scopes are dropped together, while they are still in the cache.
+const MAX_PAST_SCOPES: usize = 128;
 
 /// Kept from batch to batch, for their capacity.
 #[derive(Default)]
 pub(super) struct Buffers {
-    /// For the current scope.
-    work: Work,
-    /// For the spans around the previous scope, which the current one mostly shares.
+    /// For the batch's `outer` scope and those around it.
     outer_work: Work,
     /// For the open collector.
     ops: Vec<OpEvent>,
@@ -32,15 +32,16 @@ pub(super) struct Buffers {
     gaps: Vec<(Option<LayerKey>, Gap)>,
     /// Dropping a scope releases its span, which must come after the span's totals and events.
     past_scopes: Vec<Arc<Scope>>,
+    releases: Releases,
 }
 
-/// One round of joining. Neighbouring operations mostly share a collector and a scope, so it keeps
-/// the collector locked and adds up the scope's work until they change.
+/// One round of joining. Neighbouring operations mostly share a collector and their outer spans, so
+/// it keeps the collector locked and adds up those spans' work until they change.
 pub(super) struct JoinBatch<'a> {
     collectors: &'a [Arc<Collector>],
     devices: &'a [(DeviceId, DeviceInfo)],
     open: Option<OpenCollector<'a>>,
-    scope: Option<Arc<Scope>>,
+    outer: Option<Arc<Scope>>,
     shared: Option<SharedWork>,
     buffers: &'a mut Buffers,
     watermark_ns: u64,
@@ -59,19 +60,25 @@ impl<'a> JoinBatch<'a> {
         buffers: &'a mut Buffers,
         watermark_ns: u64,
     ) -> Self {
-        Self { collectors, devices, open: None, scope: None, shared: None, buffers, watermark_ns }
+        Self { collectors, devices, open: None, outer: None, shared: None, buffers, watermark_ns }
     }
 
     /// `None` if the layer's guard is gone.
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, layer: LayerKey) -> Option<&mut OpenCollector<'a>> {
         if !self.open.as_ref().is_some_and(|open| open.layer.key == layer) {
-            self.close_collector();
-            let collector = self.collectors.iter().find(|it| it.layer.key == layer)?;
-            let (layer, totals) = (&*collector.layer, lock(&collector.totals));
-            self.open = Some(OpenCollector { layer, totals, sends_ops: layer.events.wants_ops() });
+            self.open_collector(layer);
         }
         self.open.as_mut()
+    }
+
+    #[cold]
+    fn open_collector(&mut self, layer: LayerKey) {
+        self.close_collector();
+        self.open = self.collectors.iter().find(|it| it.layer.key == layer).map(|collector| {
+            let (layer, totals) = (&*collector.layer, lock(&collector.totals));
+            OpenCollector { layer, totals, sends_ops: layer.events.wants_ops() }
+        });
     }
 
     fn close_collector(&mut self) {
@@ -82,34 +89,31 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// Makes `buffers.work` that of `scope`.
-    #[inline]
-    fn switch_to(&mut self, scope: Option<&Arc<Scope>>) {
-        if scope.map(Arc::as_ptr) == self.scope.as_ref().map(Arc::as_ptr) {
-            return;
+    /// The work that will be added to the spans around `scope`, if there are any.
+    #[inline(always)]
+    fn work_around(&mut self, scope: &Scope) -> Option<&mut Work> {
+        let parent = scope.parent.as_ref()?;
+        if !self.outer.as_ref().is_some_and(|outer| Arc::ptr_eq(outer, parent)) {
+            self.finish_outer(Some(Arc::clone(parent)));
         }
-        let Some(past) = std::mem::replace(&mut self.scope, scope.cloned()) else { return };
-        let parent_of = |scope: &Arc<Scope>| scope.parent.as_ref().map(Arc::as_ptr);
-        if self.buffers.past_scopes.last().map(parent_of) != Some(parent_of(&past)) {
-            self.move_outer_work();
-        }
-        let Buffers { work, outer_work, .. } = self.buffers;
-        if !work.is_empty() {
-            if past.parent.is_some() {
-                outer_work.add_all(work);
-            }
-            past.take_work(work, self.watermark_ns);
-        }
-        self.buffers.past_scopes.push(past);
+        Some(&mut self.buffers.outer_work)
     }
 
-    fn move_outer_work(&mut self) {
-        let Buffers { outer_work, past_scopes, .. } = self.buffers;
-        if let Some(parent) = past_scopes.last().and_then(|scope| scope.parent.as_ref())
-            && !outer_work.is_empty()
-        {
-            parent.totals().for_each(|total| total.add(outer_work, self.watermark_ns));
-            outer_work.clear();
+    fn finish_outer(&mut self, next: Option<Arc<Scope>>) {
+        if let Some(outer) = std::mem::replace(&mut self.outer, next) {
+            let work = &mut self.buffers.outer_work;
+            outer.totals().for_each(|total| total.add(work, self.watermark_ns));
+            work.clear();
+            self.buffers.past_scopes.push(outer);
+        }
+    }
+
+    /// Keeps the scope's span open until the end of the batch.
+    #[inline]
+    fn keep(&mut self, scope: Arc<Scope>) {
+        let past = &mut self.buffers.past_scopes;
+        if !past.last().is_some_and(|last| Arc::ptr_eq(last, &scope)) {
+            past.push(scope);
         }
     }
 
@@ -132,28 +136,30 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) {
+    fn drop_past_scopes(&mut self) {
         self.finish_shared();
-        self.switch_to(None);
-        self.move_outer_work();
+        self.finish_outer(None);
         self.close_collector();
+        let Buffers { past_scopes, releases, .. } = self.buffers;
+        past_scopes.drain(..).for_each(|scope| releases.drop_scope(scope));
+    }
+
+    pub(super) fn finish(mut self) {
+        self.drop_past_scopes();
         for (owner, gap) in self.buffers.gaps.drain(..) {
             let record = Record::Gap(gap);
             for collector in self.collectors.iter().filter(|it| Some(it.layer.key) != owner) {
                 lock(&collector.totals).add(&record);
             }
         }
-        scope::drop_all(&mut self.buffers.past_scopes);
+        self.buffers.releases.send();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
         match event {
             HostEvent::Launch(id, mut launch) => {
-                match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
-                    Some(open) => open.totals.count(None, launch.at_ns, launch.progress.counts()),
-                    None => launch.owner = Owner::Nobody,
-                }
+                self.count_new(&mut launch);
                 pending.held.insert(id, launch);
             }
             HostEvent::Partial(layer, path) => {
@@ -174,9 +180,40 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
+    #[inline(always)]
+    fn count_new(&mut self, launch: &mut Launch) {
+        match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
+            Some(open) => open.totals.count(None, launch.at_ns, launch.progress.counts()),
+            None => launch.owner = Owner::Nobody,
+        }
+    }
+
+    /// Takes the launch `id` out of `pending`, or else adds `events` until it finds it among them.
+    #[inline(always)]
+    fn take_launch(
+        &mut self,
+        pending: &mut PendingLaunches,
+        id: u64,
+        events: &mut impl Iterator<Item = HostEvent>,
+    ) -> Option<Launch> {
+        if let known @ Some(_) = pending.take(id) {
+            return known;
+        }
+        loop {
+            match events.next()? {
+                HostEvent::Launch(found, mut launch) if found == id => {
+                    self.count_new(&mut launch);
+                    return Some(launch);
+                }
+                other => self.add_host_event(pending, other),
+            }
+        }
+    }
+
+    #[inline(never)]
     fn add_call(&mut self, Call { raw, owner, for_thread }: Call) {
         let (path, scope) = (owner.path(), owner.scope());
-        self.switch_to(scope);
+        scope.into_iter().for_each(|scope| self.keep(Arc::clone(scope)));
         for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
             let is_ours = owner.layer().is_some_and(|owner| owner.key == layer.key);
             let is_wanted = is_ours || layer.options.has_host_calls && raw.kind.changes_memory();
@@ -200,35 +237,46 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
+    /// `events` are the round's that have not been added yet.
     #[inline]
-    pub(super) fn add_op(&mut self, pending: &mut PendingLaunches, raw: RawOp) {
+    pub(super) fn add_op(
+        &mut self,
+        pending: &mut PendingLaunches,
+        raw: &RawOp,
+        events: &mut impl Iterator<Item = HostEvent>,
+    ) {
+        if self.buffers.past_scopes.len() >= MAX_PAST_SCOPES {
+            self.drop_past_scopes();
+        }
         let id = raw.launch;
-        if let Entry::Occupied(mut slot) = pending.held.entry(id) {
-            if self.add_op_of(slot.get_mut(), raw) {
-                slot.remove();
+        let Some(mut launch) = self.take_launch(pending, id, events) else {
+            return self.add_op_of_no_launch(raw);
+        };
+        self.add_op_of(&mut launch, raw);
+        if launch.progress.end.is_some() {
+            if let Owner::Span(scope) = launch.owner {
+                self.keep(scope);
             }
-        } else if let Some(launch) = pending.released.get_mut(&id) {
-            if self.add_op_of(launch, raw) {
-                pending.released.remove(&id);
-            }
+        } else if launch.progress.is_held {
+            pending.held.insert(id, launch);
         } else {
-            self.add_op_of_no_launch(&raw);
+            pending.released.insert(id, launch);
         }
     }
 
-    /// Returns whether the launch is complete.
     #[inline(always)]
-    fn add_op_of(&mut self, launch: &mut Launch, raw: RawOp) -> bool {
+    fn add_op_of(&mut self, launch: &mut Launch, raw: &RawOp) {
         let is_collected =
             launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
-        self.change(launch, |progress| progress.add_op(is_collected));
+        self.count(launch, |progress| progress.add_op(is_collected));
         let (layer, scope) = (launch.owner.layer().filter(|_| is_collected), launch.owner.scope());
-        self.add_gap(layer, &raw, launch.at_ns);
+        self.add_gap(layer, raw, launch.at_ns);
         if let Some(layer) = layer {
             if let Some(scope) = scope {
-                self.buffers.work.add(&raw);
+                scope.add_op(raw, self.watermark_ns);
+                self.work_around(scope).into_iter().for_each(|work| work.add(raw));
                 if layer.has_shares() {
-                    self.share(scope, launch.at_ns, group_work_of(&raw));
+                    self.share(scope, launch.at_ns, group_work_of(raw));
                 }
             }
             let Launch { ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *launch;
@@ -236,41 +284,48 @@ impl<'a> JoinBatch<'a> {
                 Origin { path: launch.owner.path(), thread, launch_ns, for_thread, is_fused };
             self.collect(layer, raw, Some(origin), scope);
         }
-        launch.progress.end.is_some()
     }
 
     #[cold]
     fn add_op_of_no_launch(&mut self, raw: &RawOp) {
         for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
             if layer.selection.kinds.contains(raw.kind) && layer.selection.collects(None) {
-                self.collect(layer, raw.clone(), None, None);
+                self.collect(layer, raw, None, None);
             } else if let Some(open) = self.open(layer.key).filter(|_| raw.has_good_times()) {
                 open.totals.add(&Record::Gap(Gap::Ran(raw.device, raw.start_ns..raw.end_ns)));
             }
         }
     }
 
+    /// Changes the progress of a launch that is about to let go of its scope.
+    pub(super) fn change(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
+        self.count(launch, change);
+        launch.owner.scope().into_iter().for_each(|scope| self.keep(Arc::clone(scope)));
+    }
+
     /// Changes a launch's progress, and with it the counters and its spans' totals.
     #[inline(always)]
-    pub(super) fn change(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
+    fn count(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
         let Launch { at_ns, owner, progress, .. } = launch;
         let change = progress.change(change);
         if let Some(open) = owner.layer().and_then(|layer| self.open(layer.key)) {
             open.totals.count(owner.path(), *at_ns, change);
         }
-        self.switch_to(owner.scope());
-        if let Some(scope) = owner.scope().filter(|_| change.missing() != 0) {
-            self.buffers.work.sums.unanswered += change.missing();
+        if change.missing() != 0 {
+            self.count_missing(owner.scope(), *at_ns, change.missing());
+        }
+    }
+
+    #[cold]
+    fn count_missing(&mut self, scope: Option<&Arc<Scope>>, launch_ns: u64, missing: i64) {
+        if let Some(scope) = scope {
+            scope.add_unanswered(missing, self.watermark_ns);
             if scope.layer.has_shares() {
-                self.share(
-                    scope,
-                    *at_ns,
-                    GroupWork { missing: change.missing(), ..GroupWork::default() },
-                );
+                self.share(scope, launch_ns, GroupWork { missing, ..GroupWork::default() });
             }
         }
-        if change.missing() > 0 {
-            self.buffers.gaps.push((None, Gap::launched_at(*at_ns)));
+        if missing > 0 {
+            self.buffers.gaps.push((None, Gap::launched_at(launch_ns)));
         }
     }
 
@@ -286,29 +341,39 @@ impl<'a> JoinBatch<'a> {
     }
 
     /// Adds an operation to the layer's report, and makes its event.
-    #[inline]
+    #[inline(always)]
     fn collect(
         &mut self,
         layer: &LayerState,
-        raw: RawOp,
+        raw: &RawOp,
         origin: Option<Origin<'_>>,
         scope: Option<&Arc<Scope>>,
     ) {
         let Some(open) = self.open(layer.key) else { return };
-        open.totals.add_op(GpuOp { raw: &raw, origin });
+        open.totals.add_op(GpuOp { raw, origin });
         if open.sends_ops && raw.has_good_times() {
-            let device = self.devices.iter().find(|(id, _)| *id == raw.device);
-            let ordinal = device.and_then(|(_, info)| info.ordinal);
-            let path = origin.and_then(|origin| origin.path).cloned();
-            let event = OpEvent { raw, ordinal, parent: None, path };
-            let Some(slow) = &layer.options.slow_spans else {
-                let parent = scope.and_then(|scope| scope.held_id());
-                return self.buffers.ops.push(OpEvent { parent, ..event });
-            };
-            let mut totals = scope.into_iter().flat_map(|scope| scope.chain()).map(|it| &it.total);
-            if let Some(total) = totals.find(|total| slow.matches(total.metadata)) {
-                slow.defer(total, event);
-            }
+            self.make_event(layer, raw, origin.and_then(|origin| origin.path), scope);
+        }
+    }
+
+    #[inline(never)]
+    fn make_event(
+        &mut self,
+        layer: &LayerState,
+        raw: &RawOp,
+        path: Option<&Arc<SpanPath>>,
+        scope: Option<&Arc<Scope>>,
+    ) {
+        let device = self.devices.iter().find(|(id, _)| *id == raw.device);
+        let ordinal = device.and_then(|(_, info)| info.ordinal);
+        let event = OpEvent { raw: raw.clone(), ordinal, parent: None, path: path.cloned() };
+        let Some(slow) = &layer.options.slow_spans else {
+            let parent = scope.and_then(|scope| scope.held_id());
+            return self.buffers.ops.push(OpEvent { parent, ..event });
+        };
+        let mut totals = scope.into_iter().flat_map(|scope| scope.chain()).map(|it| &it.total);
+        if let Some(total) = totals.find(|total| slow.matches(total.metadata)) {
+            slow.defer(total, event);
         }
     }
 }

@@ -15,6 +15,7 @@ mod groups;
 mod inbox;
 mod join;
 mod join_batch;
+mod launch_table;
 #[cfg(feature = "metrics")]
 pub(super) mod metrics;
 mod notes;

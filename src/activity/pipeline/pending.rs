@@ -1,9 +1,9 @@
 //! The launches whose work is not all in, and when each stops holding its spans open.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::BTreeMap;
 
 use super::inbox::Launch;
+use super::launch_table::LaunchTable;
 use crate::activity::attribution::{LayerState, Owner};
 
 /// Launches that hold their spans open. Beyond this, the oldest are released.
@@ -37,33 +37,9 @@ pub(super) struct Review {
 
 #[derive(Default)]
 pub(super) struct PendingLaunches {
-    pub(super) held: HashMap<u64, Launch, BuildHasherDefault<IdHasher>>,
+    pub(super) held: LaunchTable<Launch>,
     /// A source's ids rise, so its oldest launch comes first.
     pub(super) released: BTreeMap<u64, Launch>,
-}
-
-/// Keeps neighbouring ids together in a table. Launches come and go nearly in order, so most
-/// accesses then hit the cache.
-#[derive(Default)]
-pub(super) struct IdHasher(u64);
-
-impl Hasher for IdHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(self.0 << 8 | u64::from(byte)));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, id: u64) {
-        self.0 = id;
-    }
-
-    /// The table takes the place from the low bits, and tells entries apart by the top seven.
-    #[inline]
-    fn finish(&self) -> u64 {
-        let run_start = (self.0 >> 8).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        // Every other place stays free, for runs that overlap.
-        (run_start + 2 * (self.0 & 0xff)) | self.0 << 57
-    }
 }
 
 impl Flush<'_> {
@@ -73,6 +49,12 @@ impl Flush<'_> {
 }
 
 impl PendingLaunches {
+    #[inline(always)]
+    pub(super) fn take(&mut self, id: u64) -> Option<Launch> {
+        let held = if self.held.len() > 0 { self.held.remove(id) } else { None };
+        if held.is_some() || self.released.is_empty() { held } else { self.released.remove(&id) }
+    }
+
     pub(super) fn is_overfull(&self) -> bool {
         self.held.len() > MAX_HELD
     }
@@ -85,7 +67,7 @@ impl PendingLaunches {
     ) -> (Review, Vec<(u64, Launch)>) {
         let evict_until_ns = self.eviction_time();
         let mut review = Review::default();
-        let expired = self.held.extract_if(|_, &mut Launch { at_ns, ref owner, progress, .. }| {
+        let expired = self.held.take_if(|&Launch { at_ns, ref owner, progress, .. }| {
             let layer = owner.layer();
             let flush = flush.filter(|it| layer.is_some_and(|layer| it.covers(layer, at_ns)));
             let limit_ns = layer.map_or(UNCOLLECTED_LIMIT_NS, |layer| layer.options.hold_limit_ns);
@@ -99,11 +81,6 @@ impl PendingLaunches {
             }
             is_expired
         });
-        let expired = expired.collect();
-        if self.held.capacity() > 16 * self.held.len().max(1024) {
-            // A review takes time in proportion to the capacity.
-            self.held.shrink_to(4 * self.held.len().max(1024));
-        }
         (review, expired)
     }
 

@@ -90,13 +90,19 @@ impl Positions {
 }
 
 impl Paths {
-    #[inline]
+    #[inline(always)]
     fn child(&mut self, parent: Option<u32>, span: &'static Metadata<'static>) -> u32 {
-        *self.places.entry((parent, std::ptr::from_ref(span).addr())).or_insert_with(|| {
-            let parent = parent.map(|place| &self.list[place as usize].path);
-            self.list.push(Node { path: SpanPath::new(parent, span.name()), exits: 0 });
-            (self.list.len() - 1) as u32
-        })
+        let known = self.places.get(&(parent, std::ptr::from_ref(span).addr())).copied();
+        known.unwrap_or_else(|| self.add_child(parent, span))
+    }
+
+    #[cold]
+    fn add_child(&mut self, parent: Option<u32>, span: &'static Metadata<'static>) -> u32 {
+        let (place, outer) =
+            (self.list.len() as u32, parent.map(|it| &self.list[it as usize].path));
+        self.list.push(Node { path: SpanPath::new(outer, span.name()), exits: 0 });
+        self.places.insert((parent, std::ptr::from_ref(span).addr()), place);
+        place
     }
 }
 
@@ -152,14 +158,14 @@ impl Stack {
     }
 
     /// Leaves the entries that are known to end by `ns`.
-    #[inline]
+    #[inline(always)]
     fn leave_ended(&mut self, ns: u64, paths: &mut Paths, out: &mut Output<'_>) {
         while let Some(top) = self.levels.last().filter(|top| (1..=ns).contains(&top.end_ns)) {
             self.leave(top.end_ns, false, paths, out);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, ns: u64, has_launched: bool, paths: &mut Paths, out: &mut Output<'_>) {
         self.change_at(ns, paths, out);
         if let Some(Level { path: Some(place), start_ns: Some(start_ns), is_named: true, .. }) =
@@ -182,7 +188,7 @@ impl Stack {
     }
 
     /// Call it before the spans change. Changes at one time make one position.
-    #[inline]
+    #[inline(always)]
     fn change_at(&mut self, ns: u64, paths: &Paths, out: &mut Output<'_>) {
         if ns > self.changed_ns {
             self.tell(paths, out);
@@ -191,7 +197,7 @@ impl Stack {
         self.is_untold = true;
     }
 
-    #[inline]
+    #[inline(always)]
     fn tell(&mut self, paths: &Paths, Output { thread, builder, .. }: &mut Output<'_>) {
         if std::mem::take(&mut self.is_untold) {
             let place = match self.levels.last().and_then(|top| top.path) {
@@ -211,7 +217,7 @@ impl Stack {
     }
 
     /// Follows the rules by which a launch gets its path.
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         key: u64,

@@ -68,6 +68,7 @@ impl RunningTotals {
         self.devices_described = devices.len();
     }
 
+    #[inline(always)]
     pub(super) fn add(&mut self, record: &Record<'_>) {
         self.builder.add(record);
         self.timelines.iter_mut().for_each(|timeline| timeline.add(record));
@@ -99,7 +100,7 @@ impl RunningTotals {
     }
 
     /// Changes the counters for a launch that was made from `path` at `launch_ns`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(&mut self, path: Option<&Arc<SpanPath>>, launch_ns: u64, change: Counts) {
         if launch_ns >= self.reset_ns {
             let Stats { launches, unanswered, pending, .. } = &mut self.stats;
@@ -112,7 +113,7 @@ impl RunningTotals {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_op(&mut self, op: GpuOp<'_>) {
         let GpuOp { raw, origin } = op;
         if !raw.has_good_times() {

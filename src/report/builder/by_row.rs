@@ -8,13 +8,11 @@ use crate::report::model::Span;
 #[inline]
 pub(super) fn slot<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
-    fn grow<T: Default>(list: &mut Vec<T>, index: usize) {
+    fn grow<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
         list.resize_with(index + 1, T::default);
+        &mut list[index]
     }
-    if index >= list.len() {
-        grow(list, index);
-    }
-    &mut list[index]
+    if index < list.len() { &mut list[index] } else { grow(list, index) }
 }
 
 /// The first and the last time at which something happened.

@@ -90,6 +90,7 @@ impl History {
     #[inline]
     pub(super) fn call_before(&mut self, idle: &Range<u64>) -> Option<CallId> {
         self.sort_calls();
+        self.calls.first().filter(|(first, _)| first.start <= idle.start)?;
         let call_at = |ns: u64| {
             let begun = self.calls.partition_point(|(time, _)| time.start <= ns);
             self.calls[..begun].last().filter(|(time, _)| ns <= time.end)

@@ -32,8 +32,8 @@ use super::model::{Device, Report, add};
 use super::process::Process;
 use super::stats::Stats;
 use crate::record::{
-    CallKind, Consumer, Coverage, DeviceId, DeviceInfo, Gap, GpuOp, HostCall, Place, Position,
-    Record, SpanEntry,
+    CallKind, Consumer, Coverage, DeviceId, DeviceInfo, Gap, GpuOp, HostCall, Occurrence, Place,
+    Position, Record, SpanEntry,
 };
 
 /// Further devices count as one unknown device. A machine with its GPUs split as finely as they
@@ -78,27 +78,19 @@ impl Consumer for ReportBuilder {
         }
     }
 
-    #[inline]
+    /// Inlined, so that a caller pays only for the kind of record that it gives.
+    #[inline(always)]
     fn add(&mut self, record: &Record<'_>) {
         match record {
             Record::Gpu(op) => self.add_op(op),
             Record::Entry(entry) => self.add_entry(entry),
             Record::Position(position) => self.add_position(position),
             Record::Host(call) => self.add_call(call),
-            Record::Occurrence(occurrence) => {
-                let row = self.tree.any_row(Some(occurrence.path));
-                self.occurrences.add(row, self.tree.rows[row].kind, occurrence);
-            }
+            Record::Occurrence(occurrence) => self.add_occurrence(occurrence),
             Record::Group(field, work) => self.groups.add(field, work),
             Record::Counter(counter) => self.counters.add(self.tree.gpu_row(counter.path), counter),
             Record::Coverage(coverage) => self.coverage = *coverage,
-            Record::Gap(gap) => {
-                let interval = match gap {
-                    Gap::Ran(id, time) => Interval::of_gap(Some(self.index_of(*id)), time.clone()),
-                    Gap::Launched(time) => Interval::of_gap(None, time.clone()),
-                };
-                self.overlap.add(interval, &self.tree);
-            }
+            Record::Gap(gap) => self.add_gap(gap),
             Record::Missing(path, change) => {
                 let row = self.tree.gpu_row(*path);
                 self.tree.rows[row].missing += change;
@@ -216,6 +208,20 @@ impl ReportBuilder {
         row
     }
 
+    fn add_occurrence(&mut self, occurrence: &Occurrence<'_>) {
+        let row = self.tree.any_row(Some(occurrence.path));
+        self.occurrences.add(row, self.tree.rows[row].kind, occurrence);
+    }
+
+    fn add_gap(&mut self, gap: &Gap) {
+        let interval = match gap {
+            Gap::Ran(id, time) => Interval::of_gap(Some(self.index_of(*id)), time.clone()),
+            Gap::Launched(time) => Interval::of_gap(None, time.clone()),
+        };
+        self.overlap.add(interval, &self.tree);
+    }
+
+    #[inline]
     fn add_entry(&mut self, SpanEntry { launched_from, time, .. }: &SpanEntry<'_>) {
         let Some(path) = launched_from.filter(|_| time.end >= self.start_ns) else { return };
         let row = self.tree.gpu_row(Some(path));
@@ -227,7 +233,7 @@ impl ReportBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_position(&mut self, &Position { thread, from_ns, place }: &Position<'_>) {
         let row = match place {
             Place::Span(path) => self.tree.any_row(Some(path)) as u16,

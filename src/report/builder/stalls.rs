@@ -82,18 +82,22 @@ impl StallSums {
 
 impl Stalls {
     /// `row` is `NO_ROW` if the place is not known.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_position(&mut self, thread: ThreadId, from_ns: u64, row: u16) {
-        self.history_for_one_more(thread).add_position(from_ns, row);
+        self.len += 1;
+        match self.threads.get_mut(&thread) {
+            Some(history) => history.add_position(from_ns, row),
+            None => self.history(thread).add_position(from_ns, row),
+        }
     }
 
     pub(super) fn add_call(&mut self, thread: ThreadId, time: Range<u64>, call: CallId) {
-        self.history_for_one_more(thread).add_call(time, call);
+        self.len += 1;
+        self.history(thread).add_call(time, call);
     }
 
-    #[inline]
-    fn history_for_one_more(&mut self, thread: ThreadId) -> &mut History {
-        self.len += 1;
+    #[inline(never)]
+    fn history(&mut self, thread: ThreadId) -> &mut History {
         self.threads.entry(thread).or_insert_with(|| History::new(self.forgotten_until_ns))
     }
 

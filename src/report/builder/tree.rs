@@ -68,27 +68,31 @@ pub(super) struct Row {
 /// The row that a path is relative to, and the path's address.
 type Key = (usize, usize);
 
+const RECENT: usize = 64;
+
 /// What is left of one kind's limit, and the rows that were looked up lately.
 #[derive(Clone)]
 struct Paths {
     spare: usize,
-    last: Option<(Key, usize)>,
+    /// In front of `rows`. No path has the address 0.
+    recent: [(Key, usize); RECENT],
     /// Each path is kept, so that no other gets its address.
     rows: FxHashMap<Key, (usize, Arc<SpanPath>)>,
 }
 
 impl Paths {
     fn new() -> Self {
-        Self { spare: MAX_PATHS, last: None, rows: FxHashMap::default() }
+        Self { spare: MAX_PATHS, recent: [((0, 0), 0); RECENT], rows: FxHashMap::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, base: usize, path: &Arc<SpanPath>) -> Option<usize> {
         let key = (base, Arc::as_ptr(path).addr());
-        if self.last.is_none_or(|(last, _)| last != key) {
-            self.last = Some((key, self.rows.get(&key)?.0));
+        let recent = &mut self.recent[(key.1 >> 4) % RECENT];
+        if recent.0 != key {
+            *recent = (key, self.rows.get(&key)?.0);
         }
-        self.last.map(|(_, row)| row)
+        Some(recent.1)
     }
 
     fn remember(&mut self, base: usize, path: &Arc<SpanPath>, row: usize) -> usize {
@@ -101,7 +105,7 @@ impl Paths {
 
     fn forget(&mut self) {
         self.rows.clear();
-        self.last = None;
+        self.recent.fill(((0, 0), 0));
     }
 
     /// Returns whether there was room for another row.
@@ -234,6 +238,7 @@ impl Tree {
     }
 
     /// Whether `path` shares an `(other)` row with its parent.
+    #[inline]
     pub(super) fn shares_parents_row(&mut self, path: &SpanPath, row: usize) -> bool {
         self.rows[row].is_overflow && self.gpu_row(path.parent.as_ref()) == row
     }

@@ -21,10 +21,19 @@ pub(crate) const LEGACY: Wanted =
 pub(crate) struct Terminated<'a>(&'a str);
 
 impl<'a> Terminated<'a> {
+    pub(crate) const EMPTY: Self = Self("\0");
+
     /// Empty unless `text` ends in NUL.
     #[inline]
     pub(crate) fn new(text: &'a str) -> Self {
-        Self(if text.as_bytes().last() == Some(&0) { text } else { "\0" })
+        if text.as_bytes().last() == Some(&0) { Self(text) } else { Self::EMPTY }
+    }
+
+    /// Adds the NUL to `text`.
+    #[inline]
+    pub(crate) fn end(text: &'a mut String) -> Self {
+        text.push('\0');
+        Self(text)
     }
 
     #[inline]

@@ -1,6 +1,9 @@
 //! How fast records are joined and totalled on one core, and whether memory stays flat.
 //! The tracer is played by hand, so nothing but our own work is measured.
 
+#[path = "../../../goal.rs"]
+mod goal;
+
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -57,13 +60,11 @@ fn speed() -> bool {
             .collect();
         rounds.sort();
         let rate = ROUND as f64 / rounds[rounds.len() / 2].as_secs_f64() / 1e6;
-        println!(
-            "{per_span:3} kernels a span: {rate:.1} million records a second (target 5, limit 2)"
-        );
+        println!("{per_span:3} kernels a span: {rate:.1} million records a second");
         rate
     });
     assert_eq!(guard.stats().delivered, 3 * 250 * ROUND);
-    rates.iter().all(|&rate| rate >= 2.0)
+    goal::at_least("Million records joined a second, at one kernel per span", rates[2], 8.0, 5.0)
 }
 
 fn soak_spans() -> bool {

@@ -1,25 +1,23 @@
-//! Runs each subject in a process of its own, a batch at a time, and prints their median costs.
+//! What one launch costs its thread. The subjects stay alive and take turns at short batches, so
+//! that a busy machine slows all alike.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tracing_roctx::ActivityLayer;
-use tracing_subscriber::prelude::*;
 
-use crate::counter;
-use crate::hip::Hip;
+use crate::subject::{self, Gpu, Setup};
+use crate::{counter, goal};
 
-pub const SUBJECT: &str = "BENCH_SUBJECT";
 const SUBJECTS: [&str; 4] = ["untraced", "switched off", "counting client", "ActivityLayer"];
 const WARM_UP_BATCHES: usize = 20;
 const BATCHES: usize = 300;
 const LAUNCHES: u64 = 500;
 
-pub fn compare_all() {
+pub fn measure(setup: &Setup) -> bool {
     let mut children = SUBJECTS.map(|subject| {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.env(SUBJECT, subject).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+        let mut command = setup.command(&[], subject);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap()).lines();
         (child, answers, Vec::new())
     });
@@ -31,47 +29,36 @@ pub fn compare_all() {
     }
     let medians = children.map(|(mut child, _, mut times)| {
         assert!(child.wait().unwrap().success());
-        times.drain(..WARM_UP_BATCHES);
-        times.sort_by(f64::total_cmp);
-        times[BATCHES / 2]
+        subject::median(times.split_off(WARM_UP_BATCHES))
     });
-    println!(
-        "{:<16} {:>10} {:>11} {:>11}",
-        counter::backend(),
-        "CPU ns",
-        "/ untraced",
-        "/ counting"
-    );
-    for (subject, ns) in SUBJECTS.iter().zip(medians) {
-        println!("{subject:<16} {ns:>10.0} {:>11.2} {:>11.2}", ns / medians[0], ns / medians[2]);
-    }
+    let ([untraced, off, counting, ours], tracer) = (medians, setup.tracer);
+    println!("\nCPU time of a launch, {tracer}");
+    SUBJECTS.iter().zip(medians).for_each(|(subject, ns)| println!("{ns:8.0} ns  {subject}"));
+    let on = format!("Launch, against a client that only counts: {tracer}");
+    let when_off = format!("Launch with collection off, against untraced: {tracer}");
+    goal::at_most(&on, ours / counting, 1.05, 1.1)
+        & goal::at_most(&when_off, off / untraced, 1.0, 1.1)
 }
 
-pub fn run_subject(subject: &str) {
+pub fn run(subject: &str) {
     let records: Box<dyn Fn() -> u64> = match subject {
         "untraced" => Box::new(|| 0),
         "counting client" => counter::start(),
         _ => {
-            let (layer, guard) = ActivityLayer::new();
-            tracing_subscriber::registry().with(layer).init();
-            let status = tracing_roctx::status();
-            assert_eq!(status.gpu_source(), Some(&*counter::backend()), "{status}");
+            let guard = subject::install(ActivityLayer::builder());
             guard.set_enabled(subject == "ActivityLayer");
             Box::new(move || guard.flush().delivered)
         }
     };
     let records_per_launch = u64::from(SUBJECTS[2..].contains(&subject));
-    let hip = Hip::open();
-    let module = hip.load(hip.compile(r#"extern "C" __global__ void work() {}"#));
-    let (kernel, stream) = (hip.kernel(module, "work"), hip.stream());
-
+    let gpu = Gpu::open();
     for (batch, _) in (1..).zip(std::io::stdin().lines()) {
         let ns = tracing::info_span!("batch").in_scope(|| {
             let start = thread_cpu_ns();
-            (0..LAUNCHES).for_each(|_| hip.launch(kernel, 1, stream));
+            gpu.launch(LAUNCHES);
             thread_cpu_ns() - start
         });
-        hip.wait_for(stream);
+        gpu.hip.wait_for(gpu.stream);
         let expected = batch * LAUNCHES * records_per_launch;
         let has_all = (0..10_000).any(|_| {
             std::thread::sleep(std::time::Duration::from_millis(1));
