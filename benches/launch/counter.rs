@@ -2,19 +2,21 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::subject;
 
 static TRACER: OnceLock<Library> = OnceLock::new();
+static IS_TRACING: AtomicBool = AtomicBool::new(false);
 static RECORDS: AtomicU64 = AtomicU64::new(0);
 /// roctracer's pool, or the SDK's buffer.
 static STORE: AtomicU64 = AtomicU64::new(0);
 
-/// The result flushes, and gives the count so far.
-pub fn start() -> Box<dyn Fn() -> u64> {
+/// The result flushes, and gives the count so far. Without `is_tracing` the client is only set up.
+pub fn start(is_tracing: bool) -> Box<dyn Fn() -> u64> {
+    IS_TRACING.store(is_tracing, Relaxed);
     let lib = subject::rocm().join("lib");
     // SAFETY: these are AMD's libraries.
     let open = |name| unsafe { Library::open(Some(lib.join(name)), RTLD_NOW | RTLD_GLOBAL) };
@@ -53,6 +55,9 @@ fn start_roctracer() {
     extern "C" fn ignore() {}
     let properties = [0, 256 * 1024, 0, 0, count as *const () as u64, 0];
     call("roctracer_open_pool_expl", &[properties.as_ptr() as u64, STORE.as_ptr() as u64]);
+    if !IS_TRACING.load(Relaxed) {
+        return;
+    }
     call("roctracer_enable_domain_callback", &[HIP_API, ignore as *const () as u64]);
     call("roctracer_enable_op_activity_expl", &[HIP_OPS, DISPATCH, STORE.load(Relaxed)]);
 }
@@ -78,6 +83,8 @@ extern "C" fn start_sdk() -> c_int {
     call("rocprofiler_configure_buffer_tracing_service", &service);
     let requests = [context, COPY_AND_DISPATCH.as_ptr() as u64, 2, no_id as *const () as u64];
     call("rocprofiler_configure_external_correlation_id_request_service", &requests);
-    call("rocprofiler_start_context", &[context]);
+    if IS_TRACING.load(Relaxed) {
+        call("rocprofiler_start_context", &[context]);
+    }
     0
 }

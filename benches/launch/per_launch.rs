@@ -9,7 +9,8 @@ use tracing_roctx::ActivityLayer;
 use crate::subject::{self, Gpu, Setup};
 use crate::{counter, goal};
 
-const SUBJECTS: [&str; 4] = ["untraced", "switched off", "counting client", "ActivityLayer"];
+const SUBJECTS: [&str; 5] =
+    ["untraced", "stopped client", "switched off", "counting client", "ActivityLayer"];
 const WARM_UP_BATCHES: usize = 20;
 const BATCHES: usize = 300;
 const LAUNCHES: u64 = 500;
@@ -31,7 +32,7 @@ pub fn measure(setup: &Setup) -> bool {
         assert!(child.wait().unwrap().success());
         subject::median(times.split_off(WARM_UP_BATCHES))
     });
-    let ([untraced, off, counting, ours], tracer) = (medians, setup.tracer);
+    let ([untraced, _, off, counting, ours], tracer) = (medians, setup.tracer);
     println!("\nCPU time of a launch, {tracer}");
     SUBJECTS.iter().zip(medians).for_each(|(subject, ns)| println!("{ns:8.0} ns  {subject}"));
     let on = format!("Launch, against a client that only counts: {tracer}");
@@ -43,14 +44,15 @@ pub fn measure(setup: &Setup) -> bool {
 pub fn run(subject: &str) {
     let records: Box<dyn Fn() -> u64> = match subject {
         "untraced" => Box::new(|| 0),
-        "counting client" => counter::start(),
+        "stopped client" => counter::start(false),
+        "counting client" => counter::start(true),
         _ => {
             let guard = subject::install(ActivityLayer::builder());
             guard.set_enabled(subject == "ActivityLayer");
             Box::new(move || guard.flush().delivered)
         }
     };
-    let records_per_launch = u64::from(SUBJECTS[2..].contains(&subject));
+    let records_per_launch = u64::from(SUBJECTS[3..].contains(&subject));
     let gpu = Gpu::open();
     for (batch, _) in (1..).zip(std::io::stdin().lines()) {
         let ns = tracing::info_span!("batch").in_scope(|| {

@@ -55,7 +55,7 @@ pub fn run(subject: &str) {
     match subject {
         "untraced" => work(),
         "counting client" => {
-            let count = counter::start();
+            let count = counter::start(true);
             work();
             assert!(count() > LAUNCHES / 2);
         }

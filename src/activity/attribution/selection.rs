@@ -65,6 +65,13 @@ impl Selection {
                 || is_chosen.unwrap_or_else(|| self.entered_windows.load(SeqCst) > 0))
     }
 
+    /// Nothing is collected, or only for one occurrence that no thread is in. That closes when its
+    /// work is in, and until then every other launch pays for the tracer too.
+    pub(crate) fn may_be_ending(&self) -> bool {
+        let windows = [&self.open_windows, &self.entered_windows].map(|it| it.load(SeqCst));
+        !self.may_collect() || !self.takes_all() && windows == [1, 0]
+    }
+
     #[inline]
     fn takes_all(&self) -> bool {
         self.plan.is_none() || REGIONS.load(SeqCst) > 0
@@ -97,10 +104,12 @@ impl Selection {
         has_opened
     }
 
+    /// Also true if the window may now be ending.
     pub(crate) fn exited(&self, id: &Id, span: &Metadata<'_>) -> bool {
         let Some(window) = self.window_of(span) else { return false };
-        self.entered_windows.fetch_sub(window.is_chosen(id).into(), SeqCst);
-        self.count_open(-i64::from(window.exited(id)))
+        let is_chosen = window.is_chosen(id);
+        self.entered_windows.fetch_sub(is_chosen.into(), SeqCst);
+        self.count_open(-i64::from(window.exited(id))) || is_chosen && self.may_be_ending()
     }
 
     pub(crate) fn closed(&self, id: &Id, span: &Metadata<'_>) -> bool {

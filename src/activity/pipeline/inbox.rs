@@ -81,6 +81,8 @@ pub(super) struct Inbox {
     finished: Mutex<Finished>,
     pub(super) joiner: OnceLock<std::thread::Thread>,
     pub(super) is_joiner_asleep: AtomicBool,
+    /// The tracer may be stopped as soon as the pending work is in.
+    pub(super) is_stop_near: AtomicBool,
 }
 
 impl Inbox {
@@ -222,6 +224,13 @@ impl Inbox {
         if self.is_joiner_asleep.load(Ordering::SeqCst)
             && self.is_joiner_asleep.swap(false, Ordering::SeqCst)
         {
+            self.joiner.get().into_iter().for_each(std::thread::Thread::unpark);
+        }
+    }
+
+    /// Wakes the joiner also between two rounds that are due anyway.
+    pub(super) fn hurry_joiner(&self) {
+        if !self.is_stop_near.swap(true, Ordering::SeqCst) {
             self.joiner.get().into_iter().for_each(std::thread::Thread::unpark);
         }
     }

@@ -13,6 +13,7 @@ use crate::record::{Gap, Record};
 
 /// Reviews walk all pending launches, so they are spaced out.
 const REVIEW_EVERY_NS: u64 = 20_000_000;
+const SHORT_LIST: usize = 4096;
 /// A batch gets this long to launch, whatever the hold limit.
 const MIN_BATCH_HOLD_NS: u64 = 1_000_000_000;
 
@@ -30,13 +31,15 @@ pub(super) struct Joiner {
 
 impl Joiner {
     /// Joins all that has arrived, and returns whether anything had. If a review of the pending
-    /// launches was due, it returns that too. `now_ns` is from before this call.
+    /// launches was due, it returns that too. `now_ns` is from before this call, and `is_wanted` says
+    /// whether any layer is collecting.
     pub(super) fn join(
         &mut self,
         inbox: &Inbox,
         collectors: &[Arc<Collector>],
         now_ns: u64,
         flush: Option<Flush<'_>>,
+        is_wanted: bool,
     ) -> (bool, Option<Review>) {
         inbox.take(&mut self.finished, &mut self.events);
         self.positions.add_to(collectors);
@@ -66,7 +69,9 @@ impl Joiner {
         }
 
         let is_due = now_ns.saturating_sub(self.reviewed_ns) >= REVIEW_EVERY_NS;
-        if !is_due && flush.is_none() && !pending.is_overfull() && pending.held.len() > 0 {
+        // A review also tells whether the tracer can stop. That of a short list costs little.
+        let is_short = pending.held.len() <= if is_wanted { 0 } else { SHORT_LIST };
+        if !is_due && flush.is_none() && !pending.is_overfull() && !is_short {
             batch.finish();
             return (has_news, None);
         }

@@ -140,6 +140,9 @@ impl Pipeline {
         // The pause of a layer that is finishing begins after its last report.
         let live = collectors.iter().filter(|it| !it.layer.selection.is_finished.load(SeqCst));
         live.for_each(|collector| pipeline.update_pauses(collector));
+        if collectors.iter().all(|it| it.layer.selection.may_be_ending()) {
+            pipeline.inbox.hurry_joiner();
+        }
         pipeline.inbox.wake_joiner();
     }
 
@@ -163,7 +166,8 @@ impl Pipeline {
         let (requests, was_wanted) = (self.requests.load(SeqCst), self.is_wanted());
         let mut joiner = lock(&self.joiner);
         let now_ns = os::now_ns();
-        let (has_news, review) = joiner.join(&self.inbox, &self.collectors(), now_ns, flush);
+        let (has_news, review) =
+            joiner.join(&self.inbox, &self.collectors(), now_ns, flush, was_wanted);
         let is_drained = review.is_some_and(|review| !review.has_collected);
         let may_stop = is_drained && !was_wanted && !joiner.pending.expects_released(now_ns);
         drop(joiner);

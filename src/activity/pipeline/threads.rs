@@ -18,6 +18,8 @@ use crate::sys;
 const POLL: Duration = Duration::from_millis(10);
 /// The same while launches keep coming: flushing rocprofiler-sdk slows the launching thread.
 const BUSY_POLL: Duration = Duration::from_millis(100);
+/// The first wait while a stop of the tracer is near. Each is twice as long as the last.
+const HURRIED_POLL: Duration = Duration::from_micros(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 const REWRITE_REPORTS_EVERY: Duration = Duration::from_secs(2);
 
@@ -71,6 +73,7 @@ pub(crate) fn no_thread(error: std::io::Error) -> Error {
 fn join_for_ever(pipeline: &Pipeline) {
     let Pipeline { sources, inbox, .. } = pipeline;
     let [started, mut checked, mut flushed] = [Instant::now(); 3];
+    let mut nap = POLL;
     while !sources.has_exited() {
         if sources.waits_for_hip() && sources.attach_if_hip_appeared() {
             os::at_exit(at_exit);
@@ -81,7 +84,8 @@ fn join_for_ever(pipeline: &Pipeline) {
             }
         }
         inbox.is_joiner_asleep.store(true, SeqCst);
-        let is_busy = sys::contain(|| poll(pipeline, &mut flushed)).unwrap_or(true);
+        nap = if inbox.is_stop_near.swap(false, SeqCst) { HURRIED_POLL } else { POLL.min(2 * nap) };
+        let is_busy = sys::contain(|| poll(pipeline, &mut flushed, nap < POLL)).unwrap_or(true);
         if checked.elapsed() > IDLE_POLL {
             checked = Instant::now();
             sources.query_streams(Urgency::Overdue);
@@ -89,7 +93,8 @@ fn join_for_ever(pipeline: &Pipeline) {
         }
         if is_busy {
             inbox.is_joiner_asleep.store(false, SeqCst);
-            std::thread::sleep(POLL);
+            std::thread::sleep(HURRIED_POLL);
+            std::thread::park_timeout(nap - HURRIED_POLL);
             continue;
         }
         // Most programs open HIP early, and some never do.
@@ -100,8 +105,8 @@ fn join_for_ever(pipeline: &Pipeline) {
 }
 
 /// Returns whether there is more to do soon.
-fn poll(pipeline: &Pipeline, flushed: &mut Instant) -> bool {
-    let has_news = pipeline.round(None).has_news;
+fn poll(pipeline: &Pipeline, flushed: &mut Instant, is_hurried: bool) -> bool {
+    let has_news = !is_hurried && pipeline.round(None).has_news;
     if has_news && flushed.elapsed() < BUSY_POLL {
         return true;
     }

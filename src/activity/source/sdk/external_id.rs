@@ -4,6 +4,8 @@ use std::sync::{PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
+use crate::sys::tracer::sdk::UNWANTED_ID;
+
 /// Enough for a million launches a second for eight years.
 const LAUNCH_BITS: u32 = 48;
 /// HIP reuses the addresses of destroyed streams, so few programs get near this.
@@ -15,7 +17,7 @@ pub(super) struct ExternalId(pub(super) u64);
 
 impl ExternalId {
     /// For work that is launched while collection is off.
-    pub(super) const UNWANTED: Self = Self(u64::MAX);
+    pub(super) const UNWANTED: Self = Self(UNWANTED_ID);
 
     pub(super) fn new(launch: u64, stream: Option<u64>) -> Self {
         Self(stream.map_or(0, |number| number + 1) << LAUNCH_BITS | launch)

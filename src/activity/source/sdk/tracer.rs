@@ -33,6 +33,8 @@ struct IdBlock {
     first: u64,
     next: u64,
     end: u64,
+    /// `SinkClient::switches` at its start. After a switch, some nodes may have had no id.
+    switches: u64,
 }
 
 pub(crate) struct Sdk {
@@ -43,6 +45,8 @@ pub(crate) struct Sdk {
 struct SinkClient {
     sink: &'static dyn Sink,
     is_tracing: AtomicBool,
+    /// How often tracing has been switched on or off.
+    switches: AtomicU64,
     /// The SDK's own ids are shared by all dispatches of one HIP call or roctx range.
     last_id: AtomicU64,
     streams: StreamNumbers,
@@ -68,6 +72,7 @@ impl Sdk {
         let client = Box::leak(Box::new(SinkClient {
             sink,
             is_tracing: AtomicBool::new(false),
+            switches: AtomicU64::new(0),
             last_id: AtomicU64::new(0),
             streams: StreamNumbers::default(),
             reader: ForkSafeMutex::default(),
@@ -99,6 +104,7 @@ impl Tracer for Sdk {
     fn set_tracing(&self, is_on: bool) -> Result<(), Error> {
         // No launch may be announced while the SDK is stopped, as it would never be answered.
         self.client.is_tracing.store(false, Relaxed);
+        self.client.switches.fetch_add(1, Relaxed);
         self.session.set_started(is_on)?;
         self.client.is_tracing.store(is_on, Release);
         Ok(())
@@ -147,7 +153,8 @@ impl SinkClient {
         let count = 4 * plan.len() as u64 + SPARE_IDS;
         let first = self.last_id.fetch_add(count, Relaxed) + 1;
         self.with_replays(|replays, done| replays.begin(first..first + count, plan, done));
-        REPLAY.set(Some(IdBlock { first, next: first, end: first + count }));
+        let switches = self.switches.load(Relaxed);
+        REPLAY.set(Some(IdBlock { first, next: first, end: first + count, switches }));
     }
 
     /// The thread's further launches are not paired with nodes.
@@ -159,7 +166,9 @@ impl SinkClient {
 
     #[inline]
     fn next_id(&self) -> u64 {
-        match REPLAY.get().filter(|block| block.next < block.end) {
+        let is_usable =
+            |it: &IdBlock| it.next < it.end && it.switches == self.switches.load(Relaxed);
+        match REPLAY.get().filter(is_usable) {
             Some(block) => {
                 REPLAY.set(Some(IdBlock { next: block.next + 1, ..block }));
                 block.next
@@ -191,9 +200,12 @@ impl Client for SinkClient {
         self.reader.lock().kernels.remove_later(id);
     }
 
+    fn is_tracing(&self) -> bool {
+        self.is_tracing.load(Acquire)
+    }
+
     fn launching(&self, is_copy: bool, stream: Option<usize>) -> u64 {
-        if !self.is_tracing.load(Acquire) {
-            self.end_replay();
+        if !self.is_tracing() {
             return ExternalId::UNWANTED.0;
         }
         let launch = self.next_id();

@@ -3,6 +3,9 @@
 use super::records::{RegisterCounts, Traced};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
+/// The external id of work that is launched while the client is not tracing.
+pub(crate) const UNWANTED_ID: u64 = u64::MAX;
+
 /// Receives what the SDK reports.
 pub(crate) trait Client: Sync {
     /// `architecture` is such as `gfx90a`.
@@ -16,6 +19,8 @@ pub(crate) trait Client: Sync {
     fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8], registers: RegisterCounts);
 
     fn unloaded_kernel(&self, id: u64);
+
+    fn is_tracing(&self) -> bool;
 
     /// On the launching thread. The result comes back as the record's external id.
     ///

@@ -7,19 +7,17 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
-use super::client::Client;
+use super::client::{Client, UNWANTED_ID};
 use super::hip_hooks::current_stream;
+use super::queues::{Found, HsaQueue, Queue, Queues};
 use super::slots::{Caller, Packet, Slots};
 use super::table::{Originals, Table};
 use crate::base::sync::fork_generation;
 use crate::sys::contain;
-use crate::sys::tracer::check_layout;
 
 /// Far longer than a loaded machine keeps a thread from running.
 const SCHEDULING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,12 +34,14 @@ static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 thread_local! {
     static THREAD: ThreadState =
-        const { ThreadState { queue: Cell::new(None), has_copy_id: Cell::new(false) } };
+        const { ThreadState { queue: Cell::new(None), unfollowed: Cell::new(0), has_copy_id: Cell::new(false) } };
 }
 
 struct ThreadState {
     /// The queue whose packets the SDK is reading on this thread.
     queue: Cell<Option<*const Queue>>,
+    /// How many of the kernels that it reads next were launched while the queue was idle.
+    unfollowed: Cell<u64>,
     /// Set whenever the SDK asks for a copy's id.
     has_copy_id: Cell<bool>,
 }
@@ -49,31 +49,9 @@ struct ThreadState {
 struct Hooks {
     client: &'static dyn Client,
     fork_generation: u32,
-    /// Each queue by its address, and again by its doorbell, which is an address too.
-    queues: RwLock<FxHashMap<u64, Arc<Queue>>>,
+    queues: Queues,
     /// How many threads may be in one of the SDK's handlers.
     threads_in_sdk: AtomicU32,
-}
-
-/// `hsa_queue_t`.
-#[repr(C)]
-#[derive(Clone, Copy, PartialEq)]
-struct HsaQueue {
-    kind: u32,
-    features: u32,
-    packets: usize,
-    doorbell: u64,
-    size: u32,
-    reserved: u32,
-    id: u64,
-}
-check_layout!(HsaQueue, 40, features: 4, packets: 8, doorbell: 16, size: 24, id: 32);
-
-struct Queue {
-    hsa: HsaQueue,
-    client: &'static dyn Client,
-    slots: Slots,
-    is_intercept_queue: bool,
 }
 
 type Writer = unsafe extern "C" fn(*const c_void, u64);
@@ -85,7 +63,7 @@ pub(super) unsafe fn install(root: *mut c_void, client: &'static dyn Client) {
     HOOKS.get_or_init(|| Hooks {
         client,
         fork_generation: fork_generation(),
-        queues: RwLock::default(),
+        queues: Queues::default(),
         threads_in_sdk: AtomicU32::new(0),
     });
     // SAFETY: the root's first pointers are those two tables, and each hook has the type of the
@@ -115,6 +93,12 @@ pub(super) fn requested_id(client: &dyn Client, is_copy: bool) -> u64 {
     });
     // SAFETY: the pointer is set only inside `Queue::while_sdk_reads`, which borrows the queue.
     match queue.map(|queue| unsafe { &*queue }) {
+        Some(_)
+            if THREAD.with(|it| it.unfollowed.replace(it.unfollowed.get().saturating_sub(1)))
+                > 0 =>
+        {
+            UNWANTED_ID
+        }
         Some(queue) => queue.slots.take_next_kernel(queue).unwrap_or(0),
         // A copy engine's work has no packet, and is asked about by the thread that starts it.
         None => client.launching(is_copy, current_stream()),
@@ -151,41 +135,31 @@ fn hooks() -> Option<&'static Hooks> {
 }
 
 impl Hooks {
-    fn find(&self, key: u64) -> Option<Arc<Queue>> {
-        self.queues.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned()
-    }
-
     /// A queue becomes known at its first reservation, and so before its first packet.
-    fn find_or_add(&self, hsa: &HsaQueue) -> Arc<Queue> {
-        let address = std::ptr::from_ref(hsa).addr();
-        // HSA can be shut down, and started again, with its queues never destroyed.
-        let is_current = |queue: &Arc<Queue>| queue.hsa == *hsa;
-        if let Some(queue) = self.find(address as u64).filter(is_current) {
-            return queue;
-        }
-        let mut queues = self.queues.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(queue) = queues.get(&(address as u64)).cloned().filter(is_current) {
-            return queue;
-        }
+    #[inline]
+    fn find_or_add(&self, hsa: &HsaQueue) -> Found {
         type Register = Option<unsafe extern "C" fn(&HsaQueue, Interceptor, usize) -> c_int>;
-        // SAFETY: that is the function's type. It refuses any queue but an intercept queue.
-        let is_intercept_queue = unsafe {
-            let register = EXTENSIONS.get::<Register>(INTERCEPT_REGISTER);
-            register.is_some_and(|register| register(hsa, on_packets, address) == 0)
-        };
-        let slots = Slots::new(SCHEDULING_TIMEOUT);
-        let queue = Arc::new(Queue { hsa: *hsa, client: self.client, slots, is_intercept_queue });
-        queues.extend([address as u64, hsa.doorbell].map(|key| (key, queue.clone())));
-        queue
+        self.queues.find_or_add(hsa, |address| {
+            // SAFETY: that is the function's type. It refuses any queue but an intercept queue.
+            let is_intercept_queue = unsafe {
+                let register = EXTENSIONS.get::<Register>(INTERCEPT_REGISTER);
+                register.is_some_and(|register| register(hsa, on_packets, address as usize) == 0)
+            };
+            let slots = Slots::new(SCHEDULING_TIMEOUT);
+            Queue { address, hsa: *hsa, client: self.client, slots, is_intercept_queue }
+        })
     }
 }
 
 impl Queue {
-    fn while_sdk_reads(&self, read: impl FnOnce()) {
+    /// The SDK's first `unfollowed` requests are for kernels that the slots do not have.
+    #[inline]
+    fn while_sdk_reads(&self, unfollowed: u64, read: impl FnOnce()) {
         THREAD.with(|thread| {
-            let outer = thread.queue.replace(Some(self));
+            let outer = (thread.queue.replace(Some(self)), thread.unfollowed.replace(unfollowed));
             read();
-            thread.queue.set(outer);
+            thread.queue.set(outer.0);
+            thread.unfollowed.set(outer.1);
         });
     }
 }
@@ -234,7 +208,7 @@ fn reserve(queue: Option<&HsaQueue>, advance: impl FnOnce(u64) -> Range<u64>) {
     const RUNS_KERNELS: u32 = 1;
     let queue = queue.filter(|queue| queue.features & RUNS_KERNELS != 0 && queue.size != 0);
     match hooks().zip(queue).map(|(hooks, queue)| hooks.find_or_add(queue)) {
-        Some(queue) => queue.slots.reserve(queue.thread(), advance),
+        Some(queue) => queue.slots.reserve(queue.thread(), queue.client.is_tracing(), advance),
         None => _ = advance(0),
     }
 }
@@ -278,13 +252,14 @@ unsafe extern "C" fn store_write_index<const AT: usize>(queue: Option<&HsaQueue>
 unsafe extern "C" fn store_signal<const AT: usize>(signal: u64, value: u64) {
     // SAFETY: the arguments are the program's own, for this function.
     let store = || unsafe { CORE.get::<unsafe extern "C" fn(u64, u64)>(AT)(signal, value) };
-    let Some(queue) = hooks().and_then(|hooks| hooks.find(signal)) else { return store() };
-    let written_end = queue.slots.ring(&*queue, value);
+    let Some(queue) = hooks().and_then(|hooks| hooks.queues.find(signal)) else { return store() };
+    let queue: &Queue = &queue;
+    let written_end = queue.slots.ring(queue, value);
     if queue.is_intercept_queue {
         store();
     } else {
-        queue.while_sdk_reads(store);
-        queue.slots.passed(&*queue, written_end);
+        queue.while_sdk_reads(0, store);
+        queue.slots.passed(queue, written_end);
     }
 }
 
@@ -299,24 +274,32 @@ unsafe extern "C" fn on_packets(
     // SAFETY: HSA gave all three for this.
     let write = || unsafe { write(packets, count) };
     let Some(hooks) = hooks() else { return write() };
-    let Some(queue) = hooks.find(address as u64) else { return write() };
+    let Some(queue) = hooks.queues.find(address as u64) else { return write() };
+    let (queue, end): (&Queue, _) = (&queue, first_index.saturating_add(count));
+    let followed_from = queue.slots.followed_from();
+    let unfollowed = match first_index..followed_from {
+        _ if followed_from >= end => count,
+        before => before.filter(|&index| queue.packet(index).is_kernel).count() as u64,
+    };
     hooks.threads_in_sdk.fetch_add(1, Ordering::SeqCst);
-    queue.while_sdk_reads(write);
+    queue.while_sdk_reads(unfollowed, write);
     hooks.threads_in_sdk.fetch_sub(1, Ordering::Release);
-    queue.slots.passed(&*queue, first_index.saturating_add(count));
+    if followed_from < end {
+        queue.slots.passed(queue, end);
+        if !queue.client.is_tracing() {
+            queue.slots.idle_if_empty();
+        }
+    }
 }
 
 unsafe extern "C" fn destroy_queue(address: usize) -> c_int {
-    let known = hooks().and_then(|hooks| Some((hooks, hooks.find(address as u64)?)));
+    let known = hooks().and_then(|hooks| Some((hooks, hooks.queues.find(address as u64)?)));
     // SAFETY: the argument is the program's own, for this function.
     let status =
         unsafe { CORE.get::<unsafe extern "C" fn(usize) -> c_int>(QUEUE_DESTROY)(address) };
     if let Some((hooks, queue)) = known.filter(|_| status == 0) {
-        // By identity, as a new queue may have the address already.
-        let mut queues = hooks.queues.write().unwrap_or_else(PoisonError::into_inner);
-        queues.retain(|_, other| !Arc::ptr_eq(other, &queue));
-        drop(queues);
-        queue.slots.passed(&*queue, u64::MAX);
+        hooks.queues.remove(&queue);
+        queue.slots.passed(&**queue, u64::MAX);
     }
     status
 }

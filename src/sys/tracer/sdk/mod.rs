@@ -8,11 +8,12 @@ mod api;
 mod client;
 mod hip_hooks;
 mod hsa_hooks;
+mod queues;
 pub(crate) mod records;
 mod session;
 mod slots;
 mod table;
 
 pub(crate) use api::{Api, LIBRARY};
-pub(crate) use client::{Client, HipClient};
+pub(crate) use client::{Client, HipClient, UNWANTED_ID};
 pub(crate) use session::Session;

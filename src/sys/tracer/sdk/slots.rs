@@ -4,9 +4,12 @@
 //! asks for an id for every kernel that is ready, in the order of the slots, whoever wrote it. If
 //! the hardware's queue is full, it asks later, on a thread of HSA's. So the asking thread tells
 //! nothing. Instead the writer notes its launch at its own ring, and requests take those in order.
+//!
+//! While nothing is traced the queue is idle: it notes no slot and takes no lock.
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -42,6 +45,12 @@ pub(super) trait Caller {
 pub(super) struct Slots {
     state: Mutex<State>,
     rung: Condvar,
+    /// It and `followed_from` change only under the lock of `state`.
+    is_idle: AtomicBool,
+    /// Every slot from this index on is noted, and no earlier one. `u64::MAX` if there is none yet.
+    followed_from: AtomicU64,
+    /// The index after the last slot that was reserved.
+    end: AtomicU64,
     /// How long a request waits for a thread that has written its packet but not yet rung.
     ring_timeout: Duration,
 }
@@ -53,8 +62,6 @@ struct State {
     reserved: VecDeque<(u64, usize)>,
     /// The index and launch id of each kernel that the SDK has not asked about yet.
     kernels: VecDeque<(u64, u64)>,
-    /// The index after the last slot that was reserved.
-    end: u64,
     /// Threads that lost a kernel to `ring_timeout`, and have not rung since.
     late_threads: Vec<usize>,
     is_request_waiting: bool,
@@ -62,18 +69,70 @@ struct State {
 
 impl Slots {
     pub(super) fn new(ring_timeout: Duration) -> Self {
-        Self { state: Mutex::default(), rung: Condvar::new(), ring_timeout }
+        let (state, rung, is_idle, followed_from, end) = Default::default();
+        Self { state, rung, is_idle, followed_from, end, ring_timeout }
     }
 
     /// `reserve` gets the end of the slots so far, moves the write index, and returns the new slots.
-    pub(super) fn reserve(&self, thread: usize, reserve: impl FnOnce(u64) -> Range<u64>) {
+    #[inline]
+    pub(super) fn reserve(
+        &self,
+        thread: usize,
+        is_tracing: bool,
+        reserve: impl FnOnce(u64) -> Range<u64>,
+    ) {
+        let reserve = || {
+            let slots = reserve(self.end.load(Relaxed));
+            if !slots.is_empty() {
+                self.end.store(slots.end, Relaxed);
+            }
+            slots
+        };
+        if !is_tracing && self.is_idle.load(SeqCst) {
+            let slots = reserve();
+            // Another thread may have begun to follow the queue, from an earlier slot than these.
+            if !self.is_idle.load(SeqCst) {
+                self.note(&mut lock(&self.state), thread, slots);
+            }
+            return;
+        }
         let mut state = lock(&self.state);
-        let slots = reserve(state.end);
-        if !slots.is_empty() {
-            state.end = slots.end;
-            state.reserved.extend(slots.take(MAX_RESERVED).map(|index| (index, thread)));
-            let excess = state.reserved.len().saturating_sub(MAX_RESERVED);
-            state.reserved.drain(..excess);
+        if self.is_idle.load(Relaxed) {
+            self.is_idle.store(false, SeqCst);
+        }
+        let slots = reserve();
+        if self.followed_from() == u64::MAX && !slots.is_empty() {
+            self.followed_from.store(slots.start, Release);
+        }
+        self.note(&mut state, thread, slots);
+    }
+
+    fn note(&self, State { reserved, .. }: &mut State, thread: usize, slots: Range<u64>) {
+        let slots = slots.start.max(self.followed_from())..slots.end;
+        for index in slots.take(MAX_RESERVED) {
+            match reserved.back() {
+                Some(&(last, _)) if last > index => {
+                    reserved.insert(reserved.partition_point(|it| it.0 < index), (index, thread));
+                }
+                _ => reserved.push_back((index, thread)),
+            }
+            if reserved.len() > MAX_RESERVED {
+                reserved.pop_front();
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn followed_from(&self) -> u64 {
+        self.followed_from.load(Acquire)
+    }
+
+    /// Call it while nothing is traced, and the SDK is not reading the queue.
+    pub(super) fn idle_if_empty(&self) {
+        let state = lock(&self.state);
+        if state.reserved.is_empty() && state.kernels.is_empty() && state.late_threads.is_empty() {
+            self.followed_from.store(u64::MAX, Release);
+            self.is_idle.store(true, SeqCst);
         }
     }
 
@@ -81,6 +140,9 @@ impl Slots {
     ///
     /// Returns the index below which every packet is known to be written.
     pub(super) fn ring(&self, caller: &impl Caller, last: u64) -> u64 {
+        if self.is_idle.load(Acquire) {
+            return 0;
+        }
         let mut state = lock(&self.state);
         let State { reserved, kernels, late_threads, .. } = &mut *state;
         let thread = caller.thread();
@@ -100,7 +162,7 @@ impl Slots {
         if state.is_request_waiting {
             self.rung.notify_all();
         }
-        state.reserved.front().map_or(state.end, |&(index, _)| index)
+        state.reserved.front().map_or(self.end.load(Relaxed), |&(index, _)| index)
     }
 
     /// The launch id of the next kernel, which the SDK is asking about. `None` if it is unknown.
@@ -188,7 +250,7 @@ mod tests {
     /// A queue in which thread `owners[i]` has reserved slot `i`, and threads 0 to 2.
     fn queue(timeout: Duration, packets: &'static str, owners: &[usize]) -> (Slots, [Thread; 3]) {
         let slots = Slots::new(timeout);
-        owners.iter().for_each(|&owner| slots.reserve(owner, |end| end..end + 1));
+        owners.iter().for_each(|&owner| slots.reserve(owner, true, |end| end..end + 1));
         let (launches, untraced) = (Mutex::default, Mutex::default);
         let thread =
             |number| Thread { number, packets, launches: launches(), untraced: untraced() };
@@ -246,9 +308,31 @@ mod tests {
     }
 
     #[test]
+    fn an_idle_queue_notes_nothing_until_a_traced_launch_and_everything_after_it() {
+        let (slots, [hsa, one, two]) = queue(FOREVER, "KKKKK", &[1]);
+        slots.idle_if_empty();
+        slots.ring(&one, 0);
+        assert_eq!(slots.take_next_kernel(&hsa), Some(101));
+        slots.idle_if_empty();
+        slots.reserve(1, false, |end| end..end + 1);
+        slots.ring(&one, 1);
+        assert_eq!((slots.followed_from(), *lock(&one.launches)), (u64::MAX, 1));
+        // Thread 1 finds the queue idle. Thread 2 then takes the slots on both sides of its own.
+        slots.reserve(1, false, |_| {
+            slots.reserve(2, true, |end| end..end + 1);
+            slots.reserve(2, true, |_| 4..5);
+            3..4
+        });
+        slots.ring(&two, 4);
+        slots.ring(&one, 3);
+        let ids = [(); 4].map(|()| slots.take_next_kernel(&hsa));
+        assert_eq!((slots.followed_from(), ids), (2, [Some(201), Some(102), Some(202), None]));
+    }
+
+    #[test]
     fn reservations_are_bounded() {
         let slots = Slots::new(FOREVER);
-        (0..3).for_each(|_| slots.reserve(1, |end| end..end + (1 << 40)));
+        (0..3).for_each(|_| slots.reserve(1, true, |end| end..end + (1 << 40)));
         assert_eq!(lock(&slots.state).reserved.len(), MAX_RESERVED);
     }
 }

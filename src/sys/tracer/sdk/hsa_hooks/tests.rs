@@ -35,6 +35,10 @@ impl Client for Log {
     fn unloaded_kernel(&self, _: u64) {}
     fn finished(&self, _: &mut dyn Iterator<Item = Traced>, _: u64) {}
 
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
     fn launching(&self, is_copy: bool, _: Option<usize>) -> u64 {
         let mut log = lock(&self.0);
         log.push(if is_copy { "copy" } else { "kernel" }.into());
