@@ -200,7 +200,11 @@ fn start_sdk(
         status::warn(format!("rocprofiler-sdk {overflow}: unset {BACKEND} to use roctracer"));
     }
     variables::avoid_hanging_collectives(is_rocm_7_2);
-    Ok(Chosen { detail: format!("{detail}; {}", tracer.detail()), tracer, name: "sdk" })
+    let mut detail = format!("{detail}; {}", tracer.detail());
+    if !is_required && is_installed(hip, tracer::roctracer::LIBRARY) {
+        detail += &format!(". {BACKEND}=roctracer costs far less per launch, and keeps nothing");
+    }
+    Ok(Chosen { detail, tracer, name: "sdk" })
 }
 
 /// `is_sdk_in_use` means that other code is a client of the SDK.

@@ -70,6 +70,7 @@ fn the_sdk_is_preferred_where_it_can_work(source: Source) {
     as_packaged(source, "only").run(|| {
         assert_works_with("sdk", &Traced::start());
         assert_status_has("55 bytes");
+        assert_status_has("TRACING_ROCTX_BACKEND=roctracer costs far less");
         assert!(mapped("libroctracer64").is_empty());
     });
 }
