@@ -1,6 +1,6 @@
 //! The origins of the operations that fusion has been given and has not run yet.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use burn_ir::{OperationIr, TensorId};
 
@@ -12,8 +12,9 @@ const MAX_PENDING: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Pending {
-    /// By a tensor that the operation names, and the order in which they came.
-    origins: BTreeMap<(TensorId, u64), Origin>,
+    /// Sorted by a tensor that the operation names, then by the order in which they came. Tensors
+    /// are numbered as they are made, so nearly all come and go at the ends.
+    origins: VecDeque<(TensorId, u64, Origin)>,
     count: u64,
 }
 
@@ -21,10 +22,15 @@ impl Pending {
     pub(crate) fn add(&mut self, operation: &OperationIr, origin: impl FnOnce() -> Origin) {
         let Some(tensor) = key(operation) else { return };
         if self.origins.len() == MAX_PENDING {
-            self.origins.pop_first();
+            self.origins.pop_front();
         }
         self.count += 1;
-        self.origins.insert((tensor, self.count), origin());
+        let entry = (tensor, self.count, origin());
+        if self.origins.back().is_none_or(|last| last.0 <= tensor) {
+            self.origins.push_back(entry);
+        } else {
+            self.origins.insert(self.origins.partition_point(|other| other.0 <= tensor), entry);
+        }
     }
 
     /// The origin of a block's earliest operation, marked as fused if the others have another.
@@ -53,8 +59,12 @@ impl Pending {
     }
 
     fn remove(&mut self, tensor: TensorId) -> (u64, Origin) {
-        let key = self.origins.range((tensor, 0)..=(tensor, u64::MAX)).next().map(|(key, _)| *key);
-        key.and_then(|key| Some((key.1, self.origins.remove(&key)?))).unwrap_or_default()
+        let entry = self.origins.pop_front_if(|first| first.0 == tensor).or_else(|| {
+            let position = self.origins.partition_point(|other| other.0 < tensor);
+            self.origins.get(position).filter(|entry| entry.0 == tensor)?;
+            self.origins.remove(position)
+        });
+        entry.map(|(_, order, origin)| (order, origin)).unwrap_or_default()
     }
 }
 
@@ -64,4 +74,23 @@ fn key(operation: &OperationIr) -> Option<TensorId> {
         return None;
     }
     operation.outputs().next().or_else(|| operation.inputs().next()).map(|tensor| tensor.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use burn_backend::{DType, Shape};
+    use burn_ir::{CustomOpIr, TensorIr};
+
+    use super::*;
+
+    #[test]
+    fn operations_are_found_in_any_order_and_the_earlier_of_two_first() {
+        let mut pending = Pending::default();
+        for tensor in [5, 9, 2, 5, 7] {
+            let output = TensorIr::uninit(TensorId::new(tensor), Shape::new([1]), DType::F32);
+            pending.add(&OperationIr::Custom(CustomOpIr::new("", &[], &[output])), Origin::default);
+        }
+        let orders = [7, 6, 5, 2, 10, 5, 5, 9].map(|it| pending.remove(TensorId::new(it)).0);
+        assert_eq!(orders, [5, 0, 1, 3, 0, 4, 0, 2]);
+    }
 }
