@@ -11,8 +11,7 @@ use crate::subject;
 static TRACER: OnceLock<Library> = OnceLock::new();
 static IS_TRACING: AtomicBool = AtomicBool::new(false);
 static RECORDS: AtomicU64 = AtomicU64::new(0);
-/// roctracer's pool, or the SDK's buffer.
-static STORE: AtomicU64 = AtomicU64::new(0);
+static POOL: AtomicU64 = AtomicU64::new(0);
 
 /// The result flushes, and gives the count so far. Without `is_tracing` the client is only set up.
 pub fn start(is_tracing: bool) -> Box<dyn Fn() -> u64> {
@@ -21,17 +20,18 @@ pub fn start(is_tracing: bool) -> Box<dyn Fn() -> u64> {
     // SAFETY: these are AMD's libraries.
     let open = |name| unsafe { Library::open(Some(lib.join(name)), RTLD_NOW | RTLD_GLOBAL) };
     std::mem::forget(open("libamdhip64.so").unwrap());
-    let flush = if subject::tracer() == "sdk" {
+    let is_sdk = subject::tracer() == "sdk";
+    if is_sdk {
         TRACER.get_or_init(|| open("librocprofiler-sdk.so.1").unwrap());
         call("rocprofiler_force_configure", &[configure as *const () as u64]);
-        "rocprofiler_flush_buffer"
     } else {
         TRACER.get_or_init(|| open("libroctracer64.so.4").unwrap());
         start_roctracer();
-        "roctracer_flush_activity_expl"
-    };
+    }
     Box::new(move || {
-        call(flush, &[STORE.load(Relaxed)]);
+        if !is_sdk {
+            call("roctracer_flush_activity_expl", &[POOL.load(Relaxed)]);
+        }
         RECORDS.load(Relaxed)
     })
 }
@@ -54,12 +54,12 @@ fn start_roctracer() {
     }
     extern "C" fn ignore() {}
     let properties = [0, 256 * 1024, 0, 0, count as *const () as u64, 0];
-    call("roctracer_open_pool_expl", &[properties.as_ptr() as u64, STORE.as_ptr() as u64]);
+    call("roctracer_open_pool_expl", &[properties.as_ptr() as u64, POOL.as_ptr() as u64]);
     if !IS_TRACING.load(Relaxed) {
         return;
     }
     call("roctracer_enable_domain_callback", &[HIP_API, ignore as *const () as u64]);
-    call("roctracer_enable_op_activity_expl", &[HIP_OPS, DISPATCH, STORE.load(Relaxed)]);
+    call("roctracer_enable_op_activity_expl", &[HIP_OPS, DISPATCH, POOL.load(Relaxed)]);
 }
 
 extern "C" fn configure() -> &'static [u64; 4] {
@@ -67,20 +67,19 @@ extern "C" fn configure() -> &'static [u64; 4] {
 }
 
 extern "C" fn start_sdk() -> c_int {
-    const LOSSLESS: u64 = 2;
+    const DISPATCH_CALLBACK: u64 = 12;
+    const COMPLETE: [u32; 1] = [2];
     const COPY_AND_DISPATCH: [u32; 2] = [10, 11];
-    extern "C" fn count(_: u64, _: u64, _: u64, records: u64) {
-        RECORDS.fetch_add(records, Relaxed);
+    extern "C" fn count() {
+        RECORDS.fetch_add(1, Relaxed);
     }
     extern "C" fn no_id() -> c_int {
         0
     }
-    let (mut context, size, count) = (0, 512 * 1024, count as *const () as u64);
+    let (mut context, count) = (0, count as *const () as u64);
     call("rocprofiler_create_context", &[&raw mut context as u64]);
-    let store = STORE.as_ptr() as u64;
-    call("rocprofiler_create_buffer", &[context, size, size / 2, LOSSLESS, count, 0, store]);
-    let service = [context, COPY_AND_DISPATCH[1].into(), 0, 0, STORE.load(Relaxed)];
-    call("rocprofiler_configure_buffer_tracing_service", &service);
+    let service = [context, DISPATCH_CALLBACK, COMPLETE.as_ptr() as u64, 1, count];
+    call("rocprofiler_configure_callback_tracing_service", &service);
     let requests = [context, COPY_AND_DISPATCH.as_ptr() as u64, 2, no_id as *const () as u64];
     call("rocprofiler_configure_external_correlation_id_request_service", &requests);
     if IS_TRACING.load(Relaxed) {

@@ -48,6 +48,13 @@ struct FastPath {
     labels: [Cell<StaticLabel>; MAX_RANGES],
 }
 
+impl FastPath {
+    #[inline(always)]
+    fn end_call(&self) {
+        self.route.get().thread.end_call(self.range_count.get());
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Route {
     thread: &'static ThreadState,
@@ -142,10 +149,11 @@ fn call(range_count: usize, directly: impl FnOnce(&Api), with_care: impl FnOnce(
     }
     FAST_PATH.with(|path| path.route.get().thread.begin_call());
     let is_current = FAST_PATH.with(|path| path.route.get().pause.phase() == path.phase.get());
-    let end_call =
-        || FAST_PATH.with(|path| path.route.get().thread.end_call(path.range_count.get()));
     if !is_current {
-        end_call();
+        FAST_PATH.with(
+            #[inline(always)]
+            |path| path.end_call(),
+        );
         return false;
     }
     set!(range_count = range_count);
@@ -153,7 +161,10 @@ fn call(range_count: usize, directly: impl FnOnce(&Api), with_care: impl FnOnce(
         Some(api) => directly(api),
         None => call_library(with_care),
     }
-    end_call();
+    FAST_PATH.with(
+        #[inline(always)]
+        |path| path.end_call(),
+    );
     true
 }
 

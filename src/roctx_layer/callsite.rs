@@ -63,7 +63,8 @@ pub(super) struct Callsite {
     labels: [Terminated<'static>; 2],
     /// ` name=` for each field.
     field_prefixes: Box<[Box<str>]>,
-    pub(super) message_index: Option<usize>,
+    /// `usize::MAX` if it has no message.
+    pub(super) message_index: usize,
     pub(super) is_shown: bool,
     /// An event from the `log` bridge, which puts the record's target in a field.
     pub(super) is_log: bool,
@@ -102,7 +103,7 @@ impl Callsite {
             .map(|label| Box::leak(Box::new(label)).finish());
         let prefix = |field: Field| Label::of(&[" ", field.name(), "="]).as_str().into();
         let field_prefixes = metadata.fields().iter().map(prefix).collect();
-        let message_index = metadata.fields().field("message").map(|field| field.index());
+        let message_index = metadata.fields().field("message").map_or(usize::MAX, |it| it.index());
         Self { metadata, labels, field_prefixes, message_index, is_shown, is_log }
     }
 

@@ -77,7 +77,7 @@ pub(super) fn label_event(
     event: &Event<'_>,
     site: &Callsite,
     with_target: bool,
-    with_fields: bool,
+    mut with_fields: bool,
 ) -> bool {
     let metadata = site.metadata;
     if site.is_log || with_target {
@@ -97,9 +97,9 @@ pub(super) fn label_event(
         if !passes {
             return false;
         }
+        with_fields &= !site.is_log;
     }
     let message_start = label.as_str().len();
-    let with_fields = with_fields && !site.is_log;
     // Macros put the message first, so one pass nearly always does.
     let mut visitor = Values(EventFields {
         label,
@@ -157,7 +157,7 @@ struct EventFields<'a> {
 impl Destination for EventFields<'_> {
     #[inline]
     fn write(&mut self, field: &Field, value: impl FnOnce(&mut Label)) {
-        if Some(field.index()) == self.site.message_index {
+        if field.index() == self.site.message_index {
             if self.with_message {
                 value(self.label);
             }

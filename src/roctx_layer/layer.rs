@@ -194,14 +194,18 @@ impl RoctxLayer {
 
     #[cold]
     #[inline(never)]
-    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &Id, context: Context<'_, S>) {
-        self.active().inspect(|active| active.enter(id, || context.metadata(id)));
+    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(&self, key: u64, context: Context<'_, S>) {
+        if let Some((active, id)) = self.active().zip(self.layer_key.id(key)) {
+            active.enter(&id, || context.metadata(&id));
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn exit<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &Id, context: Context<'_, S>) {
-        self.active().inspect(|active| active.exit(id, || context.metadata(id)));
+    fn exit<S: Subscriber + for<'a> LookupSpan<'a>>(&self, key: u64, context: Context<'_, S>) {
+        if let Some((active, id)) = self.active().zip(self.layer_key.id(key)) {
+            active.exit(&id, || context.metadata(&id));
+        }
     }
 
     #[cold]
@@ -255,14 +259,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RoctxLayer {
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let (layer, key) = (self.layer_key, self.layer_key.key(id));
         if ENABLED && !label_cache::of_span(key).is_some_and(|it| fast_path::push(layer, key, it)) {
-            self.enter(id, context);
+            self.enter(key, context);
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        if ENABLED && !fast_path::pop(self.layer_key.key(id)) {
-            self.exit(id, context);
+        let key = self.layer_key.key(id);
+        if ENABLED && !fast_path::pop(key) {
+            self.exit(key, context);
         }
     }
 

@@ -39,8 +39,6 @@ pub(crate) struct Pipeline {
 
 /// What one round of joining came to.
 pub(super) struct Round {
-    /// Something had arrived.
-    pub(super) has_news: bool,
     /// Another round is due soon.
     pub(super) is_busy: bool,
     /// How many of the flush's launches are unanswered and still hold their spans.
@@ -179,7 +177,7 @@ impl Pipeline {
             os::at_exit(handler);
         }
         let awaited = review.map_or(0, |review| review.awaited);
-        Round { has_news, is_busy: has_news || !is_drained, awaited }
+        Round { is_busy: has_news || !is_drained, awaited }
     }
 
     /// Why no tracer reports HIP's work, if none does.

@@ -16,8 +16,6 @@ use crate::sys;
 
 /// How often the tracer is flushed while launches are pending. It has no timer of its own.
 const POLL: Duration = Duration::from_millis(10);
-/// The same while launches keep coming: flushing rocprofiler-sdk slows the launching thread.
-const BUSY_POLL: Duration = Duration::from_millis(100);
 /// The first wait while a stop of the tracer is near. Each is twice as long as the last.
 const HURRIED_POLL: Duration = Duration::from_micros(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
@@ -72,7 +70,7 @@ pub(crate) fn no_thread(error: std::io::Error) -> Error {
 
 fn join_for_ever(pipeline: &Pipeline) {
     let Pipeline { sources, inbox, .. } = pipeline;
-    let [started, mut checked, mut flushed] = [Instant::now(); 3];
+    let [started, mut checked] = [Instant::now(); 2];
     let mut nap = POLL;
     while !sources.has_exited() {
         if sources.waits_for_hip() && sources.attach_if_hip_appeared() {
@@ -85,7 +83,7 @@ fn join_for_ever(pipeline: &Pipeline) {
         }
         inbox.is_joiner_asleep.store(true, SeqCst);
         nap = if inbox.is_stop_near.swap(false, SeqCst) { HURRIED_POLL } else { POLL.min(2 * nap) };
-        let is_busy = sys::contain(|| poll(pipeline, &mut flushed, nap < POLL)).unwrap_or(true);
+        let is_busy = sys::contain(|| poll(pipeline)).unwrap_or(true);
         if checked.elapsed() > IDLE_POLL {
             checked = Instant::now();
             sources.query_streams(Urgency::Overdue);
@@ -100,19 +98,13 @@ fn join_for_ever(pipeline: &Pipeline) {
         // Most programs open HIP early, and some never do.
         let hip_poll = (started.elapsed() / 2000).clamp(POLL / 5, POLL * 10);
         std::thread::park_timeout(if sources.waits_for_hip() { hip_poll } else { IDLE_POLL });
-        flushed = Instant::now();
     }
 }
 
 /// Returns whether there is more to do soon.
-fn poll(pipeline: &Pipeline, flushed: &mut Instant, is_hurried: bool) -> bool {
-    let has_news = !is_hurried && pipeline.round(None).has_news;
-    if has_news && flushed.elapsed() < BUSY_POLL {
-        return true;
-    }
-    *flushed = Instant::now();
+fn poll(pipeline: &Pipeline) -> bool {
     pipeline.sources.flush();
-    pipeline.round(None).is_busy || has_news
+    pipeline.round(None).is_busy
 }
 
 /// HIP's thread-locals are gone by now, so it cannot be asked for work that it has not reported.

@@ -65,7 +65,7 @@ fn withheld_and_dropped_records_are_counted(source: Source) {
         // roctracer has no way to tell of drops.
         let lost = if source.is_sdk() { 10 } else { 0 };
         wait_until("the rest are in", || events.ops().len() == 75 && guard.stats().lost >= lost);
-        // The SDK repeats its count with each batch.
+        // A later record does not count them again.
         gpu.work(1);
         gpu.wait_for_device();
         wait_until("one more is in", || events.ops().len() == 76);

@@ -139,7 +139,9 @@ impl Child {
 impl Run {
     /// The crate's own lines on stderr.
     pub fn warnings(&self) -> Vec<&str> {
-        self.stderr.lines().filter_map(|line| line.strip_prefix("tracing-roctx: ")).collect()
+        // rocprofv3's log can leave the end of a colour at the start of the next line.
+        let lines = self.stderr.lines().map(|line| line.trim_start_matches("\x1b[m"));
+        lines.filter_map(|line| line.strip_prefix("tracing-roctx: ")).collect()
     }
 
     #[track_caller]

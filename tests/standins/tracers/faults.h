@@ -34,7 +34,7 @@ static inline bool spoil(const char *symbol, uint64_t *id, uint64_t *start, uint
     return !is_named(symbol, "withheld") && !is_named(symbol, "dropped");
 }
 
-// Both real tracers hand records over on a thread of their own.
+// roctracer hands records over on a thread of its own.
 static inline void on_another_thread(void *(*job)(void *), void *argument) {
     pthread_t thread;
     if (pthread_create(&thread, NULL, job, argument) != 0) abort();

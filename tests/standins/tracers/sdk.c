@@ -1,4 +1,4 @@
-// Stands in for librocprofiler-sdk: its API and its buffer. A back end supplies the records (sdk.h).
+// Stands in for librocprofiler-sdk: its API and its callbacks. A back end supplies the records (sdk.h).
 // -DVERSION=400 gives the layouts of SDK 0.4. It aborts where the SDK of ROCm 7.13 and later does.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -9,10 +9,9 @@
 #include "faults.h"
 #include "sdk.h"
 
-enum { CODE_OBJECT = 10, CAPACITY = 1024, MAX_CONTEXTS = 256, MAX_SYMBOLS = 4096, ERROR = 1, LOCKED = 16 };
+enum { CODE_OBJECT = 10, DISPATCH_CALLBACK = 12, COPY_CALLBACK = 13, MAX_CONTEXTS = 256, MAX_SYMBOLS = 4096, ERROR = 1, LOCKED = 16 };
 enum { NODES = 16, MAX_TABLE_CALLBACKS = 8 };
 
-struct header { uint32_t category, kind; struct record *payload; };
 struct symbol { uint64_t size, id, code_object; char *name; uint64_t object, sizes[2]; struct registers registers; uint64_t rest[2]; };
 struct code_object { uint64_t size, id, unread[6]; uint32_t storage; const void *start; uint64_t bytes; };
 struct event { uint64_t context, thread, id[VERSION >= 10000 ? 3 : 2]; uint32_t kind, operation, phase; void *payload; };
@@ -26,15 +25,11 @@ static atomic_bool is_started[MAX_CONTEXTS];
 static uint64_t contexts, context_of[DISPATCH + 1], names_context;
 static void (*on_symbol)(struct event, void *, void *), *on_symbol_data;
 static int (*on_request)(uint64_t, uint64_t, uint32_t, uint32_t, uint64_t, uint64_t *, void *);
-static void (*on_records)(uint64_t, uint64_t, struct header **, size_t, void *, uint64_t);
-static void *on_request_data, *on_records_data;
+static void (*on_work[DISPATCH + 1])(struct event, void *, void *), *on_work_data[DISPATCH + 1], *on_request_data;
 static struct { void (*call)(int, uint64_t, uint64_t, void **, uint64_t, void *), *data; int tables; } on_table[MAX_TABLE_CALLBACKS];
 static int table_callbacks;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct record records[CAPACITY];
-static size_t count;
-static uint64_t dropped;
 static struct symbol symbols[MAX_SYMBOLS];
 static atomic_size_t symbol_count, in_flight;
 static _Atomic uint64_t last_id;
@@ -76,12 +71,14 @@ static void check_visibility(void) {
     }
 }
 
-static void *deliver(void *unused) {
-    static struct header headers[CAPACITY], *pointers[CAPACITY];
-    for (size_t i = 0; i < count; i++) headers[i] = (struct header){1, records[i].kind, &records[i]}, pointers[i] = &headers[i];
-    on_records(0, 0, pointers, count, on_records_data, dropped);
-    count = 0;
-    return unused;
+// A payload is the record from its start time on, behind its own size. With 0 for that it is unreadable.
+static void call_back(const struct record *record, uint32_t phase, bool is_readable) {
+    bool is_copy = record->kind == COPY;
+    uint64_t payload[19] = {!is_readable ? 0 : !is_copy ? 152 : VERSION >= 10000 ? 64 : 48};
+    memcpy(&payload[1], &record->start, sizeof payload - 8);
+    struct event event = {.thread = record->thread, .id = {record->id, record->external_id}, .phase = phase, .payload = payload,
+                          .kind = is_copy ? COPY_CALLBACK : DISPATCH_CALLBACK, .operation = is_copy ? record->operation : 2};
+    on_work[record->kind](event, &(uint64_t){0}, on_work_data[record->kind]);
 }
 
 // Before 1.3 the real one goes on tracing while it finalises.
@@ -90,17 +87,15 @@ bool sdk_is_traced(int kind) { return (state == 1 || (state == 2 && VERSION < 10
 void sdk_begin(struct record *record) {
     record->id = ++last_id, record->thread = gettid();
     on_request(record->thread, 0, record->kind, record->operation, record->id, &record->external_id, on_request_data);
+    if (record->kind == COPY) call_back(record, 1, true);
     in_flight++;
 }
 
 void sdk_finish(struct record *record) {
     const char *name = record->kind == DISPATCH && record->dispatch.kernel ? symbols[record->dispatch.kernel - 1].name : "";
     if (is_named(name, "nameless")) record->dispatch.kernel = 0;
-    pthread_mutex_lock(&lock);
-    dropped += is_named(name, "dropped");
-    if (spoil(name, &record->external_id, &record->start, &record->end)) records[count++] = *record;
-    if (count == CAPACITY) on_another_thread(deliver, NULL);
-    pthread_mutex_unlock(&lock);
+    if (is_named(name, "dropped")) call_back(record, 0, false);
+    if (spoil(name, &record->external_id, &record->start, &record->end)) call_back(record, record->kind == COPY ? 2 : 0, true);
     in_flight--;
 }
 
@@ -162,7 +157,6 @@ static void finalize(void) {
     if (VERSION < 10300 && last_id != last_finished) fatal("a correlation id is open at exit");
     state = 3;
     if (client.finalize) client.finalize(client.data);
-    on_records = NULL;
 }
 
 // Like the real one's worker, it has the signal mask of the thread that started it.
@@ -194,22 +188,13 @@ int rocprofiler_create_context(uint64_t *context) {
     return *context = ++contexts, 0;
 }
 
-int rocprofiler_create_buffer(uint64_t context, size_t size, size_t watermark, uint32_t policy, void *callback, void *data,
-                              uint64_t *buffer) {
-    ONLY_WHILE_CONFIGURING;
-    if (!context || watermark > size || policy != 2) return ERROR;
-    return on_records = callback, on_records_data = data, *buffer = 1, 0;
-}
-
-int rocprofiler_configure_buffer_tracing_service(uint64_t context, uint32_t kind, void *operations, size_t n, uint64_t buffer) {
-    ONLY_WHILE_CONFIGURING;
-    if ((kind != COPY && kind != DISPATCH) || operations || n || buffer != 1) return ERROR;
-    return context_of[kind] = context, 0;
-}
-
 int rocprofiler_configure_callback_tracing_service(uint64_t context, uint32_t kind, uint32_t *operations, size_t n,
                                                    void *callback, void *data) {
     ONLY_WHILE_CONFIGURING;
+    if ((kind == DISPATCH_CALLBACK && n == 1 && operations[0] == 2) || (kind == COPY_CALLBACK && !n && !operations)) {
+        int traced = kind == COPY_CALLBACK ? COPY : DISPATCH;
+        return context_of[traced] = context, on_work[traced] = callback, on_work_data[traced] = data, 0;
+    }
     if (kind != CODE_OBJECT || (n && operations[n - 1] != 2)) return ERROR;
     return names_context = context, on_symbol = callback, on_symbol_data = data, 0;
 }
@@ -239,14 +224,6 @@ static bool switch_to(uint64_t context, bool starts) {
 }
 int rocprofiler_start_context(uint64_t context) { return switch_to(context, true), 0; }
 int rocprofiler_stop_context(uint64_t context) { return switch_to(context, false) ? 0 : 2; }
-
-int rocprofiler_flush_buffer(uint64_t buffer) {
-    if (!on_records) return fputs("stand-in: flushed after finalising\n", stderr), ERROR;
-    pthread_mutex_lock(&lock);
-    if (count) on_another_thread(deliver, NULL);
-    pthread_mutex_unlock(&lock);
-    return buffer != 1;
-}
 
 const char *rocprofiler_get_status_string(int status) {
     return status == LOCKED ? "the configuration is locked" : "the stand-in refused";

@@ -7,7 +7,7 @@ use super::kernels::Kernels;
 use super::replays::Replays;
 use crate::activity::source::plain_names::PlainNames;
 use crate::record::{DeviceId, Direction, Name, OperationKind, RawOp, Shape};
-use crate::sys::tracer::sdk::records::{Dispatch, MemoryCopy, Traced, Work};
+use crate::sys::tracer::sdk::records::{Dispatch, Ids, MemoryCopy, Traced};
 
 #[derive(Default)]
 pub(super) struct RecordReader {
@@ -18,7 +18,6 @@ pub(super) struct RecordReader {
     /// The node number and the architecture of each agent.
     gpus: FxHashMap<u64, (u32, Box<[u8]>)>,
     plain: PlainNames,
-    dropped: u64,
     /// The id, start and end of the last copy.
     last_copy: [u64; 3],
 }
@@ -28,23 +27,17 @@ impl RecordReader {
         self.gpus.insert(agent, (node, architecture.into()));
     }
 
-    /// Returns how many records were lost since the last call.
-    pub(super) fn add_all(&mut self, records: impl Iterator<Item = Traced>, dropped: u64) -> u64 {
-        let mut lost = dropped.saturating_sub(std::mem::replace(&mut self.dropped, dropped));
+    pub(super) fn add_all(&mut self, records: impl IntoIterator<Item = Traced>) {
         for traced in records {
             match traced {
-                Traced::Dispatch(Dispatch { work, .. }) | Traced::Copy(MemoryCopy { work, .. })
-                    if ExternalId(work.external_id) == ExternalId::UNWANTED => {}
-                Traced::Dispatch(dispatch) => self.add_dispatch(&dispatch),
-                Traced::Copy(copy) => self.add_copy(&copy),
-                Traced::Unreadable => lost = lost.saturating_add(1),
+                Traced::Dispatch(ids, dispatch) => self.add_dispatch(ids, &dispatch),
+                Traced::Copy(ids, copy) => self.add_copy(ids, &copy),
             }
         }
         self.replays.pair(&mut self.ops);
-        lost
     }
 
-    fn add_dispatch(&mut self, dispatch: &Dispatch) {
+    fn add_dispatch(&mut self, ids: Ids, dispatch: &Dispatch) {
         let gpu = self.gpus.get(&dispatch.agent);
         let architecture = gpu.map_or(&[][..], |(_, architecture)| architecture);
         let (kind, name) = self.kernels.identify(dispatch.kernel, architecture, &self.plain);
@@ -54,12 +47,12 @@ impl RecordReader {
             queue,
             is_dispatch: true,
             shape: (kind == OperationKind::Kernel).then_some(shape),
-            ..raw_op(&dispatch.work, kind, name, gpu.map(|&(node, _)| DeviceId(node)))
+            ..raw_op(ids, dispatch.times_ns, kind, name, gpu.map(|&(node, _)| DeviceId(node)))
         });
     }
 
-    fn add_copy(&mut self, copy: &MemoryCopy) {
-        let direction = match copy.work.operation {
+    fn add_copy(&mut self, ids: Ids, copy: &MemoryCopy) {
+        let direction = match ids.operation {
             1 => Some(Direction::HostToHost),
             2 => Some(Direction::HostToDevice),
             3 => Some(Direction::DeviceToHost),
@@ -69,20 +62,20 @@ impl RecordReader {
         };
         let gpu = self.gpu(copy.from_agent).or_else(|| self.gpu(copy.to_agent));
         // Each copy of a batch comes with the times of the whole batch, which must count once.
-        let mut work = copy.work;
-        let this_copy = [work.internal_id, work.start_ns, work.end_ns];
+        let [mut start_ns, end_ns] = copy.times_ns;
+        let this_copy = [ids.internal, start_ns, end_ns];
         let is_in_batch =
-            std::mem::replace(&mut self.last_copy, this_copy) == this_copy && work.start_ns != 0;
+            std::mem::replace(&mut self.last_copy, this_copy) == this_copy && start_ns != 0;
         if is_in_batch {
-            work.start_ns = work.start_ns.max(work.end_ns);
-            let previous = self.ops.iter_mut().rfind(|op| op.correlation_id == work.internal_id);
+            start_ns = start_ns.max(end_ns);
+            let previous = self.ops.iter_mut().rfind(|op| op.correlation_id == ids.internal);
             previous.into_iter().for_each(|op| op.is_estimate = true);
         }
         self.ops.push(RawOp {
             bytes: Some(copy.bytes).filter(|&bytes| bytes != 0),
             direction,
             is_estimate: is_in_batch,
-            ..raw_op(&work, OperationKind::Copy, self.plain.copy(direction), gpu)
+            ..raw_op(ids, [start_ns, end_ns], OperationKind::Copy, self.plain.copy(direction), gpu)
         });
     }
 
@@ -91,13 +84,19 @@ impl RecordReader {
     }
 }
 
-fn raw_op(work: &Work, kind: OperationKind, name: Name, gpu: Option<DeviceId>) -> RawOp {
+fn raw_op(
+    ids: Ids,
+    [start_ns, end_ns]: [u64; 2],
+    kind: OperationKind,
+    name: Name,
+    gpu: Option<DeviceId>,
+) -> RawOp {
     RawOp {
-        launch: ExternalId(work.external_id).launch(),
-        stream: ExternalId(work.external_id).stream(),
-        correlation_id: work.internal_id,
+        launch: ExternalId(ids.external).launch(),
+        stream: ExternalId(ids.external).stream(),
+        correlation_id: ids.internal,
         device: gpu.unwrap_or(DeviceId::UNKNOWN),
-        ..RawOp::new(kind, name, work.start_ns, work.end_ns)
+        ..RawOp::new(kind, name, start_ns, end_ns)
     }
 }
 
@@ -110,9 +109,10 @@ pub fn fuzz_sdk_records(data: &[u8]) {
     reader.kernels.add_code(0, crate::sys::tracer::code_ids::code_ids(data));
     reader.kernels.add(0, 0, data, Default::default());
     reader.kernels.identify(0, data, &reader.plain);
-    let records = [KERNEL_DISPATCH, MEMORY_COPY, 0].map(|kind| Traced::parse(kind, data));
-    let lost = reader.add_all(records.into_iter(), 0);
-    assert_eq!(lost, 1 + u64::from(data.len() < 80) + u64::from(data.len() < 128));
+    let ids = Ids { operation: data.first().map_or(0, |&it| it.into()), ..Ids::default() };
+    let parse = |kind| Traced::parse(kind, ids, data);
+    reader.add_all([KERNEL_DISPATCH, MEMORY_COPY, 0].into_iter().filter_map(parse));
+    assert_eq!(reader.ops.len(), usize::from(data.len() >= 48) + usize::from(data.len() >= 96));
     assert!(reader.ops.iter().all(|record| record.bytes != Some(0)));
 }
 
@@ -136,15 +136,16 @@ mod tests {
     }
 
     fn copy_between_gpus(id: u64, to: u64, from: u64) -> Traced {
-        let words = [80, 4 << 32 | 10, id, 1, 0, 500, 600, to, from, 100];
-        Traced::parse(MEMORY_COPY, words.map(u64::to_le_bytes).as_flattened())
+        let words = [48, 500, 600, to, from, 100].map(u64::to_le_bytes);
+        let ids = Ids { operation: 4, internal: id, external: 1 };
+        Traced::parse(MEMORY_COPY, ids, words.as_flattened()).unwrap()
     }
 
     #[test]
     fn a_batch_of_copies_has_its_time_once_and_all_its_bytes() {
         let mut reader = RecordReader::default();
         for ids in [[1, 1], [1, 2]] {
-            reader.add_all(ids.map(|id| copy_between_gpus(id, 7, 8)).into_iter(), 0);
+            reader.add_all(ids.map(|id| copy_between_gpus(id, 7, 8)));
         }
         let seen = reader.ops.iter().map(|it| (it.duration_ns(), it.bytes.unwrap()));
         assert_eq!(seen.collect::<Vec<_>>(), [(100, 100), (0, 100), (0, 100), (100, 100)]);
@@ -158,7 +159,7 @@ mod tests {
     fn a_copy_within_one_agent_has_no_direction() {
         let direction = |to: u64, from: u64| {
             let mut reader = RecordReader::default();
-            reader.add_all([copy_between_gpus(1, to, from)].into_iter(), 0);
+            reader.add_all([copy_between_gpus(1, to, from)]);
             reader.ops[0].direction
         };
         assert_eq!(direction(7, 7), None);

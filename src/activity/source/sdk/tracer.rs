@@ -23,6 +23,9 @@ use crate::sys::tracer::sdk::records::{RegisterCounts, Traced};
 use crate::sys::tracer::sdk::{Api, Client, HipClient, Session};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
+/// Records that wait for a flush. More are counted as lost.
+const MAX_ARRIVED: usize = 1 << 18;
+
 thread_local! {
     /// The ids of the graph launch that this thread is in, if its work is to be paired with nodes.
     static REPLAY: Cell<Option<IdBlock>> = const { Cell::new(None) };
@@ -50,6 +53,8 @@ struct SinkClient {
     /// The SDK's own ids are shared by all dispatches of one HIP call or roctx range.
     last_id: AtomicU64,
     streams: StreamNumbers,
+    /// Apart from `reader`, so that HSA's thread never waits for records to be read.
+    arrived: ForkSafeMutex<Vec<Traced>>,
     reader: ForkSafeMutex<RecordReader>,
     hip_file: PathBuf,
     /// `None` for a HIP that lacks a function which they need.
@@ -75,6 +80,7 @@ impl Sdk {
             switches: AtomicU64::new(0),
             last_id: AtomicU64::new(0),
             streams: StreamNumbers::default(),
+            arrived: ForkSafeMutex::default(),
             reader: ForkSafeMutex::default(),
             hip_file: hip.path().into(),
             watchers: HipCalls::bind(hip).ok().map(watchers),
@@ -123,9 +129,15 @@ impl Tracer for Sdk {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        let outcome = self.session.flush();
+        let mut records = std::mem::take(&mut *self.client.arrived.lock());
+        self.client.reader.lock().add_all(records.drain(..));
+        // Growing a new list would hold up HSA's thread.
+        let mut arrived = self.client.arrived.lock();
+        records.append(&mut arrived);
+        *arrived = records;
+        drop(arrived);
         self.client.with_replays(|replays, done| replays.give_up_stalled(Instant::now(), done));
-        outcome
+        Ok(())
     }
 
     fn sees_hsa(&self) -> bool {
@@ -222,13 +234,12 @@ impl Client for SinkClient {
         }
     }
 
-    fn finished(&self, records: &mut dyn Iterator<Item = Traced>, dropped: u64) {
-        let mut reader = self.reader.lock();
-        let lost = reader.add_all(records, dropped);
-        if lost > 0 {
-            self.sink.lost(lost);
+    fn finished(&self, record: Option<Traced>) {
+        let mut arrived = self.arrived.lock();
+        match record.filter(|_| arrived.len() < MAX_ARRIVED) {
+            Some(record) => arrived.push(record),
+            None => self.sink.lost(1),
         }
-        self.sink.finished(&mut reader.ops);
     }
 }
 

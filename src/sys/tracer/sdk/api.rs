@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::PathBuf;
 
-use super::records::{Agent, Header};
+use super::records::Agent;
 use crate::base::Error;
 use crate::sys::find::{self, Wanted};
 use crate::sys::tracer::{bytes_of, check_layout};
@@ -16,7 +16,6 @@ pub(crate) const LIBRARY: Wanted =
 pub(super) type Handle = u64;
 pub(super) type Data = *mut c_void;
 type Configure = extern "C" fn(u32, *const c_char, u32, Data) -> &'static Callbacks;
-type OnRecords = unsafe extern "C" fn(Handle, Handle, *const &Header, usize, Data, u64);
 type OnRequest = extern "C" fn(u64, Handle, u32, u32, u64, &mut u64, Data) -> c_int;
 type OnTable = unsafe extern "C" fn(u32, u64, u64, *const Data, u64, Data);
 type OnAgents = unsafe extern "C" fn(u32, *const &Agent, usize, Data) -> c_int;
@@ -34,19 +33,14 @@ pub(crate) struct Api {
     pub(crate) path: PathBuf,
     pub(super) force_configure: unsafe extern "C" fn(Configure) -> c_int,
     pub(super) create_context: unsafe extern "C" fn(&mut Handle) -> c_int,
-    pub(super) create_buffer:
-        unsafe extern "C" fn(Handle, usize, usize, u32, OnRecords, usize, &mut Handle) -> c_int,
-    pub(super) trace_to_buffer:
-        unsafe extern "C" fn(Handle, u32, *const u32, usize, Handle) -> c_int,
     pub(super) trace_to_callback:
-        unsafe extern "C" fn(Handle, u32, &[u32; 2], usize, *const (), usize) -> c_int,
+        unsafe extern "C" fn(Handle, u32, *const u32, usize, *const (), usize) -> c_int,
     pub(super) request_ids:
         unsafe extern "C" fn(Handle, &[u32; 2], usize, OnRequest, usize) -> c_int,
     pub(super) request_tables: unsafe extern "C" fn(OnTable, u32, usize) -> c_int,
     pub(super) query_agents: unsafe extern "C" fn(u32, OnAgents, usize, usize) -> c_int,
     pub(super) start_context: unsafe extern "C" fn(Handle) -> c_int,
     pub(super) stop_context: unsafe extern "C" fn(Handle) -> c_int,
-    pub(super) flush_buffer: unsafe extern "C" fn(Handle) -> c_int,
     pub(super) status_string: unsafe extern "C" fn(c_int) -> *const c_char,
     // These three are from glibc, which the SDK links.
     pub(super) on_exit: unsafe extern "C" fn(extern "C" fn(c_int, Data), usize) -> c_int,
@@ -67,9 +61,6 @@ impl Api {
                 path: library.path().into(),
                 force_configure: library.required(c"rocprofiler_force_configure")?,
                 create_context: library.required(c"rocprofiler_create_context")?,
-                create_buffer: library.required(c"rocprofiler_create_buffer")?,
-                trace_to_buffer: library
-                    .required(c"rocprofiler_configure_buffer_tracing_service")?,
                 trace_to_callback: library
                     .required(c"rocprofiler_configure_callback_tracing_service")?,
                 request_ids: library
@@ -78,7 +69,6 @@ impl Api {
                 query_agents: library.required(c"rocprofiler_query_available_agents")?,
                 start_context: library.required(c"rocprofiler_start_context")?,
                 stop_context: library.required(c"rocprofiler_stop_context")?,
-                flush_buffer: library.required(c"rocprofiler_flush_buffer")?,
                 status_string: library.required(c"rocprofiler_get_status_string")?,
                 on_exit: library.required(c"on_exit")?,
                 flush_stream: library.required(c"fflush")?,

@@ -30,8 +30,8 @@ pub(crate) trait Client: Sync {
     /// No record will come with this result of [`Self::launching`].
     fn untraced(&self, external_id: u64);
 
-    /// On the SDK's thread. `dropped` counts from the start.
-    fn finished(&self, records: &mut dyn Iterator<Item = Traced>, dropped: u64);
+    /// On HSA's thread, which holds up the program meanwhile. `None` is a record that is unreadable.
+    fn finished(&self, record: Option<Traced>);
 }
 
 /// Hears of HIP's calls, if HIP links rocprofiler-register.

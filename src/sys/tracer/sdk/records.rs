@@ -2,30 +2,23 @@
 
 use crate::sys::tracer::check_layout;
 
-/// The kinds of buffer records, and of requests for their correlation ids.
-pub(crate) const MEMORY_COPY: u32 = 10;
-pub(crate) const KERNEL_DISPATCH: u32 = 11;
+/// The kinds of callback.
+pub(crate) const KERNEL_DISPATCH: u32 = 12;
+pub(crate) const MEMORY_COPY: u32 = 13;
 
-/// What dispatches and copies have in common.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Work {
-    size: u64,
-    kind: u32,
+/// What the SDK says of a callback beside its payload.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ids {
     pub(crate) operation: u32,
-    pub(crate) internal_id: u64,
-    pub(crate) external_id: u64,
-    thread: u64,
-    pub(crate) start_ns: u64,
-    pub(crate) end_ns: u64,
+    pub(crate) internal: u64,
+    pub(crate) external: u64,
 }
-check_layout!(Work, 56, size: 0, kind: 8, operation: 12, internal_id: 16, external_id: 24,
-    thread: 32, start_ns: 40, end_ns: 48);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dispatch {
-    pub(crate) work: Work,
+    size: u64,
+    pub(crate) times_ns: [u64; 2],
     info_size: u64,
     pub(crate) agent: u64,
     pub(crate) queue: u64,
@@ -36,58 +29,51 @@ pub(crate) struct Dispatch {
     pub(crate) workgroup: [u32; 3],
     pub(crate) grid: [u32; 3],
 }
-check_layout!(Dispatch, 128, info_size: 56, agent: 64, queue: 72, kernel: 80, dispatch_id: 88,
-    scratch_bytes: 96, lds_bytes: 100, workgroup: 104, grid: 116);
+check_layout!(Dispatch, 96, size: 0, times_ns: 8, info_size: 24, agent: 32, queue: 40, kernel: 48,
+    dispatch_id: 56, scratch_bytes: 64, lds_bytes: 68, workgroup: 72, grid: 84);
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryCopy {
-    pub(crate) work: Work,
+    size: u64,
+    pub(crate) times_ns: [u64; 2],
     pub(crate) to_agent: u64,
     pub(crate) from_agent: u64,
     pub(crate) bytes: u64,
 }
-check_layout!(MemoryCopy, 80, to_agent: 56, from_agent: 64, bytes: 72);
+check_layout!(MemoryCopy, 48, size: 0, times_ns: 8, to_agent: 24, from_agent: 32, bytes: 40);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Traced {
-    Dispatch(Dispatch),
-    Copy(MemoryCopy),
-    /// Of another kind, or too short.
-    Unreadable,
+    Dispatch(Ids, Dispatch),
+    Copy(Ids, MemoryCopy),
 }
 
 impl Traced {
-    pub(crate) fn parse(kind: u32, payload: &[u8]) -> Self {
+    /// `None` if it is of another kind, or too short.
+    pub(crate) fn parse(kind: u32, ids: Ids, payload: &[u8]) -> Option<Self> {
         let start = payload.as_ptr();
         match kind {
             KERNEL_DISPATCH if payload.len() >= size_of::<Dispatch>() => {
                 // SAFETY: there are enough bytes, and the struct holds only integers.
-                Self::Dispatch(unsafe { start.cast::<Dispatch>().read_unaligned() })
+                Some(Self::Dispatch(ids, unsafe { start.cast::<Dispatch>().read_unaligned() }))
             }
             MEMORY_COPY if payload.len() >= size_of::<MemoryCopy>() => {
                 // SAFETY: as above.
-                Self::Copy(unsafe { start.cast::<MemoryCopy>().read_unaligned() })
+                Some(Self::Copy(ids, unsafe { start.cast::<MemoryCopy>().read_unaligned() }))
             }
-            _ => Self::Unreadable,
+            _ => None,
         }
     }
 }
-
-#[repr(C)]
-pub(super) struct Header {
-    pub(super) category: u32,
-    pub(super) kind: u32,
-    pub(super) payload: *const u64,
-}
-check_layout!(Header, 16, category: 0, kind: 4, payload: 8);
 
 /// Passed by value. Its correlation id has `ID_WORDS`: 2 before SDK 1.0, and 3 since.
 #[repr(C)]
 pub(super) struct CallbackRecord<const ID_WORDS: usize> {
     context: u64,
     thread: u64,
-    correlation_id: [u64; ID_WORDS],
+    /// The internal id, and then the external one.
+    pub(super) correlation_id: [u64; ID_WORDS],
     pub(super) kind: u32,
     pub(super) operation: u32,
     pub(super) phase: u32,

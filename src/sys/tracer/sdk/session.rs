@@ -1,15 +1,17 @@
 //! Configures the SDK, starts and stops it, and runs its callbacks.
+//!
+//! Records come by callback. The SDK's buffers lose or repeat a record that is added during a flush,
+//! and each flush clears megabytes.
 
 use std::ffi::{c_char, c_int};
-use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::api::{Api, Callbacks, Data, Handle};
-use super::client::{Client, HipClient};
+use super::client::{Client, HipClient, UNWANTED_ID};
 use super::records::{
-    Agent, CallbackRecord, CodeObject, Header, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
+    Agent, CallbackRecord, CodeObject, Ids, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
 };
 use super::{hip_hooks, hsa_hooks};
 use crate::base::sync::{fork_generation, lock};
@@ -23,10 +25,11 @@ const KNOWN_VERSIONS: std::ops::Range<u32> = 400..20000;
 const UNSAFE_TO_SWITCH: u32 = 10300;
 /// How long the SDK may wait for GPU work at exit. From ROCm 7.13 it aborts after 30 s.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
-const BUFFER_BYTES: usize = 512 * 1024;
-/// The other policy, discard, loses every record after the first flush.
-const LOSSLESS: u32 = 2;
-const TRACING: u32 = 1;
+/// The kinds of request for an id: a copy's, and a kernel's.
+const REQUESTS: [u32; 2] = [10, 11];
+const DISPATCH_COMPLETE: u32 = 2;
+/// The phase of the callback as a copy begins.
+const ENTER: u32 = 1;
 const CODE_OBJECT: u32 = 10;
 const WHOLE_OBJECT: u32 = 1;
 const KERNEL_SYMBOL: u32 = 2;
@@ -54,7 +57,6 @@ pub(crate) struct Session {
 
 struct Configured {
     context: Handle,
-    buffer: Handle,
     is_started: bool,
 }
 
@@ -89,11 +91,12 @@ impl Session {
                 "rocprofiler-sdk is version {major}.{minor}, and only 0.4 to 1.x are known"
             )));
         }
-        let on_code =
-            if version < 10000 { on_code::<2> as *const () } else { on_code::<3> as *const () };
+        let [on_code, on_work] = match version {
+            ..10000 => [on_code::<2> as *const (), on_work::<2> as *const ()],
+            _ => [on_code::<3> as *const (), on_work::<3> as *const ()],
+        };
         let (api, stays_started) = (&self.api, self.stays_started());
-        let kinds = [KERNEL_DISPATCH, MEMORY_COPY];
-        let (mut names, mut context, mut buffer) = (0, 0, 0);
+        let (mut names, mut context) = (0, 0);
         // SAFETY: each callback has the type that this version expects, and ignores its data.
         unsafe {
             let status = (api.query_agents)(AGENT_INFO_V0, on_agents, size_of::<Agent>(), 0);
@@ -102,18 +105,16 @@ impl Session {
             // It must be the only one that asks for them: with two, the SDK aborts at exit.
             api.check((api.create_context)(&mut names), "create a context")?;
             let parts = [WHOLE_OBJECT, KERNEL_SYMBOL];
-            let status = (api.trace_to_callback)(names, CODE_OBJECT, &parts, 2, on_code, 0);
+            let status = (api.trace_to_callback)(names, CODE_OBJECT, parts.as_ptr(), 2, on_code, 0);
             api.check(status, "report kernel names")?;
             api.check((api.create_context)(&mut context), "create a context")?;
-            let (size, mark) = (BUFFER_BYTES, BUFFER_BYTES / 2);
-            let status =
-                (api.create_buffer)(context, size, mark, LOSSLESS, on_records, 0, &mut buffer);
-            api.check(status, "create a buffer")?;
-            for kind in kinds {
-                let status = (api.trace_to_buffer)(context, kind, null(), 0, buffer);
+            // An empty list stands for all of a kind's operations.
+            for (kind, only) in [(KERNEL_DISPATCH, &[DISPATCH_COMPLETE][..]), (MEMORY_COPY, &[])] {
+                let list = only.first().map_or(std::ptr::null(), std::ptr::from_ref);
+                let status = (api.trace_to_callback)(context, kind, list, only.len(), on_work, 0);
                 api.check(status, "trace kernels and copies")?;
             }
-            let status = (api.request_ids)(context, &kinds, kinds.len(), on_request, 0);
+            let status = (api.request_ids)(context, &REQUESTS, REQUESTS.len(), on_request, 0);
             api.check(status, "ask for correlation ids")?;
             let status = (api.request_tables)(on_table, HSA_TABLE | HIP_TABLE, 0);
             api.check(status, "hand over the runtimes' tables")?;
@@ -122,7 +123,7 @@ impl Session {
                 api.check((api.start_context)(context), "start")?;
             }
         }
-        Ok(Configured { context, buffer, is_started: stays_started })
+        Ok(Configured { context, is_started: stays_started })
     }
 
     /// Work that is in flight at a stop is still reported.
@@ -140,12 +141,6 @@ impl Session {
     /// Whether the SDK goes on tracing after a stop.
     pub(crate) fn stays_started(&self) -> bool {
         self.version.get().is_some_and(|&version| version >= UNSAFE_TO_SWITCH)
-    }
-
-    pub(crate) fn flush(&self) -> Result<(), Error> {
-        let Ok(state) = &*lock(&self.state) else { return Ok(()) };
-        // SAFETY: the buffer exists.
-        self.api.check(unsafe { (self.api.flush_buffer)(state.buffer) }, "flush")
     }
 }
 
@@ -172,7 +167,6 @@ extern "C" fn on_initialize(_: Data, _: Data) -> c_int {
 
 extern "C" fn on_finalize(_: Data) {
     with_session(|session| {
-        let _ = session.flush();
         *lock(&session.state) = Err(Error::unavailable("rocprofiler-sdk has shut down"));
     });
 }
@@ -270,7 +264,7 @@ extern "C" fn on_request(
 ) -> c_int {
     let answer = |session: &Session| {
         session.in_flight.fetch_add(1, Relaxed);
-        hsa_hooks::requested_id(session.client, kind == MEMORY_COPY)
+        hsa_hooks::requested_id(session.client, kind == REQUESTS[0])
     };
     *id = with_session(answer).unwrap_or(0);
     if SESSION.get().is_some_and(|session| session.fork_generation != fork_generation()) {
@@ -280,25 +274,23 @@ extern "C" fn on_request(
     0
 }
 
-unsafe extern "C" fn on_records(
-    _: Handle,
-    _: Handle,
-    headers: *const &Header,
-    count: usize,
+unsafe extern "C" fn on_work<const ID_WORDS: usize>(
+    CallbackRecord { correlation_id, kind, operation, phase, payload, .. }: CallbackRecord<
+        ID_WORDS,
+    >,
     _: Data,
-    dropped: u64,
+    _: Data,
 ) {
-    // SAFETY: the SDK passes `count` headers.
-    let headers = unsafe { slice_of(headers, count) }.iter();
-    let headers = headers.filter(|header| header.category == TRACING && !header.payload.is_null());
-    let mut records = headers.map(|header| {
-        // SAFETY: a tracing record starts with its size.
-        let bytes =
-            unsafe { slice_of(header.payload.cast(), header.payload.read_unaligned() as _) };
-        Traced::parse(header.kind, bytes)
-    });
+    if phase == ENTER || payload.is_null() {
+        return;
+    }
+    let ids = Ids { operation, internal: correlation_id[0], external: correlation_id[1] };
+    // SAFETY: a payload starts with its size.
+    let bytes = unsafe { slice_of(payload.cast(), payload.cast::<u64>().read_unaligned() as _) };
     with_session(|session| {
-        session.client.finished(&mut records, dropped);
-        session.in_flight.fetch_sub(count as u64, Relaxed);
+        if ids.external != UNWANTED_ID {
+            session.client.finished(Traced::parse(kind, ids, bytes));
+        }
+        session.in_flight.fetch_sub(1, Relaxed);
     });
 }

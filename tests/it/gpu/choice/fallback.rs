@@ -144,7 +144,7 @@ fn roctracer_takes_over_from_an_sdk_that_refuses() {
     let cases = [
         (20000, "", "version 2.0"),
         (10000, "rocprofiler_force_configure", "the configuration is locked"),
-        (10000, "rocprofiler_create_buffer", "could not create a buffer: the stand-in refused"),
+        (10000, "rocprofiler_create_context", "could not create a context: the stand-in refused"),
     ];
     for (version, failing, reason) in cases {
         let tracers = [stand_in_roctracer(), stand_in_sdk(version)];

@@ -33,7 +33,7 @@ impl Client for Log {
     fn unloaded_code(&self, _: u64) {}
     fn loaded_kernel(&self, _: u64, _: u64, _: &[u8], _: RegisterCounts) {}
     fn unloaded_kernel(&self, _: u64) {}
-    fn finished(&self, _: &mut dyn Iterator<Item = Traced>, _: u64) {}
+    fn finished(&self, _: Option<Traced>) {}
 
     fn is_tracing(&self) -> bool {
         true
