@@ -148,8 +148,7 @@ fn call(range_count: usize, directly: impl FnOnce(&Api), with_care: impl FnOnce(
         get!(route).library.map(call);
     }
     FAST_PATH.with(|path| path.route.get().thread.begin_call());
-    let is_current = FAST_PATH.with(|path| path.route.get().pause.phase() == path.phase.get());
-    if !is_current {
+    if FAST_PATH.with(|path| path.route.get().pause.phase()) != get!(phase) {
         FAST_PATH.with(
             #[inline(always)]
             |path| path.end_call(),

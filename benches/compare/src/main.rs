@@ -27,14 +27,8 @@ fn main() -> ExitCode {
     let mut subjects = harness::our_subjects();
     subjects.extend(peers.map(|(name, install)| Subject { name, setting: Setting::Bare, install }));
     let mut goals = harness::our_goals();
-    goals.extend([("3 fields", 0.3, 0.4), ("event", 0.6, 0.8)].map(
-        |(workload, target, limit)| Goal {
-            ours: "with fields",
-            workload,
-            beside: "tracing-tracy",
-            target,
-            limit,
-        },
-    ));
+    goals.extend([("3 fields", 0.3, 0.4), ("event", 0.6, 0.8)].map(|(workload, target, limit)| {
+        Goal { ours: "with fields", workload, beside: "tracing-tracy", target, limit }
+    }));
     harness::main(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), &subjects, &goals)
 }

@@ -277,6 +277,9 @@ unsafe extern "C" fn on_packets(
     let Some(queue) = hooks.queues.find(address as u64) else { return write() };
     let (queue, end): (&Queue, _) = (&queue, first_index.saturating_add(count));
     let followed_from = queue.slots.followed_from();
+    if followed_from >= end && !queue.client.is_tracing() {
+        return queue.while_sdk_reads(count, write);
+    }
     let unfollowed = match first_index..followed_from {
         _ if followed_from >= end => count,
         before => before.filter(|&index| queue.packet(index).is_kernel).count() as u64,

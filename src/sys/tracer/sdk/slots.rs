@@ -110,12 +110,7 @@ impl Slots {
     fn note(&self, State { reserved, .. }: &mut State, thread: usize, slots: Range<u64>) {
         let slots = slots.start.max(self.followed_from())..slots.end;
         for index in slots.take(MAX_RESERVED) {
-            match reserved.back() {
-                Some(&(last, _)) if last > index => {
-                    reserved.insert(reserved.partition_point(|it| it.0 < index), (index, thread));
-                }
-                _ => reserved.push_back((index, thread)),
-            }
+            insert_in_order(reserved, (index, thread));
             if reserved.len() > MAX_RESERVED {
                 reserved.pop_front();
             }
@@ -150,8 +145,7 @@ impl Slots {
             // HIP 7 rings with the first index of a batch, not the last.
             let is_written = owner == thread && (index <= last || caller.packet(index).is_valid);
             if is_written && caller.packet(index).is_kernel {
-                let at = kernels.partition_point(|&(other, _)| other < index);
-                kernels.insert(at, (index, caller.launch()));
+                insert_in_order(kernels, (index, caller.launch()));
             }
             !is_written
         });
@@ -204,10 +198,22 @@ impl Slots {
     /// The SDK has seen every packet below `end`, so a kernel that it did not ask about is untraced.
     pub(super) fn passed(&self, caller: &impl Caller, end: u64) {
         let mut state = lock(&self.state);
-        let count = state.reserved.partition_point(|&(index, _)| index < end);
-        state.reserved.drain(..count);
-        let count = state.kernels.partition_point(|&(index, _)| index < end);
-        state.kernels.drain(..count).for_each(|(_, id)| caller.untraced(id));
+        while state.reserved.front().is_some_and(|&(index, _)| index < end) {
+            state.reserved.pop_front();
+        }
+        while let Some(&(_, id)) = state.kernels.front().filter(|&&(index, _)| index < end) {
+            state.kernels.pop_front();
+            caller.untraced(id);
+        }
+    }
+}
+
+#[inline]
+fn insert_in_order<T>(slots: &mut VecDeque<(u64, T)>, slot: (u64, T)) {
+    if slots.back().is_none_or(|last| last.0 < slot.0) {
+        slots.push_back(slot);
+    } else {
+        slots.insert(slots.partition_point(|other| other.0 < slot.0), slot);
     }
 }
 
