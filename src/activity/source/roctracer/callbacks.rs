@@ -72,6 +72,8 @@ impl Client for Listener {
         let is_tracing = self.is_tracing.load(Relaxed);
         if is_tracing {
             self.trace_entry(id, &arguments);
+        } else {
+            self.last_untraced_id.fetch_max(id, Relaxed);
         }
         if let Some(call) = arguments.watched() {
             self.watch_entry(id, &call, is_tracing);
@@ -101,6 +103,13 @@ impl Client for Listener {
     }
 
     fn finished<'a>(&self, records: impl Iterator<Item = (&'a Activity, Option<&'a [u8]>)>) {
-        self.with_launches(|launches| records.for_each(|(it, symbol)| launches.add(it, symbol)));
+        let last_untraced_id = self.last_untraced_id.load(Relaxed);
+        self.with_launches(|launches| {
+            for (record, symbol) in records {
+                if !launches.is_from_pause(record.correlation_id, last_untraced_id) {
+                    launches.add(record, symbol);
+                }
+            }
+        });
     }
 }

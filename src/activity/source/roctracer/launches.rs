@@ -125,6 +125,8 @@ pub(super) struct Launches {
     /// No time can be trusted, as rocprofiler-sdk has another client.
     are_all_estimates: bool,
     has_missed_calls: bool,
+    /// Of the launches since tracing was last switched.
+    first_id: Option<u64>,
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
     ended: Vec<(u64, End)>,
@@ -174,6 +176,7 @@ impl Launches {
     fn note(&mut self, note: Note) {
         match note {
             Note::Launched(id, call) => {
+                self.first_id.get_or_insert(id);
                 if self.open.len() == MAX_OPEN
                     && let Some((&oldest, _)) = self.open.first_key_value()
                 {
@@ -206,12 +209,16 @@ impl Launches {
         }
     }
 
+    /// HIP reports some of the work that was launched while tracing was off, or being switched. Its
+    /// id is 0 if nobody listened to the call, and else older than those of the traced launches.
+    pub(super) fn is_from_pause(&self, id: u64, last_untraced_id: u64) -> bool {
+        self.has_missed_calls
+            && (id <= last_untraced_id || self.first_id.is_none_or(|first| id < first))
+            && !self.open.contains_key(&id)
+    }
+
     pub(super) fn add(&mut self, record: &Activity, symbol: Option<&[u8]>) {
         let id = record.correlation_id;
-        // HIP reports some of the work that was launched while tracing was off, or being switched on.
-        if id == 0 && self.has_missed_calls {
-            return;
-        }
         let launch = self.open.get(&id);
         let call = launch.map(|launch| &launch.call);
         let mut op = RawOp {
@@ -361,6 +368,7 @@ impl Launches {
     /// While tracing is off, records are dropped and graphs change without our knowledge.
     pub(super) fn forget(&mut self, has_hip_run: bool) {
         self.has_missed_calls |= has_hip_run;
+        self.first_id = None;
         self.latest.clear();
         self.release_all();
         self.open.clear();

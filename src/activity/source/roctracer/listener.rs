@@ -32,6 +32,8 @@ pub(super) struct Listener {
     pub(super) captures: Captures,
     /// While it is off, only memory, captures and graphs are followed.
     pub(super) is_tracing: AtomicBool,
+    /// The highest id of a call that was heard while tracing was off.
+    pub(super) last_untraced_id: AtomicU64,
     /// Counts the changes of subscription. A call that was under way at one may never be seen to end.
     pub(super) switches: AtomicU64,
     is_hip_6: bool,
@@ -68,6 +70,7 @@ impl Listener {
             host: HostCalls::new(sink, hip.clone()),
             captures: Captures::new(sink, hip.clone()),
             is_tracing: AtomicBool::new(false),
+            last_untraced_id: AtomicU64::new(0),
             switches: AtomicU64::new(0),
             hip,
             handlers,

@@ -14,6 +14,7 @@ on_every_source!(
     a_failed_capture_affects_nothing,
     a_stream_that_joins_a_capture_is_captured_until_it_ends,
     a_capture_that_began_while_collection_was_off_is_no_launch,
+    work_beside_a_capture_while_collection_was_off_never_shows,
     constant_flushing_spoils_no_capture,
 );
 
@@ -95,6 +96,24 @@ fn a_capture_that_began_while_collection_was_off_is_no_launch(source: Source) {
         gpu.replay(graph, stream);
         traced.flush();
         traced.assert_all(&[("", &[1, 2])]);
+    });
+}
+
+/// roctracer goes on hearing of launches while a capture is open, and so gives them ids.
+fn work_beside_a_capture_while_collection_was_off_never_shows(source: Source) {
+    Sim::new(source).run(|| {
+        let traced = Traced::start();
+        let gpu = traced.gpu;
+        let [captured, free] = [(); 2].map(|()| gpu.stream());
+        traced.guard.set_enabled(false);
+        traced.flush();
+        let held = gpu.hold(free);
+        gpu.capture(captured, || gpu.work_on(free, 3));
+        traced.guard.set_enabled(true);
+        info_span!("a").in_scope(|| gpu.work_on(free, 5));
+        drop(held);
+        assert_eq!(traced.finish().delivered, 1);
+        traced.assert_total("a", 1, 5);
     });
 }
 
