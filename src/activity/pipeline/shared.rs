@@ -132,7 +132,7 @@ impl Pipeline {
         let Some(pipeline) = Self::running() else { return };
         if pipeline.is_wanted() {
             pipeline.requests.fetch_add(1, SeqCst);
-            pipeline.sources.set_tracing(|_| true);
+            pipeline.sources.start_tracing();
         }
         let collectors = pipeline.collectors();
         // The pause of a layer that is finishing begins after its last report.
@@ -171,7 +171,7 @@ impl Pipeline {
         drop(joiner);
         if may_stop {
             // A layer that collected at any time during this round may have launches on their way.
-            self.sources.set_tracing(|is_on| is_on && self.requests.load(SeqCst) != requests);
+            self.sources.stop_tracing_if(|| self.requests.load(SeqCst) == requests);
         }
         if has_news && let Some(handler) = lock(&self.exit_handler).take() {
             os::at_exit(handler);

@@ -93,15 +93,20 @@ impl Sources {
         });
     }
 
-    /// Starts or stops the tracer. `choose` gets the present state and runs under its lock.
-    /// Returns the new state.
-    pub(crate) fn set_tracing(&self, choose: impl FnOnce(bool) -> bool) -> bool {
+    pub(crate) fn start_tracing(&self) {
         let mut is_tracing = lock(&self.is_tracing);
-        let is_on = choose(*is_tracing);
-        if std::mem::replace(&mut *is_tracing, is_on) != is_on {
-            self.with_tracer(|tracer| tracer.set_tracing(is_on));
+        if !std::mem::replace(&mut *is_tracing, true) {
+            self.with_tracer(|tracer| tracer.set_tracing(true));
         }
-        is_on
+    }
+
+    /// Stops the tracer if it can, and if `is_unwanted`, which runs under its lock, still says so.
+    pub(crate) fn stop_tracing_if(&self, is_unwanted: impl FnOnce() -> bool) {
+        let mut is_tracing = lock(&self.is_tracing);
+        if *is_tracing && is_unwanted() {
+            *is_tracing = false;
+            self.with_tracer(|tracer| tracer.try_stop().map(|is_off| *is_tracing = !is_off));
+        }
     }
 
     /// Starts or stops passing host calls to the sink, also for a tracer that is chosen later.

@@ -68,6 +68,11 @@ pub(super) trait Tracer: Send + Sync {
     /// Starts or stops reporting work of all kinds. A stop may lose the work in flight.
     fn set_tracing(&self, is_on: bool) -> Result<(), Error>;
 
+    /// Stops, unless that would put the program at risk just now. Returns whether it did.
+    fn try_stop(&self) -> Result<bool, Error> {
+        self.set_tracing(false).map(|()| true)
+    }
+
     /// Starts or stops passing host calls to the sink. While that is on, calls that change memory
     /// are passed even if tracing is off.
     fn set_host_calls(&self, is_on: bool) -> Result<(), Error>;

@@ -14,6 +14,8 @@ pub(crate) enum Effect {
     /// Makes its stream join a capture, if the event is part of one.
     WaitForEvent,
     RecordEvent,
+    /// Makes a stream wait for a function that HIP runs on the CPU.
+    QueueCallback,
     SynchronizeStream,
     SynchronizeDevice,
     DestroyStream,
@@ -130,6 +132,7 @@ impl Call {
             }
             "StreamWaitEvent" => on_stream(Effect::WaitForEvent, 0),
             "EventRecord" | "EventRecordWithFlags" => on_stream(Effect::RecordEvent, 8),
+            "LaunchHostFunc" | "StreamAddCallback" => Self::plain(Effect::QueueCallback),
             "StreamSynchronize" => on_stream(Effect::SynchronizeStream, 0),
             "DeviceSynchronize" => Self::plain(Effect::SynchronizeDevice),
             "StreamDestroy" => on_stream(Effect::DestroyStream, 0),
@@ -221,7 +224,7 @@ mod tests {
             ("hipMemsetD2D16Async", Some(Effect::Launch(Work::Transfers))),
             ("hipMemcpyToSymbol", Some(Effect::Launch(Work::Copy))),
             ("hipDrvGraphExecMemsetNodeSetParams", Some(Effect::ChangeGraph)),
-            ("hipLaunchHostFunc", None),
+            ("hipLaunchHostFunc", Some(Effect::QueueCallback)),
             ("hipGraphAddMemcpyNode", None),
             ("hipDrvGraphMemcpyNodeSetParams", None),
             ("hipMemPoolCreate", None),

@@ -69,6 +69,9 @@ impl Client for Listener {
         if !self.has_heard_call.load(Relaxed) {
             self.has_heard_call.store(true, Relaxed);
         }
+        if let Effect::QueueCallback | Effect::Launch(Work::Graph) = arguments.effect() {
+            self.has_callbacks.store(true, Relaxed);
+        }
         let is_tracing = self.is_tracing.load(Relaxed);
         if is_tracing {
             self.trace_entry(id, &arguments);

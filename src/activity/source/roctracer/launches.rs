@@ -336,6 +336,11 @@ impl Launches {
         }
     }
 
+    /// False until a launch has been traced, as one that was under way at the start is not open.
+    pub(super) fn are_all_in(&self) -> bool {
+        self.open.is_empty() && self.first_id.is_some()
+    }
+
     pub(super) fn is_waiting(&self) -> bool {
         self.open.values().any(|launch| launch.state == State::Awaited)
     }
@@ -370,8 +375,10 @@ impl Launches {
         self.has_missed_calls |= has_hip_run;
         self.first_id = None;
         self.latest.clear();
-        self.release_all();
-        self.open.clear();
+        // Otherwise a flush would wait for them.
+        while let Some((&id, _)) = self.open.first_key_value() {
+            self.end(id, End::Incomplete);
+        }
         self.graphs = Graphs::default();
     }
 

@@ -9,7 +9,7 @@ use super::copies::{LastWork, StatedCopy};
 use super::launches::{LaunchCall, Launches, Note, Place};
 use super::streams::{Change, MAX_DELAY, Stream, StreamId, Streams};
 use crate::activity::source::hip_calls::{Captures, HostCalls};
-use crate::activity::source::tracer::{Expect, Sink};
+use crate::activity::source::tracer::{End, Expect, Sink};
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, fork_generation};
 use crate::record::Kinds;
@@ -32,6 +32,8 @@ pub(super) struct Listener {
     pub(super) captures: Captures,
     /// While it is off, only memory, captures and graphs are followed.
     pub(super) is_tracing: AtomicBool,
+    /// The program has queued a function for the CPU, or a graph, whose launch ends with one.
+    pub(super) has_callbacks: AtomicBool,
     /// The highest id of a call that was heard while tracing was off.
     pub(super) last_untraced_id: AtomicU64,
     /// Counts the changes of subscription. A call that was under way at one may never be seen to end.
@@ -70,6 +72,7 @@ impl Listener {
             host: HostCalls::new(sink, hip.clone()),
             captures: Captures::new(sink, hip.clone()),
             is_tracing: AtomicBool::new(false),
+            has_callbacks: AtomicBool::new(false),
             last_untraced_id: AtomicU64::new(0),
             switches: AtomicU64::new(0),
             hip,
@@ -113,6 +116,14 @@ impl Listener {
         result
     }
 
+    /// Runs `work` if every launch has its records, and holds up new launches meanwhile.
+    pub(super) fn if_all_work_is_in<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        self.with_launches(|launches| {
+            let calls = self.calls();
+            (launches.are_all_in() && calls.notes.is_empty()).then(work)
+        })
+    }
+
     /// Waits, with no lock held, for as long as a call of our threads is in the way.
     pub(super) fn wait_while(&self, is_in_the_way: impl Fn(&Streams) -> bool) {
         // A forked child lacks those threads.
@@ -149,6 +160,7 @@ impl Listener {
         if size == Some(0) {
             return;
         }
+        let switches = self.switches.load(Relaxed);
         let mut call = LaunchCall {
             work,
             handle: arguments.handle(),
@@ -182,6 +194,10 @@ impl Listener {
             Work::Transfers => self.sink.launched(id, Kinds::COPIES, Expect::Several),
             Work::Graph => self.sink.launched(id, Kinds::ALL, Expect::Several),
             Work::Unknown => self.sink.launched(id, Kinds::ALL, Expect::Maybe),
+        }
+        // A stop meanwhile may have ended the launch before the sink knew of it.
+        if self.switches.load(Relaxed) != switches && !self.is_tracing.load(Relaxed) {
+            self.sink.ended(id, End::Incomplete);
         }
     }
 

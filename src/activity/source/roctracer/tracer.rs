@@ -99,14 +99,30 @@ impl Tracer for Roctracer {
         // Our threads may ask about a stream only while we hear of its capture or destruction.
         listener.calls().streams.suspend(has_hip_run);
         listener.wait_while(Streams::is_asking);
-        listener.with_launches(|launches| launches.forget(has_hip_run));
+        let forget = || listener.with_launches(|launches| launches.forget(has_hip_run));
         if !is_on {
-            return self.session.stop_records().and(self.switch(&listener.is_tracing, false));
+            let outcome = self.switch(&listener.is_tracing, false).and(self.session.stop_records());
+            forget();
+            return outcome;
         }
+        forget();
         self.session.start_records()?;
         self.switch(&listener.is_tracing, true)?;
         listener.calls().streams.resume();
         Ok(())
+    }
+
+    /// HIP 6.3 can deadlock a stream if tracing goes off and on again while traced work is queued
+    /// ahead of a callback: it reuses that work's signals, and makes the callback wait for them.
+    fn try_stop(&self) -> Result<bool, Error> {
+        let listener = self.session.client();
+        if listener.has_callbacks.load(Relaxed) && !self.is_taken_over() {
+            match listener.if_all_work_is_in(|| self.session.stop_records()) {
+                Some(outcome) => outcome?,
+                None => return Ok(false),
+            }
+        }
+        self.set_tracing(false).map(|()| true)
     }
 
     fn set_host_calls(&self, is_on: bool) -> Result<(), Error> {

@@ -14,7 +14,7 @@ on_every_source!(
     a_failed_capture_affects_nothing,
     a_stream_that_joins_a_capture_is_captured_until_it_ends,
     a_capture_that_began_while_collection_was_off_is_no_launch,
-    work_beside_a_capture_while_collection_was_off_never_shows,
+    switching_while_graphs_run_neither_hangs_nor_misattributes,
     constant_flushing_spoils_no_capture,
 );
 
@@ -99,21 +99,33 @@ fn a_capture_that_began_while_collection_was_off_is_no_launch(source: Source) {
     });
 }
 
-/// roctracer goes on hearing of launches while a capture is open, and so gives them ids.
-fn work_beside_a_capture_while_collection_was_off_never_shows(source: Source) {
+/// HIP traces the rest of a graph whose launch is under way as tracing starts. HIP 6.3 can also
+/// deadlock if tracing stops and starts again while a graph is queued.
+fn switching_while_graphs_run_neither_hangs_nor_misattributes(source: Source) {
     Sim::new(source).run(|| {
         let traced = Traced::start();
-        let gpu = traced.gpu;
-        let [captured, free] = [(); 2].map(|()| gpu.stream());
-        traced.guard.set_enabled(false);
-        traced.flush();
-        let held = gpu.hold(free);
-        gpu.capture(captured, || gpu.work_on(free, 3));
-        traced.guard.set_enabled(true);
-        info_span!("a").in_scope(|| gpu.work_on(free, 5));
-        drop(held);
-        assert_eq!(traced.finish().delivered, 1);
-        traced.assert_total("a", 1, 5);
+        let (gpu, is_done) = (traced.gpu, AtomicBool::new(false));
+        let stream = gpu.stream();
+        let graph = gpu.capture(stream, || (0..300).for_each(|_| gpu.work_on(stream, 1)));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    info_span!("a").in_scope(|| gpu.replay(graph, stream));
+                    gpu.wait_for(stream);
+                }
+            });
+            for _ in 0..gpu::repeats(100) {
+                traced.guard.set_enabled(false);
+                traced.guard.flush();
+                std::thread::sleep(Duration::from_millis(2));
+                traced.guard.set_enabled(true);
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            is_done.store(true, Relaxed);
+        });
+        info_span!("last").in_scope(|| gpu.replay(graph, stream));
+        let stats = traced.guard.flush();
+        assert!(stats.delivered >= 300 && stats.unattributed == 0, "{stats:?}");
     });
 }
 
