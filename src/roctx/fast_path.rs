@@ -13,13 +13,10 @@ use super::pause::{PauseState, Phase};
 use super::teardown::{self, CallKind};
 use super::threads::ThreadState;
 use crate::spans::LayerKey;
-use crate::sys::roctx::{Api, Terminated};
+use crate::sys::roctx::Terminated;
 
 /// Of a thread, with those in its `Stack`.
 const MAX_RANGES: usize = 96;
-
-/// Where the route leads while the fast path is closed. Nothing uses them, and they spare a check.
-static NOWHERE: (ThreadState, PauseState) = (ThreadState::new(), PauseState::new(true));
 
 /// Whether to name the thread before its first range or mark. The bit is none of [`CallKind`]'s.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,9 +28,9 @@ pub(crate) enum Naming {
 
 /// It needs no set-up, borrow or destructor, and so costs the least that a thread-local can.
 struct FastPath {
-    route: Cell<Route>,
-    /// The layer that may push. While the fast path is closed none may, there is no range to pop,
-    /// and everything is `not_yet_done`.
+    /// `None` while the fast path is closed.
+    route: Cell<Option<Route>>,
+    /// The layer that may push.
     layer: Cell<LayerKey>,
     /// The profiler's phase when the fast path was opened.
     phase: Cell<Phase>,
@@ -43,37 +40,26 @@ struct FastPath {
     ranges_beneath: Cell<usize>,
     /// The key that was popped last, or 0 after a push.
     just_popped: Cell<u64>,
-    range_count: Cell<usize>,
     keys: [Cell<u64>; MAX_RANGES],
     labels: [Cell<StaticLabel>; MAX_RANGES],
-}
-
-impl FastPath {
-    #[inline(always)]
-    fn end_call(&self) {
-        self.route.get().thread.end_call(self.range_count.get());
-    }
 }
 
 #[derive(Clone, Copy)]
 struct Route {
     thread: &'static ThreadState,
     pause: &'static PauseState,
-    library: Option<&'static Library>,
-    /// Its functions, if they need no care.
-    api: Option<&'static Api>,
+    library: &'static Library,
 }
 
 thread_local! {
     static FAST_PATH: FastPath = const {
         FastPath {
-            route: Cell::new(Route { thread: &NOWHERE.0, pause: &NOWHERE.1, library: None, api: None }),
+            route: Cell::new(None),
             layer: Cell::new(LayerKey::NONE),
             phase: Cell::new(Phase::UNSEEN),
             not_yet_done: Cell::new(u16::MAX),
             ranges_beneath: Cell::new(0),
             just_popped: Cell::new(0),
-            range_count: Cell::new(0),
             keys: [const { Cell::new(0) }; MAX_RANGES],
             labels: [const { Cell::new(NO_LABEL) }; MAX_RANGES],
         }
@@ -93,38 +79,41 @@ macro_rules! set {
 
 /// Lets `layer` push, if the thread has done all that comes before its ranges.
 pub(crate) fn admit(layer: LayerKey, naming: Naming) {
-    if get!(not_yet_done) & (CallKind::Push as u16 | CallKind::Pop as u16 | naming as u16) == 0 {
+    let needs = CallKind::Push as u16 | CallKind::Pop as u16 | naming as u16;
+    if get!(route).is_some() && get!(not_yet_done) & needs == 0 {
         set!(layer = layer);
     }
 }
 
 #[inline(always)]
 pub(crate) fn push(layer: LayerKey, key: u64, label: StaticLabel) -> bool {
-    let count = get!(range_count);
+    let Some(route) = get!(route) else { return false };
+    let count = route.thread.planned_ranges();
     if get!(layer) != layer || count >= MAX_RANGES {
         return false;
     }
     set!(keys[count] = key);
     set!(labels[count] = label);
     set!(just_popped = 0);
-    call(count + 1, |api| api.push(*label), move |library| library.push(label))
+    route.call(Some(count + 1), |library| library.push(label))
 }
 
 #[inline(always)]
 pub(crate) fn pop(key: u64) -> bool {
-    let top = get!(range_count).wrapping_sub(1);
+    let Some(route) = get!(route) else { return false };
+    let top = route.thread.planned_ranges().wrapping_sub(1);
     if top >= MAX_RANGES || get!(keys[top]) != key {
         return false;
     }
     set!(just_popped = key);
-    call(top, Api::pop, Library::pop)
+    route.call(Some(top), Library::pop)
 }
 
 /// Never taken where marks are sent as empty ranges, as no thread then makes a first mark.
 #[inline(always)]
 pub(super) fn mark(label: Terminated<'_>, naming: Naming) -> bool {
     get!(not_yet_done) & (CallKind::Mark as u16 | naming as u16) == 0
-        && call(get!(range_count), |api| api.mark(label), |library| library.mark(label))
+        && get!(route).is_some_and(|route| route.call(None, |library| library.mark(label)))
 }
 
 /// If a span closes just after its pop, as most do, none of its entries is left.
@@ -139,32 +128,19 @@ pub(crate) fn set_just_popped(key: u64) {
     set!(just_popped = key);
 }
 
-/// Makes a call that leaves `range_count` ranges open.
-#[inline(always)]
-fn call(range_count: usize, directly: impl FnOnce(&Api), with_care: impl FnOnce(&Library)) -> bool {
-    #[cold]
-    #[inline(never)]
-    fn call_library(call: impl FnOnce(&Library)) {
-        get!(route).library.map(call);
+impl Route {
+    /// `ranges` is how many will be open afterwards, if the call changes that.
+    #[inline(always)]
+    fn call(self, ranges: Option<usize>, body: impl FnOnce(&Library)) -> bool {
+        self.thread.begin_call();
+        let is_current = self.pause.phase() == get!(phase);
+        if is_current {
+            ranges.inspect(|&ranges| self.thread.plan_ranges(ranges));
+            body(self.library);
+        }
+        self.thread.end_call(self.thread.planned_ranges());
+        is_current
     }
-    FAST_PATH.with(|path| path.route.get().thread.begin_call());
-    if FAST_PATH.with(|path| path.route.get().pause.phase()) != get!(phase) {
-        FAST_PATH.with(
-            #[inline(always)]
-            |path| path.end_call(),
-        );
-        return false;
-    }
-    set!(range_count = range_count);
-    match FAST_PATH.with(|path| path.route.get().api) {
-        Some(api) => directly(api),
-        None => call_library(with_care),
-    }
-    FAST_PATH.with(
-        #[inline(always)]
-        |path| path.end_call(),
-    );
-    true
 }
 
 /// `naming` is what the thread has had so far.
@@ -176,13 +152,11 @@ pub(super) fn open(
     naming: Naming,
     ranges_beneath: usize,
 ) {
-    let library = to.library.as_ref();
-    let api = library.filter(|library| !library.has_sdk_tool).map(|library| &library.api);
-    set!(route = Route { thread, pause: &to.pause, library, api });
+    set!(route = to.library.as_ref().map(|library| Route { thread, pause: &to.pause, library }));
     set!(phase = phase);
     set!(not_yet_done = !(teardown::calls_made() | naming as u16));
     set!(ranges_beneath = ranges_beneath);
-    set!(range_count = ranges_beneath);
+    thread.plan_ranges(ranges_beneath);
     // No span has this key, so a pop stops there.
     let top = ranges_beneath.wrapping_sub(1);
     if top < MAX_RANGES {
@@ -193,17 +167,17 @@ pub(super) fn open(
 /// Hands over the open ranges, outermost first.
 #[inline]
 pub(super) fn close(mut take: impl FnMut(u64, StaticLabel)) {
-    set!(layer = LayerKey::NONE);
-    set!(not_yet_done = u16::MAX);
-    let count = FAST_PATH.with(|path| path.range_count.take());
-    for at in get!(ranges_beneath)..count.min(MAX_RANGES) {
+    let Some(route) = FAST_PATH.with(|path| path.route.take()) else { return };
+    for at in get!(ranges_beneath)..route.thread.planned_ranges().min(MAX_RANGES) {
         take(get!(keys[at]), get!(labels[at]));
     }
 }
 
 /// Closes the fast path if it belongs to `thread`. A recorder's stacks never own it.
 pub(super) fn close_for(thread: &ThreadState, take: impl FnMut(u64, StaticLabel)) {
-    if std::ptr::eq(get!(route).thread, thread) {
+    // After a fork, the thread must be named anew before it is admitted.
+    set!(layer = LayerKey::NONE);
+    if get!(route).is_some_and(|route| std::ptr::eq(route.thread, thread)) {
         close(take);
     }
 }

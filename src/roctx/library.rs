@@ -34,6 +34,7 @@ impl Library {
         if self.has_sdk_tool { self.push_to_tool(label) } else { self.api.push(*label) }
     }
 
+    #[cold]
     #[inline(never)]
     fn push_to_tool(&self, &label: &Terminated<'_>) {
         if self.may_call() {
@@ -47,6 +48,7 @@ impl Library {
         if self.has_sdk_tool { self.pop_to_tool() } else { self.api.pop() }
     }
 
+    #[cold]
     #[inline(never)]
     fn pop_to_tool(&self) {
         if self.may_call() && threads::current().is_none_or(|thread| thread.note_pop()) {

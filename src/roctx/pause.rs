@@ -71,18 +71,10 @@ pub(super) struct PauseState {
 }
 
 impl PauseState {
-    pub(super) const fn new(is_paused: bool) -> Self {
-        let requests = PauseRequests {
-            starts_paused: is_paused as u32,
-            open_windows: 0,
-            paused_by_hand: None,
-        };
-        Self {
-            phase: AtomicU64::new(if is_paused { Phase::FLAGS } else { 0 }),
-            requests: ForkSafeMutex::new(requests),
-            is_final: AtomicBool::new(false),
-            threads: Threads::new(),
-        }
+    pub(super) fn new(is_paused: bool) -> Self {
+        let phase = AtomicU64::new(if is_paused { Phase::FLAGS } else { 0 });
+        let requests = PauseRequests { starts_paused: is_paused.into(), ..Default::default() };
+        Self { phase, requests: ForkSafeMutex::new(requests), ..Self::default() }
     }
 
     #[inline]

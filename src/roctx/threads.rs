@@ -21,10 +21,13 @@ pub(super) fn current() -> Option<&'static ThreadState> {
 const LOST_TO_FORK: u64 = u64::MAX;
 
 /// It is leaked, so that the fast path needs no reference count, and reused by a later thread.
+#[derive(Default)]
 #[repr(align(128))]
 pub(super) struct ThreadState {
     /// How many ranges the thread has open, or [`Self::IN_CALL`].
     open_ranges: AtomicUsize,
+    /// For its fast path: how many it has open once the call that is under way has ended.
+    planned_ranges: AtomicUsize,
     /// A pause timed out on this thread, which has made no call since.
     is_stuck: AtomicBool,
     is_free: AtomicBool,
@@ -39,17 +42,6 @@ pub(super) struct ThreadState {
 impl ThreadState {
     const IN_CALL: usize = usize::MAX;
 
-    pub(super) const fn new() -> Self {
-        Self {
-            open_ranges: AtomicUsize::new(0),
-            is_stuck: AtomicBool::new(false),
-            is_free: AtomicBool::new(false),
-            was_interrupted: AtomicBool::new(false),
-            id: AtomicU64::new(0),
-            labels: ForkSafeMutex::new(String::new()),
-        }
-    }
-
     /// Read the phase next: then either a pausing thread sees this call, or the call sees the pause.
     #[inline]
     pub(super) fn begin_call(&self) {
@@ -59,6 +51,16 @@ impl ThreadState {
     #[inline]
     pub(super) fn end_call(&self, open_ranges: usize) {
         self.open_ranges.store(open_ranges, Release);
+    }
+
+    #[inline]
+    pub(super) fn planned_ranges(&self) -> usize {
+        self.planned_ranges.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn plan_ranges(&self, count: usize) {
+        self.planned_ranges.store(count, Relaxed);
     }
 
     pub(super) fn clear_stuck(&self) {
@@ -138,14 +140,10 @@ impl ThreadState {
 pub(super) struct Threads(ForkSafeMutex<Vec<&'static ThreadState>>);
 
 impl Threads {
-    pub(super) const fn new() -> Self {
-        Self(ForkSafeMutex::new(Vec::new()))
-    }
-
     pub(super) fn add(&self) -> &'static ThreadState {
         let mut threads = self.0.lock();
         let free = threads.iter().copied().find(|thread| thread.is_free.swap(false, Acquire));
-        let thread = free.unwrap_or_else(|| Box::leak(Box::new(ThreadState::new())));
+        let thread = free.unwrap_or_else(|| Box::leak(Box::default()));
         threads.extend(free.is_none().then_some(thread));
         thread.labels.lock().clear();
         thread.was_interrupted.store(false, Relaxed);

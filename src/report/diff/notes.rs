@@ -27,10 +27,9 @@ pub(super) fn notes(reports: [&Report; 2], pairs: &[Pair<'_>], steps: f64) -> Ve
         })
     });
     let [old, new] = reports;
-    if let [old, new] = processes(reports)
-        && old != new
-    {
-        notes.push(format!("Processes: {old} in the old report, {new} in the new."));
+    let [before, after] = processes(reports);
+    if before != after {
+        notes.push(format!("Processes: {before} in the old report, {after} in the new."));
     }
     // The mean over many ranks hides one slow rank, for which all the others wait.
     let stragglers = new.findings.iter().filter(|it| it.kind == FindingKind::Straggler);
