@@ -53,15 +53,15 @@ mod tests {
     #[test]
     fn files_with_changed_digits_are_read_or_refused() {
         let mut random = fastrand::Rng::with_seed(1);
-        let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds");
         type Parser = fn(&[u8]);
-        let parsers: [(_, Parser); 2] =
-            [("rocprof_csv.csv", fuzz_rocprof_csv), ("rocprof_json.json", fuzz_rocprof_json)];
-        for (name, parser) in parsers {
-            let seed = std::fs::read(seeds.join(name)).unwrap();
+        let parsers: [(&[u8], Parser); 2] = [
+            (include_bytes!("seeds/rocprof_csv.csv"), fuzz_rocprof_csv),
+            (include_bytes!("seeds/rocprof_json.json"), fuzz_rocprof_json),
+        ];
+        for (seed, parser) in parsers {
             let digits = Vec::from_iter((0..seed.len()).filter(|&at| seed[at].is_ascii_digit()));
             for changes in 0..100 {
-                let mut data = seed.clone();
+                let mut data = seed.to_vec();
                 (0..changes)
                     .for_each(|_| data[*random.choice(&digits).unwrap()] = random.u8(b'1'..=b'9'));
                 parser(&data);
