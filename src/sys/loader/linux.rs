@@ -9,8 +9,8 @@ use std::ptr::NonNull;
 
 use libloading::os::unix;
 
-use super::export;
 use super::visibility::Visibility;
+use super::{export, imports};
 
 /// A loaded library. It is never unloaded, so its symbols stay valid for the life of the process.
 #[derive(Debug)]
@@ -125,6 +125,19 @@ pub(crate) unsafe fn reset_thread_locals(library: &Path) {
                 block.write_bytes(0, segment.p_memsz as usize);
                 block.copy_from(initial, segment.p_filesz as usize);
             }
+        }
+    });
+}
+
+/// Makes `library` call `replacement` wherever it would call the function `name` of another.
+///
+/// # Safety
+/// `replacement` must be the address of a function that can stand in for it.
+pub(crate) unsafe fn redirect_import(library: &Path, name: &CStr, replacement: usize) {
+    each_loaded(|file, info| {
+        if file == library {
+            // SAFETY: the entry is the loader's, and the caller vouches for `replacement`.
+            unsafe { imports::redirect(info, name, replacement) };
         }
     });
 }

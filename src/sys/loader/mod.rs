@@ -14,6 +14,8 @@
 mod backend;
 #[cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
 mod export;
+#[cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
+mod imports;
 mod visibility;
 
 use std::ffi::CStr;

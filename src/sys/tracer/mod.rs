@@ -12,6 +12,7 @@ pub(crate) mod hip;
 pub(crate) mod hip_exit;
 pub(crate) mod hip_graphs;
 pub(crate) mod hip_handlers;
+pub(crate) mod hip_requeue;
 pub(crate) mod install;
 pub(crate) mod register;
 pub(crate) mod roctracer;

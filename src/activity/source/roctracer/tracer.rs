@@ -15,6 +15,7 @@ use crate::sys;
 use crate::sys::tracer::hip::HipCalls;
 use crate::sys::tracer::hip_exit::ExitBarrier;
 use crate::sys::tracer::hip_handlers::Handlers;
+use crate::sys::tracer::hip_requeue;
 use crate::sys::tracer::install::Hip;
 use crate::sys::tracer::roctracer::{Api, Session};
 
@@ -35,6 +36,7 @@ impl Roctracer {
         are_all_estimates: bool,
     ) -> Result<Self, Error> {
         let (calls, handlers) = (HipCalls::bind(&hip)?, Handlers::bind(&hip));
+        hip_requeue::guard_handlers(&hip);
         let listener = Listener::new(sink, calls, handlers, hip.is_version_6(), are_all_estimates);
         Ok(Self {
             session: Arc::new(Session::open(api, listener)?),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracing::info_span;
 
 use crate::gpu::{Traced, wait_until};
+use crate::support::c_library;
 use crate::support::gpu::hip::{CaptureMode, Node, Route, Stream, Template};
 use crate::support::gpu::{self, Gpu, Sim, Source};
 
@@ -18,6 +19,7 @@ on_every_source!(
     branches_arrive_while_the_gpu_is_never_idle,
     a_thread_may_end_with_its_graph_running,
 );
+on_real_hip!(replays_go_on_when_hips_handler_is_held_up);
 
 /// 10 µs, then 100 µs beside `micros` on a second stream, then 10 µs.
 fn diamond(gpu: &Gpu, stream: Stream, micros: u32) -> Template {
@@ -200,5 +202,25 @@ fn a_thread_may_end_with_its_graph_running(source: Source) {
         let total = traced.events.total("a");
         assert_eq!(["kernels", "fills", "unanswered"].map(|it| total.number(it)), [1, 1, 0]);
         thread.join().unwrap();
+    });
+}
+
+/// The launches go round HIP's pool of 64 signals while its handler looks at an old one.
+fn replays_go_on_when_hips_handler_is_held_up(source: Source) {
+    let slow_handler = c_library("tests/standins/hip/slow_handler.c", "libslow-handler.so", &[]);
+    Sim::new(source).env("LD_PRELOAD", slow_handler).run(|| {
+        let traced = Traced::start();
+        let (gpu, stream) = (traced.gpu, traced.gpu.stream());
+        let graph = gpu.capture(stream, || (0..3).for_each(|_| gpu.work_on(stream, 1)));
+        let launch = move || {
+            for _ in 0..10 {
+                info_span!("a").in_scope(|| (0..50).for_each(|_| gpu.replay(graph, stream)));
+                gpu.wait_for(stream);
+            }
+        };
+        std::thread::Builder::new().name("launcher".into()).spawn(launch).unwrap().join().unwrap();
+        traced.flush();
+        let total = traced.guard.report().span("a").unwrap().total.clone();
+        assert_eq!((total.kernels, total.gpu_ns), (1500, 1_500_000));
     });
 }
