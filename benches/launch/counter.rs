@@ -14,7 +14,7 @@ static RECORDS: AtomicU64 = AtomicU64::new(0);
 static POOL: AtomicU64 = AtomicU64::new(0);
 
 /// The result flushes, and gives the count so far. Without `is_tracing` the client is only set up.
-pub fn start(is_tracing: bool) -> Box<dyn Fn() -> u64> {
+pub fn start(is_tracing: bool) -> Box<dyn Fn() -> u64 + Sync> {
     IS_TRACING.store(is_tracing, Relaxed);
     let lib = subject::rocm().join("lib");
     // SAFETY: these are AMD's libraries.

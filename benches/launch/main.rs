@@ -16,6 +16,9 @@ mod goal;
 #[path = "../../examples/hip/mod.rs"]
 mod hip;
 #[cfg(target_os = "linux")]
+#[path = "../measure.rs"]
+mod measure;
+#[cfg(target_os = "linux")]
 mod per_launch;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -6,16 +6,20 @@ use std::process::Stdio;
 
 use tracing_roctx::ActivityLayer;
 
+use crate::measure::{median, thread_cpu_ns};
 use crate::subject::{self, Gpu, Setup};
 use crate::{counter, goal};
 
 const SUBJECTS: [&str; 5] =
     ["untraced", "stopped client", "switched off", "counting client", "ActivityLayer"];
 const WARM_UP_BATCHES: usize = 20;
-const BATCHES: usize = 300;
+const BATCHES: usize = 60;
+/// A process is a few percent faster or slower for all its life, by where its memory happens to lie.
+const PROCESSES: usize = 9;
 const LAUNCHES: u64 = 500;
 
-pub fn measure(setup: &Setup) -> bool {
+/// Each subject's median over the batches of one process.
+fn take_turns(setup: &Setup) -> [f64; SUBJECTS.len()] {
     let mut children = SUBJECTS.map(|subject| {
         let mut command = setup.command(&[], subject);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -28,21 +32,28 @@ pub fn measure(setup: &Setup) -> bool {
             times.push(answers.next().expect("a subject failed").unwrap().parse::<f64>().unwrap());
         }
     }
-    let medians = children.map(|(mut child, _, mut times)| {
+    children.map(|(mut child, _, mut times)| {
         assert!(child.wait().unwrap().success());
-        subject::median(times.split_off(WARM_UP_BATCHES))
-    });
-    let ([untraced, _, off, counting, ours], tracer) = (medians, setup.tracer);
+        median(times.split_off(WARM_UP_BATCHES))
+    })
+}
+
+pub fn measure(setup: &Setup) -> bool {
+    let rounds = [(); PROCESSES].map(|()| take_turns(setup));
+    let middle = |figure: &dyn Fn(&[f64; 5]) -> f64| median(rounds.iter().map(figure).collect());
+    let tracer = setup.tracer;
     println!("\nCPU time of a launch, {tracer}");
-    SUBJECTS.iter().zip(medians).for_each(|(subject, ns)| println!("{ns:8.0} ns  {subject}"));
+    for (at, subject) in SUBJECTS.iter().enumerate() {
+        println!("{:8.0} ns  {subject}", middle(&|round| round[at]));
+    }
     let on = format!("Launch, against a client that only counts: {tracer}");
     let when_off = format!("Launch with collection off, against untraced: {tracer}");
-    goal::at_most(&on, ours / counting, 1.05, 1.1)
-        & goal::at_most(&when_off, off / untraced, 1.0, 1.1)
+    goal::at_most(&on, middle(&|[.., counting, ours]| ours / counting), 1.05, 1.1)
+        & goal::at_most(&when_off, middle(&|[untraced, _, off, ..]| off / untraced), 1.0, 1.1)
 }
 
 pub fn run(subject: &str) {
-    let records: Box<dyn Fn() -> u64> = match subject {
+    let records: Box<dyn Fn() -> u64 + Sync> = match subject {
         "untraced" => Box::new(|| 0),
         "stopped client" => counter::start(false),
         "counting client" => counter::start(true),
@@ -62,18 +73,15 @@ pub fn run(subject: &str) {
         });
         gpu.hip.wait_for(gpu.stream);
         let expected = batch * LAUNCHES * records_per_launch;
-        let has_all = (0..10_000).any(|_| {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-            records() == expected
-        });
-        assert!(has_all, "{subject} has {} records of {expected}", records());
+        let wait_for_records = || {
+            let has_all = (0..10_000).any(|_| {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                records() == expected
+            });
+            assert!(has_all, "{subject} has {} records of {expected}", records());
+        };
+        // A program leaves the joining to another thread. Done here, it would stir up HIP's heap.
+        std::thread::scope(|scope| _ = scope.spawn(wait_for_records));
         println!("{}", ns as f64 / LAUNCHES as f64);
     }
-}
-
-fn thread_cpu_ns() -> i64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is valid.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
 }

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 use tracing_roctx::ActivityLayer;
 
 use crate::goal;
+use crate::measure::{MIB, process_bytes};
 use crate::subject::{self, Gpu, STEP_LAUNCHES, Setup};
 
 const LAUNCHES: u64 = 10_000_000;
-const MIB: f64 = (1 << 20) as f64;
 
 pub fn measure(setup: &Setup) -> bool {
     let [on, off] = ["on", "off"].map(|subject| {
@@ -46,10 +46,7 @@ pub fn run(subject: &str) {
             gpu.step(number);
             buffer.into_iter().for_each(|buffer| gpu.hip.free(buffer));
         }
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        let resident_kib: u64 = resident.trim_end_matches("kB").trim().parse().unwrap();
-        println!("{} {}", PEAK_BYTES.load(Relaxed), resident_kib * 1024);
+        println!("{} {}", PEAK_BYTES.load(Relaxed), process_bytes("VmRSS"));
     }
     let report = guard.report();
     let kernels = report.span("step").map_or(0, |it| it.total.kernels);

@@ -56,11 +56,6 @@ pub fn install(builder: Builder) -> Guard {
     guard
 }
 
-pub fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
-
 pub struct Gpu {
     pub hip: &'static Hip,
     kernel: Kernel,

@@ -6,6 +6,7 @@ use tracing_roctx::capture::Window;
 use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
+use crate::measure::median;
 use crate::subject::{self, Gpu, STEP_LAUNCHES, Setup};
 use crate::{counter, goal};
 
@@ -30,7 +31,7 @@ pub fn measure(setup: &Setup) -> bool {
         }
         std::fs::remove_dir_all(setup.folder.path().join("out")).expect("rocprofv3's files");
     }
-    let (medians, tracer) = (times.map(subject::median), setup.tracer);
+    let (medians, tracer) = (times.map(median), setup.tracer);
     let [untraced, sampled, _, ours, theirs] = medians;
     println!("\nTime of a run of {LAUNCHES} launches, {tracer}");
     SUBJECTS.iter().zip(medians).for_each(|(subject, s)| println!("{s:8.3} s  {subject}"));

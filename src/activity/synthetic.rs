@@ -50,3 +50,9 @@ pub fn finish(kernels: impl IntoIterator<Item = (u64, usize, u64, u64)>) {
 pub fn join() {
     Pipeline::get().catch_up();
 }
+
+/// Waits until the spans that [`join`] has released have closed.
+#[cfg(tracing_roctx_synthetic)]
+pub fn wait_for_events() {
+    Pipeline::get().wait_for_events();
+}

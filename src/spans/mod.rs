@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use tracing::Metadata;
 use tracing::span::Id;
 
-use crate::base::sync::ForkSafeMutex;
+use crate::base::sync::{CachePadded, ForkSafeMutex};
 
 /// Turns a layer's span ids into keys that are unique in the process, as every registry counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,7 @@ impl SharedLayerKey {
 }
 
 /// A number for the calling thread that, unlike `thread::current`, works throughout its teardown.
+#[inline]
 pub(crate) fn thread_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
@@ -110,13 +111,10 @@ impl CrossThreadExits {
 
 /// A value per live span. Span extensions would allocate for every span, and would deadlock when
 /// a field's `Debug` reaches us while another layer holds them.
-pub(crate) struct SpanMap<T>(Box<[Padded<T>; SHARDS]>);
+pub(crate) struct SpanMap<T>(Box<[CachePadded<ForkSafeMutex<Shard<T>>>; SHARDS]>);
 
 const SHARD_BITS: u32 = 6;
 const SHARDS: usize = 1 << SHARD_BITS;
-
-#[repr(align(128))]
-struct Padded<T>(ForkSafeMutex<Shard<T>>);
 
 pub(crate) struct Shard<T> {
     /// Most shards have one span or none, which needs no hashing. The id is 0 while it is free.
@@ -188,7 +186,7 @@ impl<T: Default> Default for Shard<T> {
 
 impl<T: Default> Default for SpanMap<T> {
     fn default() -> Self {
-        Self(Box::new(std::array::from_fn(|_| Padded(ForkSafeMutex::default()))))
+        Self(Box::new(std::array::from_fn(|_| CachePadded::default())))
     }
 }
 
@@ -198,6 +196,6 @@ impl<T: Default> SpanMap<T> {
         // The registry keeps a generation in the top 13 bits. Without them, a thread's spans keep
         // to a few warm shards.
         let place = (id.into_u64() << 13).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        self.0[(place >> (u64::BITS - SHARD_BITS)) as usize].0.lock()
+        self.0[(place >> (u64::BITS - SHARD_BITS)) as usize].lock()
     }
 }

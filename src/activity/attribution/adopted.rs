@@ -67,7 +67,12 @@ fn change_claims(change: impl FnOnce(&mut Vec<Arc<Terms>>)) {
 
 #[inline]
 pub(super) fn adopter_of(thread_name: &str) -> Option<Adopter> {
-    if CLAIM_COUNT.load(Ordering::Acquire) == 0 { None } else { look_up(thread_name) }
+    if is_any_adopted() { look_up(thread_name) } else { None }
+}
+
+#[inline(always)]
+pub(super) fn is_any_adopted() -> bool {
+    CLAIM_COUNT.load(Ordering::Acquire) != 0
 }
 
 fn look_up(thread_name: &str) -> Option<Adopter> {

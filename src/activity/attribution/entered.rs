@@ -230,8 +230,30 @@ pub(crate) fn set_chooser(chooser: Chooser) {
 }
 
 /// Who makes a call into HIP on this thread. No span is held for a layer for which `is_wanted` is false.
-#[inline]
+#[inline(always)]
 pub(crate) fn caller(is_copy: bool, is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
+    unchanged_caller().unwrap_or_else(|| find_caller(is_copy, is_wanted))
+}
+
+/// The usual case: the thread has called HIP in its innermost span, and has entered none since.
+#[inline(always)]
+fn unchanged_caller() -> Option<Caller> {
+    let layer_key = FAST.with(FastPath::layer_if_unchanged)?;
+    if has_moved_exits() || adopted::is_any_adopted() {
+        return None;
+    }
+    let find = |entered: &RefCell<Entered>| {
+        let Entered { frames, thread, .. } = &*entered.try_borrow().ok()?;
+        let top = frames.last().filter(|top| top.layer_key == layer_key)?;
+        let State::Scoped(scope) = &top.state else { return None };
+        Some((Arc::clone(thread.as_ref()?), Arc::clone(scope)))
+    };
+    let (thread, scope) = ENTERED.try_with(find).ok()??;
+    Some(Caller { owner: Owner::Span(scope), for_thread: thread.id, thread, is_fused: false })
+}
+
+#[inline(never)]
+fn find_caller(is_copy: bool, is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
     let has_chooser = FAST.with(|fast| fast.has_chooser.get());
     let chosen = has_chooser.then(|| chosen_caller(is_copy)).flatten();
     chosen.unwrap_or_else(|| own_caller(is_wanted))

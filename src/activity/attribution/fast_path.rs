@@ -139,6 +139,13 @@ impl FastPath {
         self.top.set(if has_frames { FRAMES } else { NO_SPAN });
     }
 
+    /// The layer that the log follows, if nothing has been logged and no function chooses the caller.
+    /// An open entry is in the log or in the frames, so the frames are then all of them.
+    #[inline(always)]
+    pub(super) fn layer_if_unchanged(&self) -> Option<LayerKey> {
+        (self.has_no_steps() && !self.has_chooser.get()).then(|| self.layer.get())
+    }
+
     #[inline]
     pub(super) fn has_no_steps(&self) -> bool {
         self.step_count.get() == 0

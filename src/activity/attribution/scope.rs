@@ -115,12 +115,6 @@ impl Scope {
         self.entry_total.as_ref().unwrap_or(&self.total).serial()
     }
 
-    /// Notes a launch whose work is missing from the totals of this span and those around it.
-    pub(crate) fn count_unanswered(&self) {
-        self.add_unanswered(1, 0);
-        self.mark_partial();
-    }
-
     /// Returns the path if work has been launched in the entry.
     pub(super) fn end_entry(
         &self,
@@ -201,8 +195,15 @@ impl Scope {
         self.has_launched.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mark_launched(&self) {
+        if !self.has_launched() {
+            self.mark_first_launch();
+        }
+    }
+
+    #[inline(never)]
+    fn mark_first_launch(&self) {
         for scope in self.chain().take_while(|scope| !scope.has_launched()) {
             scope.has_launched.store(true, Relaxed);
             scope.total.has_launched.store(true, Relaxed);
@@ -237,7 +238,7 @@ impl Releases {
 
     pub(crate) fn send(&mut self) {
         if let Some(layer) = self.layer.take() {
-            layer.events.release_all(&mut self.holds);
+            layer.events.release(self.holds.drain(..));
         }
     }
 }

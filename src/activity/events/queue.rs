@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
 use tracing::dispatcher::{self, Dispatch, WeakDispatch};
 use tracing::span::Id;
 use tracing_core::callsite::DefaultCallsite;
@@ -28,6 +29,9 @@ const MAX_HOLDS: usize = 1 << 16;
 /// After a closing span has waited for the subscriber in vain, none waits for this long.
 const BACK_OFF_NS: u64 = 1_000_000_000;
 
+/// So many fit in the room of an operation's event.
+const RELEASES_TOGETHER: usize = 4;
+
 /// A reference to a span, which keeps it open.
 pub(crate) type Hold = (Dispatch, Id);
 
@@ -37,9 +41,8 @@ enum Item {
     Finding(Box<Finding>),
     /// With the span, and the time since when its thread has been waiting to close it.
     Total(Box<TotalEvent>, Option<(Id, u64)>),
-    Release(Hold),
     /// Items are large, so many releases share one.
-    Releases(Vec<Hold>),
+    Releases(SmallVec<[Hold; RELEASES_TOGETHER]>),
 }
 
 pub(crate) struct EventQueue {
@@ -122,23 +125,13 @@ impl EventQueue {
 
     /// Lets the spans close, after the events that are queued now.
     pub(crate) fn release(&self, holds: impl IntoIterator<Item = Hold>) {
-        self.send_releases(holds.into_iter().map(Item::Release));
-    }
-
-    /// The same for many. It takes all of `holds`.
-    pub(crate) fn release_all(&self, holds: &mut Vec<Hold>) {
-        /// Few enough that a slow subscriber does not pass for a stalled one.
-        const TOGETHER: usize = 16;
-        let mut holds = holds.drain(..);
-        let next = || (holds.len() > 0).then(|| holds.by_ref().take(TOGETHER).collect());
-        self.send_releases(std::iter::from_fn(next).map(Item::Releases));
-    }
-
-    fn send_releases(&self, items: impl Iterator<Item = Item>) {
         if self.is_forked() {
             return;
         }
-        self.events.add(items, u64::MAX);
+        let mut holds = holds.into_iter();
+        let chunks = std::iter::repeat_with(|| holds.by_ref().take(RELEASES_TOGETHER).collect());
+        let chunks = chunks.take_while(|chunk: &SmallVec<_>| !chunk.is_empty());
+        self.events.add(chunks.map(Item::Releases), u64::MAX);
         if self.is_release_awaited.load(Relaxed) && !self.is_own_thread() {
             self.events.wait();
         }
@@ -294,7 +287,6 @@ impl Delivery {
                 let (id, since_ns) = span.clone()?;
                 (self.gave_up_ns.load(Relaxed) < since_ns).then_some(id)
             }),
-            Item::Release(hold) => self.release(hold),
             Item::Releases(holds) => holds.into_iter().for_each(|hold| self.release(hold)),
         }
         Some(())

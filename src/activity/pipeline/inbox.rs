@@ -97,17 +97,13 @@ impl Inbox {
         if is_collected(&owner, wants_kinds) {
             owner.scope().into_iter().for_each(|scope| scope.mark_launched());
         } else {
-            owner.scope().filter(|it| wants_kinds(&it.layer)).inspect(|it| it.mark_partial());
-            owner = Owner::Nobody;
+            owner = leave_out(owner, kinds);
         }
         let buffer = self.buffer_for(&owner);
         let progress = Progress::new(expect);
         let launch = Launch { at_ns, owner, thread, for_thread, is_fused, progress };
-        // Its operation will be unattributed, so the totals of its spans lack it.
-        if let Some(HostEvent::Launch(_, launch)) =
-            self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING)
-        {
-            launch.owner.scope().into_iter().for_each(|scope| scope.count_unanswered());
+        if let Some(event) = self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING) {
+            count_as_missing(event);
         }
     }
 
@@ -155,7 +151,7 @@ impl Inbox {
     }
 
     /// Gives the event back if there is no room for it.
-    #[inline]
+    #[inline(always)]
     fn post(
         &self,
         buffer: &Mutex<Vec<HostEvent>>,
@@ -167,6 +163,7 @@ impl Inbox {
             return Some(event);
         }
         events.push(event);
+        os::prefetch_end(&events);
         drop(events);
         self.wake_joiner();
         None
@@ -265,4 +262,23 @@ impl Finished {
 fn is_collected(owner: &Owner, is_wanted: impl Fn(&LayerState) -> bool) -> bool {
     let is_chosen = owner.scope().and_then(|scope| scope.is_chosen);
     owner.layer().is_some_and(|layer| is_wanted(layer) && layer.selection.collects(is_chosen))
+}
+
+/// The owner of a launch that is not collected.
+#[inline(never)]
+fn leave_out(owner: Owner, kinds: Kinds) -> Owner {
+    owner
+        .scope()
+        .filter(|it| it.layer.selection.kinds.overlaps(kinds))
+        .inspect(|it| it.mark_partial());
+    Owner::Nobody
+}
+
+/// The operation of a launch that found no room will be unattributed, so its spans' totals lack it.
+#[cold]
+fn count_as_missing(event: HostEvent) {
+    if let HostEvent::Launch(_, Launch { owner: Owner::Span(scope), .. }) = event {
+        scope.add_unanswered(1, 0);
+        scope.mark_partial();
+    }
 }

@@ -13,7 +13,8 @@ use crate::record::{Gap, Record};
 
 /// Reviews walk all pending launches, so they are spaced out.
 const REVIEW_EVERY_NS: u64 = 20_000_000;
-const SHORT_LIST: usize = 4096;
+/// Up to this many are reviewed in every round while the tracer waits to be stopped.
+const MAX_QUICK_REVIEW: usize = 4096;
 /// A batch gets this long to launch, whatever the hold limit.
 const MIN_BATCH_HOLD_NS: u64 = 1_000_000_000;
 
@@ -70,7 +71,7 @@ impl Joiner {
 
         let is_due = now_ns.saturating_sub(self.reviewed_ns) >= REVIEW_EVERY_NS;
         // A review also tells whether the tracer can stop. That of a short list costs little.
-        let is_short = pending.held.len() <= if is_wanted { 0 } else { SHORT_LIST };
+        let is_short = pending.held.len() <= if is_wanted { 0 } else { MAX_QUICK_REVIEW };
         if !is_due && flush.is_none() && !pending.is_overfull() && !is_short {
             batch.finish();
             return (has_news, None);

@@ -108,7 +108,7 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// Keeps the scope's span open until the end of the batch.
+    /// Keeps the scope's span open until the totals and events so far have gone out.
     #[inline]
     fn keep(&mut self, scope: Arc<Scope>) {
         let past = &mut self.buffers.past_scopes;

@@ -38,3 +38,5 @@ pub(crate) fn write_stderr(_: &str) {}
 pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 pub(crate) fn in_forked_child(_: extern "C" fn()) {}
+
+pub(crate) fn prefetch_end<T>(_: &[T]) {}

@@ -19,6 +19,19 @@ pub(crate) fn now_ns() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Fetches the memory a little past the end of a list that grows. Another core has read it last, and
+/// the lock that follows a push would wait for it.
+#[inline(always)]
+pub(crate) fn prefetch_end<T>(list: &[T]) {
+    let ahead = list.as_ptr_range().end.wrapping_byte_add(128);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing, and faults at no address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) ahead.addr(), options(nomem, nostack, preserves_flags));
+    }
+    let _ = ahead;
+}
+
 /// The kernel's id for the calling thread.
 pub(crate) fn thread_id() -> u64 {
     // SAFETY: the call takes no arguments and cannot fail. Its wrapper is missing from old glibc.

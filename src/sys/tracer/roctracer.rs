@@ -72,6 +72,10 @@ pub(crate) trait Client: Sync + 'static {
     /// Whether [`Self::wants`] is to be asked again, now that a capture may have begun or ended.
     fn has_new_wants(&self) -> bool;
 
+    /// Offered a kernel's launch first, at its entry and at its return. If it takes the call, the next
+    /// three are spared.
+    fn take_kernel(&self, correlation_id: u64, arguments: &Arguments<'_>, is_entry: bool) -> bool;
+
     /// On the calling thread, before HIP has looked at the arguments.
     fn entered(&self, correlation_id: u64, arguments: Arguments<'_>);
 
@@ -174,6 +178,29 @@ struct Listener<C> {
 }
 
 impl<C: Client> Listener<C> {
+    /// Kept apart, as the usual launch is slowed by each line of code that it has to fetch.
+    ///
+    /// # Safety
+    /// Unless `is_entry`, the call must be returning.
+    #[inline(never)]
+    unsafe fn pass_on(&'static self, id: u64, arguments: Arguments<'_>, is_entry: bool) {
+        let client = &self.client;
+        if is_entry {
+            return client.entered(id, arguments);
+        }
+        if let Some(watched) = arguments.watched() {
+            // SAFETY: the caller vouches that the call is returning.
+            client.returning_watched(id, &unsafe { watched.returned(None) });
+            if watched.function.topic() == Topic::Capture && client.has_new_wants() {
+                let _ = self.subscribe();
+            }
+        }
+        let is_launch = matches!(arguments.effect(), Effect::Launch(_));
+        // SAFETY: as above.
+        let made = if is_launch { None } else { unsafe { arguments.made(client.hip()) } };
+        client.returning(id, arguments, made);
+    }
+
     /// A call that stays wanted is never unsubscribed, so that none of its kind is missed.
     fn subscribe(&'static self) -> Result<(), Error> {
         let Self { api, client, calls, .. } = self;
@@ -305,24 +332,15 @@ unsafe extern "C" fn on_call<C: Client>(
         None => Some(&Call::UNKNOWN),
     };
     let Some(call) = call else { return };
-    let (client, id) = (&listener.client, start.correlation_id);
+    let (id, is_entry) = (start.correlation_id, start.phase == ENTER);
     // SAFETY: `call` was found by this `op`, and `data` outlives the callback.
     let arguments = unsafe { Arguments::new(call, data) };
     contain(|| {
-        if start.phase == ENTER {
-            return client.entered(id, arguments);
-        }
-        if let Some(watched) = arguments.watched() {
+        let is_kernel = call.effect == Effect::Launch(Work::Kernel);
+        if !(is_kernel && listener.client.take_kernel(id, &arguments, is_entry)) {
             // SAFETY: the only other phase is the call's return.
-            client.returning_watched(id, &unsafe { watched.returned(None) });
-            if watched.function.topic() == Topic::Capture && client.has_new_wants() {
-                let _ = listener.subscribe();
-            }
+            unsafe { listener.pass_on(id, arguments, is_entry) };
         }
-        let is_launch = matches!(call.effect, Effect::Launch(_));
-        // SAFETY: as above.
-        let made = if is_launch { None } else { unsafe { arguments.made(client.hip()) } };
-        client.returning(id, arguments, made);
     });
 }
 

@@ -64,7 +64,15 @@ impl Client for Listener {
         !self.is_tracing.load(Relaxed) && !self.is_interrupted.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn take_kernel(&self, id: u64, arguments: &Arguments<'_>, is_entry: bool) -> bool {
+        self.is_tracing.load(Relaxed)
+            && match is_entry {
+                true => self.launch_in_series(id, arguments),
+                false => !self.captures.is_any_open() && self.return_in_series(id, arguments),
+            }
+    }
+
     fn entered(&self, id: u64, arguments: Arguments<'_>) {
         if !self.has_heard_call.load(Relaxed) {
             self.has_heard_call.store(true, Relaxed);
@@ -93,7 +101,6 @@ impl Client for Listener {
         }
     }
 
-    #[inline]
     fn returning(&self, id: u64, arguments: Arguments<'_>, made: Option<Made<'_>>) {
         if self.captures.is_any_open()
             && let (Effect::Launch(work), Some(stream)) = (arguments.effect(), arguments.stream())

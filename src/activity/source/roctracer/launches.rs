@@ -28,8 +28,27 @@ const MAX_HELD: usize = 64 * 1024;
 const PACKET: u32 = 0x11f1;
 
 /// What the program's calls have said, in their order.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) list: Vec<Note>,
+    pub(super) kernels: Vec<KernelCall>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct KernelCall {
+    pub(super) id: u64,
+    pub(super) function: usize,
+}
+
 pub(super) enum Note {
     Launched(u64, LaunchCall),
+    /// The next `count` of `Notes::kernels`, which are otherwise as `call`. All but the last have
+    /// returned.
+    Series {
+        call: LaunchCall,
+        count: usize,
+        has_returned: bool,
+    },
     /// The launch is of a graph that has nodes which were captured in spans.
     Replayed(u64, Plan),
     Returned {
@@ -65,8 +84,6 @@ pub(super) struct LaunchCall {
     pub(super) previous_launch: u64,
     /// It may have queued less than usual or nothing, so a missing record is no loss.
     pub(super) may_be_empty: bool,
-    /// Spares the usual launch a `Note::Returned`.
-    pub(super) has_returned: bool,
 }
 
 /// Where a launch's records can be asked for.
@@ -112,8 +129,8 @@ struct Held {
 
 #[derive(Default)]
 pub(super) struct Launches {
-    /// Swapped with the list that calls add to, so that they never have to allocate.
-    pub(super) notes: Vec<Note>,
+    /// Swapped with those that calls add to, so that they never have to allocate.
+    pub(super) notes: Notes,
     open: BTreeMap<u64, Launch>,
     graphs: Graphs,
     kernels: KernelNames,
@@ -169,24 +186,34 @@ impl Launches {
 
     pub(super) fn read_notes(&mut self) {
         let mut notes = std::mem::take(&mut self.notes);
-        notes.drain(..).for_each(|note| self.note(note));
+        let mut kernels = notes.kernels.drain(..);
+        notes.list.drain(..).for_each(|note| self.note(note, &mut kernels));
+        drop(kernels);
         self.notes = notes;
     }
 
-    fn note(&mut self, note: Note) {
+    fn add_launch(&mut self, id: u64, call: LaunchCall, state: State) {
+        self.first_id.get_or_insert(id);
+        if self.open.len() == MAX_OPEN
+            && let Some((&oldest, _)) = self.open.first_key_value()
+        {
+            self.end(oldest, End::Incomplete);
+        }
+        let executable = call.handle.filter(|_| call.work == Work::Graph);
+        let graph = executable.map(|it| self.graphs.launched(it, id));
+        let held = Vec::new();
+        self.open.insert(id, Launch { call, graph, plan: None, state, records: 0, held });
+    }
+
+    fn note(&mut self, note: Note, kernels: &mut impl Iterator<Item = KernelCall>) {
         match note {
-            Note::Launched(id, call) => {
-                self.first_id.get_or_insert(id);
-                if self.open.len() == MAX_OPEN
-                    && let Some((&oldest, _)) = self.open.first_key_value()
-                {
-                    self.end(oldest, End::Incomplete);
+            Note::Launched(id, call) => self.add_launch(id, call, State::InCall),
+            Note::Series { call, count, has_returned } => {
+                for (number, KernelCall { id, function }) in (1..=count).zip(kernels) {
+                    let is_in_call = number == count && !has_returned;
+                    let state = if is_in_call { State::InCall } else { State::Returned };
+                    self.add_launch(id, LaunchCall { handle: Some(function), ..call }, state);
                 }
-                let executable = call.handle.filter(|_| call.work == Work::Graph);
-                let graph = executable.map(|it| self.graphs.launched(it, id));
-                let state = if call.has_returned { State::Returned } else { State::InCall };
-                let held = Vec::new();
-                self.open.insert(id, Launch { call, graph, plan: None, state, records: 0, held });
             }
             Note::Replayed(id, plan) => {
                 self.open.entry(id).and_modify(|launch| launch.plan = Some(plan));
@@ -455,11 +482,11 @@ mod tests {
             may_start_early: false,
             previous_launch: 0,
             may_be_empty: false,
-            has_returned: false,
         };
         let mut launches = Launches::default();
-        launches.note(Note::Launched(1, call));
-        launches.note(Note::Returned { id: 1, has_failed: false });
+        launches.notes.list =
+            vec![Note::Launched(1, call), Note::Returned { id: 1, has_failed: false }];
+        launches.read_notes();
         launches.begin_wait(|device| device == Some(0));
         launches.end_wait(true);
         assert_eq!(Vec::from_iter(launches.due().keys().map(|it| it.device)), [None]);

@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::calls::Calls;
 use super::code::ModuleIds;
 use super::copies::{LastWork, StatedCopy};
-use super::launches::{LaunchCall, Launches, Note, Place};
+use super::launches::{KernelCall, LaunchCall, Launches, Note, Place};
 use super::streams::{Change, MAX_DELAY, Stream, StreamId, Streams};
 use crate::activity::source::hip_calls::{Captures, HostCalls};
 use crate::activity::source::tracer::{End, Expect, Sink};
@@ -19,8 +20,6 @@ use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::hip::{DEFAULT_STREAM, HipCalls, LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::sys::tracer::hip_handlers::Handlers;
 
-/// A thread that adds this many notes before anyone reads them reads them itself.
-const MAX_NOTES: usize = 32 * 1024;
 /// Our threads that call HIP have names that start so.
 pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
 
@@ -51,12 +50,6 @@ pub(super) struct Listener {
     pub(super) has_heard_probe: AtomicBool,
     pub(super) is_interrupted: AtomicBool,
     fork_generation: u32,
-}
-
-#[derive(Default)]
-pub(super) struct Calls {
-    pub(super) streams: Streams,
-    notes: Vec<Note>,
 }
 
 impl Listener {
@@ -103,7 +96,9 @@ impl Listener {
     }
 
     pub(super) fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.calls.lock()
+        let mut calls = self.calls.lock();
+        calls.end_series();
+        calls
     }
 
     /// Gives `work` the launches with all notes read, and sends on what has finished.
@@ -120,7 +115,7 @@ impl Listener {
     pub(super) fn if_all_work_is_in<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         self.with_launches(|launches| {
             let calls = self.calls();
-            (launches.are_all_in() && calls.notes.is_empty()).then(work)
+            (launches.are_all_in() && calls.notes.list.is_empty()).then(work)
         })
     }
 
@@ -132,10 +127,13 @@ impl Listener {
         }
     }
 
-    #[inline]
     pub(super) fn note(&self, mut calls: MutexGuard<'_, Calls>, note: Note) {
-        calls.notes.push(note);
-        if calls.notes.len() >= MAX_NOTES {
+        calls.notes.list.push(note);
+        self.unlock(calls);
+    }
+
+    fn unlock(&self, calls: MutexGuard<'_, Calls>) {
+        if calls.is_full() {
             drop(calls);
             self.with_launches(|_| ());
         }
@@ -154,7 +152,48 @@ impl Listener {
         (calls, id)
     }
 
-    #[inline]
+    /// Handles a kernel's launch that continues a series. Returns whether it was one.
+    #[inline(always)]
+    pub(super) fn launch_in_series(&self, id: u64, arguments: &Arguments<'_>) -> bool {
+        let Some((handle, function)) = arguments.stream().zip(arguments.handle()) else {
+            return false;
+        };
+        let stream = match handle {
+            DEFAULT_STREAM | LEGACY_STREAM => StreamId::Default { device: self.current_device() },
+            PER_THREAD_STREAM => return false,
+            _ => StreamId::Created(handle),
+        };
+        let switches = self.switches.load(Relaxed);
+        let is_added = self.calls.lock().continue_series(stream, KernelCall { id, function });
+        if is_added {
+            self.announce(id, Kinds::KERNELS, Expect::One, switches);
+        }
+        is_added
+    }
+
+    /// Handles the return of a series' launch, if one like it has succeeded. Returns whether it has.
+    #[inline(always)]
+    pub(super) fn return_in_series(&self, id: u64, arguments: &Arguments<'_>) -> bool {
+        let hash = arguments.launch_hash();
+        hash.is_some_and(|hash| self.good_launch(hash).load(Relaxed) == hash)
+            && self.calls.lock().return_in_series(id)
+    }
+
+    #[inline(always)]
+    fn good_launch(&self, hash: u64) -> &AtomicU64 {
+        &self.good_launches[hash as usize % self.good_launches.len()]
+    }
+
+    /// `switches` is from before the launch was noted.
+    #[inline(always)]
+    fn announce(&self, id: u64, kinds: Kinds, expect: Expect, switches: u64) {
+        self.sink.launched(id, kinds, expect);
+        // A stop meanwhile may have ended the launch before the sink knew of it.
+        if self.switches.load(Relaxed) != switches && !self.is_tracing.load(Relaxed) {
+            self.sink.ended(id, End::Incomplete);
+        }
+    }
+
     fn launch(&self, id: u64, work: Work, arguments: &Arguments<'_>) {
         let (size, copy_kind) = (arguments.size(), arguments.copy_kind());
         if size == Some(0) {
@@ -169,7 +208,6 @@ impl Listener {
             copy: StatedCopy::new(size, copy_kind),
             may_start_early: true,
             previous_launch: 0,
-            has_returned: false,
             // HIP copies between two pageable buffers by itself, and leaves no record.
             may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
         };
@@ -184,21 +222,23 @@ impl Listener {
                 Some(self.calls())
             }
         };
-        let Some(calls) = calls else { return };
+        let Some(mut calls) = calls else { return };
         call.may_start_early &= !is_within_gpu;
-        self.note(calls, Note::Launched(id, call));
-        match work {
-            Work::Kernel => self.sink.launched(id, Kinds::KERNELS, Expect::One),
-            Work::Kernels => self.sink.launched(id, Kinds::KERNELS, Expect::Several),
-            Work::Copy | Work::Fill => self.sink.launched(id, Kinds::COPIES, Expect::One),
-            Work::Transfers => self.sink.launched(id, Kinds::COPIES, Expect::Several),
-            Work::Graph => self.sink.launched(id, Kinds::ALL, Expect::Several),
-            Work::Unknown => self.sink.launched(id, Kinds::ALL, Expect::Maybe),
+        let is_usual = work == Work::Kernel && !call.may_be_empty && call.handle.is_some();
+        match call.place.stream.filter(|_| is_usual) {
+            Some(stream) => calls.begin_series(id, stream, call),
+            None => calls.notes.list.push(Note::Launched(id, call)),
         }
-        // A stop meanwhile may have ended the launch before the sink knew of it.
-        if self.switches.load(Relaxed) != switches && !self.is_tracing.load(Relaxed) {
-            self.sink.ended(id, End::Incomplete);
-        }
+        self.unlock(calls);
+        let (kinds, expect) = match work {
+            Work::Kernel => (Kinds::KERNELS, Expect::One),
+            Work::Kernels => (Kinds::KERNELS, Expect::Several),
+            Work::Copy | Work::Fill => (Kinds::COPIES, Expect::One),
+            Work::Transfers => (Kinds::COPIES, Expect::Several),
+            Work::Graph => (Kinds::ALL, Expect::Several),
+            Work::Unknown => (Kinds::ALL, Expect::Maybe),
+        };
+        self.announce(id, kinds, expect, switches);
     }
 
     /// Fills in what the stream says about `call`. `None` if the call only adds to a capture.
@@ -244,7 +284,7 @@ impl Listener {
         let Some(hash) = arguments.launch_hash() else {
             return matches!(work, Work::Kernel | Work::Graph) && self.hip.has_failed();
         };
-        let good = &self.good_launches[hash as usize % self.good_launches.len()];
+        let good = self.good_launch(hash);
         if good.load(Relaxed) == hash {
             return false;
         }
@@ -354,13 +394,10 @@ impl Listener {
     pub(super) fn trace_return(&self, id: u64, arguments: &Arguments<'_>, made: Option<Made<'_>>) {
         if let Effect::Launch(work) = arguments.effect() {
             let has_failed = self.has_failed(work, arguments);
-            let mut calls = self.calls();
-            return match calls.notes.last_mut() {
-                Some(Note::Launched(last, call)) if *last == id && work == Work::Kernel => {
-                    (call.has_returned, call.may_be_empty) = (true, call.may_be_empty | has_failed);
-                }
-                _ => self.note(calls, Note::Returned { id, has_failed }),
-            };
+            if has_failed || !self.calls.lock().return_in_series(id) {
+                self.note(self.calls(), Note::Returned { id, has_failed });
+            }
+            return;
         }
         self.calls().streams.end(id);
         self.follow_waits(arguments);

@@ -6,6 +6,7 @@
 //! asks HIP for the rest. The folder uses `sys::tracer`, `record` and the sources' common parts.
 
 mod callbacks;
+mod calls;
 mod code;
 mod copies;
 mod fetch;

@@ -1,24 +1,22 @@
 //! The 64 bits of ours that the SDK puts in each record: the launch's id and its stream.
 
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
-use rustc_hash::FxHashMap;
-
-use crate::sys::tracer::sdk::UNWANTED_ID;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Enough for a million launches a second for eight years.
 const LAUNCH_BITS: u32 = 48;
 /// HIP reuses the addresses of destroyed streams, so few programs get near this.
 const MAX_STREAMS: usize = 60_000;
+const RECENT: usize = 32;
 
 /// The launch's id, and above it the stream's number plus 1, or 0 if that is unknown.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct ExternalId(pub(super) u64);
 
 impl ExternalId {
-    /// For work that is launched while collection is off.
-    pub(super) const UNWANTED: Self = Self(UNWANTED_ID);
-
     pub(super) fn new(launch: u64, stream: Option<u64>) -> Self {
         Self(stream.map_or(0, |number| number + 1) << LAUNCH_BITS | launch)
     }
@@ -34,17 +32,37 @@ impl ExternalId {
 
 /// Numbers HIP's streams from 1 in the order of their first use. The default stream is 0.
 #[derive(Default)]
-pub(super) struct StreamNumbers(RwLock<FxHashMap<usize, u64>>);
+pub(super) struct StreamNumbers {
+    all: RwLock<FxHashMap<usize, u64>>,
+    /// In front of `all`, whose lock every launch would write. Each has a stream's handle in place of
+    /// a launch's id.
+    recent: [AtomicU64; RECENT],
+}
 
 impl StreamNumbers {
     /// `None` for a new stream once there are [`MAX_STREAMS`].
+    #[inline]
     pub(super) fn number(&self, handle: usize) -> Option<u64> {
         if handle == 0 {
             return Some(0);
         }
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&handle).copied();
+        let recent = &self.recent[FxBuildHasher.hash_one(handle) as usize % RECENT];
+        let found = ExternalId(recent.load(Relaxed));
+        if found.launch() == handle as u64 {
+            return found.stream();
+        }
+        let number = self.look_up(handle);
+        if (handle as u64) >> LAUNCH_BITS == 0 {
+            recent.store(ExternalId::new(handle as u64, number).0, Relaxed);
+        }
+        number
+    }
+
+    #[cold]
+    fn look_up(&self, handle: usize) -> Option<u64> {
+        let known = self.all.read().unwrap_or_else(PoisonError::into_inner).get(&handle).copied();
         known.or_else(|| {
-            let mut numbers = self.0.write().unwrap_or_else(PoisonError::into_inner);
+            let mut numbers = self.all.write().unwrap_or_else(PoisonError::into_inner);
             let count = numbers.len();
             (count < MAX_STREAMS).then(|| *numbers.entry(handle).or_insert(count as u64 + 1))
         })
@@ -64,7 +82,7 @@ mod tests {
         {
             let id = ExternalId::new((1 << LAUNCH_BITS) - 1, streams.number(handle));
             assert_eq!((id.launch(), id.stream()), ((1 << LAUNCH_BITS) - 1, number));
-            assert_ne!(id, ExternalId::UNWANTED);
+            assert_ne!(id.0, crate::sys::tracer::sdk::UNWANTED_ID);
         }
     }
 }

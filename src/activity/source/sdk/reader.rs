@@ -12,6 +12,8 @@ use crate::sys::tracer::sdk::records::{Dispatch, Ids, MemoryCopy, Traced};
 #[derive(Default)]
 pub(super) struct RecordReader {
     pub(super) kernels: Kernels,
+    /// Empty. It is swapped with the list that HSA's thread adds to, which then seldom has to grow.
+    pub(super) spare: Vec<Traced>,
     /// What has been read, for the caller to take.
     pub(super) ops: Vec<RawOp>,
     pub(super) replays: Replays,

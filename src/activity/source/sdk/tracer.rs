@@ -8,19 +8,18 @@ use std::time::Instant;
 
 use super::external_id::{ExternalId, StreamNumbers};
 use super::reader::RecordReader;
-use super::replays::Replays;
 use crate::activity::source::hip_calls::{Captures, HostCalls, Plan};
 use crate::activity::source::tracer::{End, Expect, Sink, Tracer};
 use crate::base::Error;
-use crate::base::sync::ForkSafeMutex;
-use crate::record::{Coverage, Kinds, RawOp};
+use crate::base::sync::{CachePadded, ForkSafeMutex};
+use crate::record::{Coverage, Kinds};
 use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::functions::Topic;
 use crate::sys::tracer::hip::HipCalls;
 use crate::sys::tracer::install::{self, Hip};
 use crate::sys::tracer::register;
 use crate::sys::tracer::sdk::records::{RegisterCounts, Traced};
-use crate::sys::tracer::sdk::{Api, Client, HipClient, Session};
+use crate::sys::tracer::sdk::{Api, Client, HipClient, Session, UNWANTED_ID};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
 /// Records that wait for a flush. More are counted as lost.
@@ -54,8 +53,8 @@ struct SinkClient {
     last_id: AtomicU64,
     streams: StreamNumbers,
     /// Apart from `reader`, so that HSA's thread never waits for records to be read.
-    arrived: ForkSafeMutex<Vec<Traced>>,
-    reader: ForkSafeMutex<RecordReader>,
+    arrived: CachePadded<ForkSafeMutex<Vec<Traced>>>,
+    reader: CachePadded<ForkSafeMutex<RecordReader>>,
     hip_file: PathBuf,
     /// `None` for a HIP that lacks a function which they need.
     watchers: Option<(HostCalls, Captures)>,
@@ -80,8 +79,8 @@ impl Sdk {
             switches: AtomicU64::new(0),
             last_id: AtomicU64::new(0),
             streams: StreamNumbers::default(),
-            arrived: ForkSafeMutex::default(),
-            reader: ForkSafeMutex::default(),
+            arrived: CachePadded::default(),
+            reader: CachePadded::default(),
             hip_file: hip.path().into(),
             watchers: HipCalls::bind(hip).ok().map(watchers),
             hears_hip: AtomicBool::new(false),
@@ -129,14 +128,13 @@ impl Tracer for Sdk {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        let mut records = std::mem::take(&mut *self.client.arrived.lock());
-        self.client.reader.lock().add_all(records.drain(..));
-        // Growing a new list would hold up HSA's thread.
-        let mut arrived = self.client.arrived.lock();
-        records.append(&mut arrived);
-        *arrived = records;
-        drop(arrived);
-        self.client.with_replays(|replays, done| replays.give_up_stalled(Instant::now(), done));
+        self.client.with_reader(|reader| {
+            let spare = std::mem::take(&mut reader.spare);
+            let mut records = std::mem::replace(&mut *self.client.arrived.lock(), spare);
+            reader.add_all(records.drain(..));
+            reader.spare = records;
+            reader.replays.give_up_stalled(Instant::now(), &mut reader.ops);
+        });
         Ok(())
     }
 
@@ -151,11 +149,11 @@ impl SinkClient {
     }
 
     /// Sends on the operations that `work` lets go.
-    fn with_replays(&self, work: impl FnOnce(&mut Replays, &mut Vec<RawOp>)) {
-        let RecordReader { replays, ops, .. } = &mut *self.reader.lock();
-        work(replays, ops);
-        if !ops.is_empty() {
-            self.sink.finished(ops);
+    fn with_reader(&self, work: impl FnOnce(&mut RecordReader)) {
+        let reader = &mut *self.reader.lock();
+        work(reader);
+        if !reader.ops.is_empty() {
+            self.sink.finished(&mut reader.ops);
         }
     }
 
@@ -164,7 +162,7 @@ impl SinkClient {
         const SPARE_IDS: u64 = 1024;
         let count = 4 * plan.len() as u64 + SPARE_IDS;
         let first = self.last_id.fetch_add(count, Relaxed) + 1;
-        self.with_replays(|replays, done| replays.begin(first..first + count, plan, done));
+        self.with_reader(|it| it.replays.begin(first..first + count, plan, &mut it.ops));
         let switches = self.switches.load(Relaxed);
         REPLAY.set(Some(IdBlock { first, next: first, end: first + count, switches }));
     }
@@ -172,7 +170,7 @@ impl SinkClient {
     /// The thread's further launches are not paired with nodes.
     fn end_replay(&self) {
         if let Some(IdBlock { first, next, .. }) = REPLAY.take() {
-            self.with_replays(|replays, done| replays.returned(first..next, done));
+            self.with_reader(|it| it.replays.returned(first..next, &mut it.ops));
         }
     }
 
@@ -218,7 +216,7 @@ impl Client for SinkClient {
 
     fn launching(&self, is_copy: bool, stream: Option<usize>) -> u64 {
         if !self.is_tracing() {
-            return ExternalId::UNWANTED.0;
+            return UNWANTED_ID;
         }
         let launch = self.next_id();
         // A dispatch may turn out to be one of HIP's fills or copies.
@@ -227,9 +225,9 @@ impl Client for SinkClient {
     }
 
     fn untraced(&self, external_id: u64) {
-        if ExternalId(external_id) != ExternalId::UNWANTED {
+        if external_id != UNWANTED_ID {
             let launch = ExternalId(external_id).launch();
-            self.with_replays(|replays, done| replays.give_up(launch, done));
+            self.with_reader(|it| it.replays.give_up(launch, &mut it.ops));
             self.sink.ended(launch, End::Incomplete);
         }
     }

@@ -4,7 +4,8 @@
 //! and each flush clears megabytes.
 
 use std::ffi::{c_char, c_int};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use super::records::{
     Agent, CallbackRecord, CodeObject, Ids, KERNEL_DISPATCH, KernelSymbol, MEMORY_COPY, Traced,
 };
 use super::{hip_hooks, hsa_hooks};
-use crate::base::sync::{fork_generation, lock};
+use crate::base::sync::{CachePadded, fork_generation, lock};
 use crate::base::{Error, os, status};
 use crate::sys::contain;
 use crate::sys::tracer::{bytes_of, slice_of, warn_of_fork};
@@ -25,8 +26,9 @@ const KNOWN_VERSIONS: std::ops::Range<u32> = 400..20000;
 const UNSAFE_TO_SWITCH: u32 = 10300;
 /// How long the SDK may wait for GPU work at exit. From ROCm 7.13 it aborts after 30 s.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The kinds of request for an id: a copy's, and a kernel's.
-const REQUESTS: [u32; 2] = [10, 11];
+/// The kinds of request for an id.
+const COPY_REQUEST: u32 = 10;
+const KERNEL_REQUEST: u32 = 11;
 const DISPATCH_COMPLETE: u32 = 2;
 /// The phase of the callback as a copy begins.
 const ENTER: u32 = 1;
@@ -49,8 +51,10 @@ pub(crate) struct Session {
     hip_client: &'static dyn HipClient,
     fork_generation: u32,
     version: OnceLock<u32>,
-    /// Dispatches and copies whose records have not come.
-    in_flight: AtomicU64,
+    /// The dispatches and copies that have begun, and those whose records have come. Each is counted
+    /// by other threads.
+    begun: CachePadded<AtomicU64>,
+    ended: CachePadded<AtomicU64>,
     /// An error before configuration and after finalisation, so that no call reaches the SDK then.
     state: Mutex<Result<Configured, Error>>,
 }
@@ -72,7 +76,8 @@ impl Session {
             hip_client: client,
             fork_generation: fork_generation(),
             version: OnceLock::new(),
-            in_flight: AtomicU64::new(0),
+            begun: CachePadded::default(),
+            ended: CachePadded::default(),
             state: Mutex::new(Err(Error::failed("rocprofiler-sdk ignored the configuration"))),
         });
         // SAFETY: `on_configure` has the type that the SDK expects.
@@ -114,7 +119,8 @@ impl Session {
                 let status = (api.trace_to_callback)(context, kind, list, only.len(), on_work, 0);
                 api.check(status, "trace kernels and copies")?;
             }
-            let status = (api.request_ids)(context, &REQUESTS, REQUESTS.len(), on_request, 0);
+            let kinds = [COPY_REQUEST, KERNEL_REQUEST];
+            let status = (api.request_ids)(context, &kinds, kinds.len(), on_request, 0);
             api.check(status, "ask for correlation ids")?;
             let status = (api.request_tables)(on_table, HSA_TABLE | HIP_TABLE, 0);
             api.check(status, "hand over the runtimes' tables")?;
@@ -184,7 +190,7 @@ extern "C" fn before_sdk_exits(exit_code: c_int, _: Data) {
     };
     let is_parent = with_session(|session| session.set_started(false)).is_some();
     hsa_hooks::wait_for_sdk_handlers();
-    if session.in_flight.load(Relaxed) == 0 {
+    if session.ended.load(Acquire) == session.begun.load(Relaxed) {
         return;
     } else if !is_parent {
         // A forked child would wait for ever for its parent's work.
@@ -263,8 +269,8 @@ extern "C" fn on_request(
     _: Data,
 ) -> c_int {
     let answer = |session: &Session| {
-        session.in_flight.fetch_add(1, Relaxed);
-        hsa_hooks::requested_id(session.client, kind == REQUESTS[0])
+        session.begun.fetch_add(1, Relaxed);
+        hsa_hooks::requested_id(session.client, kind == COPY_REQUEST)
     };
     *id = with_session(answer).unwrap_or(0);
     if SESSION.get().is_some_and(|session| session.fork_generation != fork_generation()) {
@@ -291,6 +297,6 @@ unsafe extern "C" fn on_work<const ID_WORDS: usize>(
         if ids.external != UNWANTED_ID {
             session.client.finished(Traced::parse(kind, ids, bytes));
         }
-        session.in_flight.fetch_sub(1, Relaxed);
+        session.ended.fetch_add(1, Release);
     });
 }

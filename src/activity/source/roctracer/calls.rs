@@ -1,0 +1,83 @@
+//! What the program's threads leave for the reader of roctracer's records, under one lock.
+//!
+//! Most calls are kernels that one thread launches on one stream, one after the other. Such a
+//! *series* looks its stream up once and has one note.
+
+use super::launches::{KernelCall, LaunchCall, Note, Notes};
+use super::streams::{StreamId, Streams};
+use crate::base::os;
+use crate::spans::thread_number;
+
+/// A thread that adds this many notes or kernels before anyone reads them reads them itself.
+const MAX_NOTES: usize = 32 * 1024;
+
+/// End the series before using any field.
+#[derive(Default)]
+pub(super) struct Calls {
+    pub(super) streams: Streams,
+    pub(super) notes: Notes,
+    series: Option<Series>,
+}
+
+struct Series {
+    thread: u64,
+    stream: StreamId,
+    /// Where it starts in `Notes::kernels`.
+    first: usize,
+    /// The id of its last launch, and whether that has succeeded. The others have.
+    latest: u64,
+    has_returned: bool,
+    call: LaunchCall,
+}
+
+impl Calls {
+    pub(super) fn is_full(&self) -> bool {
+        self.notes.list.len().max(self.notes.kernels.len()) >= MAX_NOTES
+    }
+
+    /// Notes a kernel's launch that its stream knows of already, and that is sure to run.
+    pub(super) fn begin_series(&mut self, id: u64, stream: StreamId, call: LaunchCall) {
+        let (thread, first) = (thread_number(), self.notes.kernels.len());
+        self.notes.kernels.push(KernelCall { id, function: call.handle.unwrap_or(0) });
+        self.series = Some(Series { thread, stream, first, latest: id, has_returned: false, call });
+    }
+
+    /// Returns whether the launch could be added to the series.
+    #[inline(always)]
+    pub(super) fn continue_series(&mut self, stream: StreamId, kernel: KernelCall) -> bool {
+        let kernels = &mut self.notes.kernels;
+        let fits = |it: &&mut Series| {
+            (it.stream, it.has_returned, it.thread) == (stream, true, thread_number())
+        };
+        let Some(series) = self.series.as_mut().filter(fits).filter(|_| kernels.len() < MAX_NOTES)
+        else {
+            return false;
+        };
+        (series.latest, series.has_returned) = (kernel.id, false);
+        kernels.push(kernel);
+        os::prefetch_end(kernels);
+        true
+    }
+
+    /// Notes that a launch has succeeded. Returns whether it was the series' last.
+    #[inline(always)]
+    pub(super) fn return_in_series(&mut self, id: u64) -> bool {
+        let series = self.series.as_mut().filter(|series| series.latest == id);
+        series.map(|series| series.has_returned = true).is_some()
+    }
+
+    pub(super) fn end_series(&mut self) {
+        let Some(Series { stream, first, latest, has_returned, call, .. }) = self.series.take()
+        else {
+            return;
+        };
+        let count = self.notes.kernels.len() - first;
+        if count > 1
+            && let Some(stream) = self.streams.get(stream)
+        {
+            stream.launches += count as u64 - 1;
+            stream.last_launch.0 = latest;
+        }
+        self.notes.list.push(Note::Series { call, count, has_returned });
+    }
+}
