@@ -15,36 +15,38 @@ const SUBJECTS: [&str; 5] =
 const WARM_UP_BATCHES: usize = 20;
 const BATCHES: usize = 60;
 /// A process is a few percent faster or slower for all its life, by where its memory happens to lie.
-const PROCESSES: usize = 9;
+const PROCESSES: usize = 15;
 const LAUNCHES: u64 = 500;
 
-/// Each subject's median over the batches of one process.
-fn take_turns(setup: &Setup) -> [f64; SUBJECTS.len()] {
+type Turn = [f64; SUBJECTS.len()];
+
+/// Each subject's time in each turn, with one process for each.
+fn take_turns(setup: &Setup) -> Vec<Turn> {
     let mut children = SUBJECTS.map(|subject| {
         let mut command = setup.command(&[], subject);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap()).lines();
-        (child, answers, Vec::new())
+        (child, answers)
     });
-    for _ in 0..WARM_UP_BATCHES + BATCHES {
-        for (child, answers, times) in &mut children {
+    let turn = |_| {
+        children.each_mut().map(|(child, answers)| {
             writeln!(child.stdin.as_ref().unwrap()).unwrap();
-            times.push(answers.next().expect("a subject failed").unwrap().parse::<f64>().unwrap());
-        }
-    }
-    children.map(|(mut child, _, mut times)| {
-        assert!(child.wait().unwrap().success());
-        median(times.split_off(WARM_UP_BATCHES))
-    })
+            answers.next().expect("a subject failed").unwrap().parse().unwrap()
+        })
+    };
+    let mut turns: Vec<Turn> = (0..WARM_UP_BATCHES + BATCHES).map(turn).collect();
+    children.iter_mut().for_each(|(child, _)| assert!(child.wait().unwrap().success()));
+    turns.split_off(WARM_UP_BATCHES)
 }
 
+/// A ratio is taken within each turn, as the machine's speed drifts by far more than it.
 pub fn measure(setup: &Setup) -> bool {
-    let rounds = [(); PROCESSES].map(|()| take_turns(setup));
-    let middle = |figure: &dyn Fn(&[f64; 5]) -> f64| median(rounds.iter().map(figure).collect());
+    let turns: Vec<Turn> = (0..PROCESSES).flat_map(|_| take_turns(setup)).collect();
+    let middle = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure).collect());
     let tracer = setup.tracer;
     println!("\nCPU time of a launch, {tracer}");
     for (at, subject) in SUBJECTS.iter().enumerate() {
-        println!("{:8.0} ns  {subject}", middle(&|round| round[at]));
+        println!("{:8.0} ns  {subject}", middle(&|turn| turn[at]));
     }
     let on = format!("Launch, against a client that only counts: {tracer}");
     let when_off = format!("Launch with collection off, against untraced: {tracer}");

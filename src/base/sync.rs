@@ -44,10 +44,12 @@ impl<T> Deref for CachePadded<T> {
 /// If another thread held it at the `fork`, nobody will unlock it and its value may be half
 /// written, so the child starts over with a default value.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct ForkSafeMutex<T> {
-    mutex: Mutex<T>,
-    /// The fork generation in which `mutex` is known not to be locked for good.
+    /// The fork generation in which `mutex` is known not to be locked for good. It comes first, to
+    /// share a cache line with the lock's own word.
     usable_in: AtomicU32,
+    mutex: Mutex<T>,
     replacement: OnceLock<Box<ForkSafeMutex<T>>>,
 }
 

@@ -18,6 +18,9 @@ use crate::sys;
 const POLL: Duration = Duration::from_millis(10);
 /// The first wait while a stop of the tracer is near. Each is twice as long as the last.
 const HURRIED_POLL: Duration = Duration::from_micros(100);
+/// Polling goes on for this long after the last work, which spares a program that works in bursts
+/// the system call that would wake the joiner at each.
+const LINGER: Duration = Duration::from_millis(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 const REWRITE_REPORTS_EVERY: Duration = Duration::from_secs(2);
 
@@ -71,6 +74,7 @@ pub(crate) fn no_thread(error: std::io::Error) -> Error {
 fn join_for_ever(pipeline: &Pipeline) {
     let Pipeline { sources, inbox, .. } = pipeline;
     let [started, mut checked] = [Instant::now(); 2];
+    let mut last_busy: Option<Instant> = None;
     let mut nap = POLL;
     while !sources.has_exited() {
         if sources.waits_for_hip() && sources.attach_if_hip_appeared() {
@@ -81,7 +85,8 @@ fn join_for_ever(pipeline: &Pipeline) {
                 pipeline.update_pauses(collector);
             }
         }
-        inbox.is_joiner_asleep.store(true, SeqCst);
+        let may_sleep = last_busy.is_none_or(|time| time.elapsed() > LINGER);
+        inbox.is_joiner_asleep.store(may_sleep, SeqCst);
         nap = if inbox.is_stop_near.swap(false, SeqCst) { HURRIED_POLL } else { POLL.min(2 * nap) };
         let is_busy = sys::contain(|| poll(pipeline)).unwrap_or(true);
         if checked.elapsed() > IDLE_POLL {
@@ -89,10 +94,12 @@ fn join_for_ever(pipeline: &Pipeline) {
             sources.query_streams(Urgency::Overdue);
             pipeline.collectors().iter().for_each(|collector| collector.publish_advice());
         }
-        if is_busy {
+        if is_busy || !may_sleep {
+            let now = Instant::now();
+            last_busy = is_busy.then_some(now).or(last_busy);
             inbox.is_joiner_asleep.store(false, SeqCst);
-            std::thread::sleep(HURRIED_POLL);
-            std::thread::park_timeout(nap - HURRIED_POLL);
+            std::thread::park_timeout(nap);
+            std::thread::sleep(HURRIED_POLL.saturating_sub(now.elapsed()));
             continue;
         }
         // Most programs open HIP early, and some never do.

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::ffi::c_char;
-use std::hash::BuildHasher;
+use std::hash::Hasher;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHasher;
 
 use super::calls::{Call, CopyKind, Effect, Size, Stream, Work};
 use super::ffi::{bytes_of, check_layout, slice_of};
@@ -87,17 +87,34 @@ impl<'a> Arguments<'a> {
         self.call.handle_at.map(|at| unsafe { self.read(at) })
     }
 
-    /// A hash of what HIP checks in a kernel's launch: function, sizes, LDS bytes and stream.
-    #[inline]
+    /// The function and the stream, for the forms of a kernel's launch that have them as arguments.
+    #[inline(always)]
+    pub(crate) fn kernel_and_stream(&self) -> Option<(usize, usize)> {
+        // SAFETY: these calls start with the function, and have a stream there.
+        self.kernels_stream_at().map(|at| unsafe { (self.read(0), self.read(at)) })
+    }
+
+    /// A hash of what HIP checks in such a launch: function, sizes, LDS bytes and stream.
+    #[inline(always)]
     pub(crate) fn launch_hash(&self) -> Option<u64> {
-        let lds_at = match (self.call.effect, self.call.stream) {
-            (Effect::Launch(Work::Kernel), Stream::At(stream_at)) => stream_at - 8,
-            _ => return None,
-        };
+        let at = self.kernels_stream_at()?;
+        let mut hasher = FxHasher::default();
         // SAFETY: these calls start with a pointer and six 32-bit sizes, and have the LDS bytes,
         // in 32 bits or more, before the stream.
-        let sizes = unsafe { (self.read::<[u64; 4]>(0), self.read::<u32>(lds_at)) };
-        Some(FxBuildHasher.hash_one((sizes, self.stream())))
+        unsafe {
+            self.read::<[u64; 4]>(0).into_iter().for_each(|word| hasher.write_u64(word));
+            hasher.write_u32(self.read(at - 8));
+            hasher.write_usize(self.read(at));
+        }
+        Some(hasher.finish())
+    }
+
+    #[inline(always)]
+    fn kernels_stream_at(&self) -> Option<u8> {
+        match (self.call.effect, self.call.stream) {
+            (Effect::Launch(Work::Kernel), Stream::At(at)) => Some(at),
+            _ => None,
+        }
     }
 
     /// Bytes for a copy, elements for a fill.

@@ -11,23 +11,21 @@ use crate::spans::thread_number;
 /// A thread that adds this many notes or kernels before anyone reads them reads them itself.
 const MAX_NOTES: usize = 32 * 1024;
 
-/// End the series before using any field.
+/// End the series before using any field. What each launch needs comes first, beside the lock.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Calls {
-    pub(super) streams: Streams,
-    pub(super) notes: Notes,
     series: Option<Series>,
+    pub(super) notes: Notes,
+    pub(super) streams: Streams,
 }
 
 struct Series {
     thread: u64,
     stream: StreamId,
-    /// Where it starts in `Notes::kernels`.
-    first: usize,
     /// The id of its last launch, and whether that has succeeded. The others have.
     latest: u64,
     has_returned: bool,
-    call: LaunchCall,
 }
 
 impl Calls {
@@ -37,9 +35,11 @@ impl Calls {
 
     /// Notes a kernel's launch that its stream knows of already, and that is sure to run.
     pub(super) fn begin_series(&mut self, id: u64, stream: StreamId, call: LaunchCall) {
-        let (thread, first) = (thread_number(), self.notes.kernels.len());
         self.notes.kernels.push(KernelCall { id, function: call.handle.unwrap_or(0) });
-        self.series = Some(Series { thread, stream, first, latest: id, has_returned: false, call });
+        let first = self.notes.kernels.len() - 1;
+        self.notes.list.push(Note::Series { call, kernels: first..first + 1, has_returned: false });
+        self.series =
+            Some(Series { thread: thread_number(), stream, latest: id, has_returned: false });
     }
 
     /// Returns whether the launch could be added to the series.
@@ -67,17 +67,15 @@ impl Calls {
     }
 
     pub(super) fn end_series(&mut self) {
-        let Some(Series { stream, first, latest, has_returned, call, .. }) = self.series.take()
-        else {
-            return;
-        };
-        let count = self.notes.kernels.len() - first;
-        if count > 1
-            && let Some(stream) = self.streams.get(stream)
-        {
-            stream.launches += count as u64 - 1;
-            stream.last_launch.0 = latest;
+        let Some(series) = self.series.take() else { return };
+        if let Some(Note::Series { kernels, has_returned, .. }) = self.notes.list.last_mut() {
+            (kernels.end, *has_returned) = (self.notes.kernels.len(), series.has_returned);
+            if kernels.len() > 1
+                && let Some(stream) = self.streams.get(series.stream)
+            {
+                stream.launches += kernels.len() as u64 - 1;
+                stream.last_launch.0 = series.latest;
+            }
         }
-        self.notes.list.push(Note::Series { call, count, has_returned });
     }
 }

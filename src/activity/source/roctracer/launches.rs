@@ -4,6 +4,7 @@
 //! a wait for its device has shown that HIP holds none back. Nothing here reads a clock or calls HIP.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -42,11 +43,11 @@ pub(super) struct KernelCall {
 
 pub(super) enum Note {
     Launched(u64, LaunchCall),
-    /// The next `count` of `Notes::kernels`, which are otherwise as `call`. All but the last have
+    /// Some of `Notes::kernels`, which are otherwise as `call`. All but the last have
     /// returned.
     Series {
         call: LaunchCall,
-        count: usize,
+        kernels: Range<usize>,
         has_returned: bool,
     },
     /// The launch is of a graph that has nodes which were captured in spans.
@@ -186,9 +187,8 @@ impl Launches {
 
     pub(super) fn read_notes(&mut self) {
         let mut notes = std::mem::take(&mut self.notes);
-        let mut kernels = notes.kernels.drain(..);
-        notes.list.drain(..).for_each(|note| self.note(note, &mut kernels));
-        drop(kernels);
+        notes.list.drain(..).for_each(|note| self.note(note, &notes.kernels));
+        notes.kernels.clear();
         self.notes = notes;
     }
 
@@ -205,12 +205,13 @@ impl Launches {
         self.open.insert(id, Launch { call, graph, plan: None, state, records: 0, held });
     }
 
-    fn note(&mut self, note: Note, kernels: &mut impl Iterator<Item = KernelCall>) {
+    fn note(&mut self, note: Note, all_kernels: &[KernelCall]) {
         match note {
             Note::Launched(id, call) => self.add_launch(id, call, State::InCall),
-            Note::Series { call, count, has_returned } => {
-                for (number, KernelCall { id, function }) in (1..=count).zip(kernels) {
-                    let is_in_call = number == count && !has_returned;
+            Note::Series { call, kernels, has_returned } => {
+                let kernels = all_kernels.get(kernels).unwrap_or_default();
+                for (number, &KernelCall { id, function }) in (1..).zip(kernels) {
+                    let is_in_call = number == kernels.len() && !has_returned;
                     let state = if is_in_call { State::InCall } else { State::Returned };
                     self.add_launch(id, LaunchCall { handle: Some(function), ..call }, state);
                 }

@@ -155,9 +155,7 @@ impl Listener {
     /// Handles a kernel's launch that continues a series. Returns whether it was one.
     #[inline(always)]
     pub(super) fn launch_in_series(&self, id: u64, arguments: &Arguments<'_>) -> bool {
-        let Some((handle, function)) = arguments.stream().zip(arguments.handle()) else {
-            return false;
-        };
+        let Some((function, handle)) = arguments.kernel_and_stream() else { return false };
         let stream = match handle {
             DEFAULT_STREAM | LEGACY_STREAM => StreamId::Default { device: self.current_device() },
             PER_THREAD_STREAM => return false,

@@ -277,17 +277,16 @@ unsafe extern "C" fn on_packets(
     let Some(queue) = hooks.queues.find(address as u64) else { return write() };
     let (queue, end): (&Queue, _) = (&queue, first_index.saturating_add(count));
     let followed_from = queue.slots.followed_from();
-    if followed_from >= end && !queue.client.is_tracing() {
+    let is_followed = followed_from < end;
+    if !is_followed && !queue.client.is_tracing() {
         return queue.while_sdk_reads(count, write);
     }
-    let unfollowed = match first_index..followed_from {
-        _ if followed_from >= end => count,
-        before => before.filter(|&index| queue.packet(index).is_kernel).count() as u64,
-    };
+    let kernels_before = || (first_index..followed_from).filter(|&it| queue.packet(it).is_kernel);
+    let unfollowed = if is_followed { kernels_before().count() as u64 } else { count };
     hooks.threads_in_sdk.fetch_add(1, Ordering::SeqCst);
     queue.while_sdk_reads(unfollowed, write);
     hooks.threads_in_sdk.fetch_sub(1, Ordering::Release);
-    if followed_from < end {
+    if is_followed {
         queue.slots.passed(queue, end);
         if !queue.client.is_tracing() {
             queue.slots.idle_if_empty();

@@ -141,14 +141,16 @@ impl Slots {
         let mut state = lock(&self.state);
         let State { reserved, kernels, late_threads, .. } = &mut *state;
         let thread = caller.thread();
-        reserved.retain(|&(index, owner)| {
+        // Each goes round once, so those that stay keep their order.
+        for _ in 0..reserved.len() {
+            let Some((index, owner)) = reserved.pop_front() else { break };
             // HIP 7 rings with the first index of a batch, not the last.
-            let is_written = owner == thread && (index <= last || caller.packet(index).is_valid);
-            if is_written && caller.packet(index).is_kernel {
+            if owner != thread || index > last && !caller.packet(index).is_valid {
+                reserved.push_back((index, owner));
+            } else if caller.packet(index).is_kernel {
                 insert_in_order(kernels, (index, caller.launch()));
             }
-            !is_written
-        });
+        }
         if let Some(at) = late_threads.iter().position(|&late| late == thread) {
             late_threads.swap_remove(at);
             caller.untraced(caller.launch());
