@@ -163,13 +163,11 @@ where
         if launched_from.is_some() || is_drawn {
             let has_fields = is_drawn && !state.options.fields.shown.is_empty();
             let total = has_fields.then(|| state.totals.get(id)).flatten();
-            let fields = total
-                .and_then(|it| Some(it.details()?.fields.shown[..].into()))
-                .unwrap_or_default();
-            let (layer, name, time) = (state.key, span.name(), start_ns..end_ns);
+            let fields = total.and_then(|it| Some(Box::new(it.details()?.fields.shown[..].into())));
+            let (layer, span, time) = (state.key, span.metadata(), start_ns..end_ns);
             pipeline.add_entry(
                 state,
-                Entry { layer, name, launched_from, time, is_out_of_order, fields },
+                Entry { layer, span, launched_from, time, is_out_of_order, fields },
             );
         }
         Pipeline::mark_partial(partial.map(|path| (state.key, path)));

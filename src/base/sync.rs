@@ -21,7 +21,7 @@ pub(crate) fn watch_forks() {
 }
 
 /// Locks, whether or not an earlier holder panicked.
-#[inline]
+#[inline(always)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

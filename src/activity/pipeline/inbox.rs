@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use thread_local::ThreadLocal;
+use tracing::Metadata;
 
 use super::progress::Progress;
 use crate::activity::attribution::entered::{self, Caller};
 use crate::activity::attribution::{LayerState, Owner};
 use crate::activity::source::{End, Expect, device};
 use crate::base::os;
-use crate::base::sync::lock;
+use crate::base::sync::{CachePadded, lock};
 use crate::record::{
     CallKind, DeviceId, DeviceInfo, Field, Kinds, RawCall, RawOp, SpanPath, Thread,
 };
@@ -45,12 +46,13 @@ pub(super) struct Call {
 /// A span entry that has ended.
 pub(crate) struct Entry {
     pub(crate) layer: LayerKey,
-    pub(crate) name: &'static str,
+    pub(crate) span: &'static Metadata<'static>,
     /// The span's path, if GPU work was launched during the entry.
     pub(crate) launched_from: Option<Arc<SpanPath>>,
     pub(crate) time: Range<u64>,
     pub(crate) is_out_of_order: bool,
-    pub(crate) fields: Box<[Field]>,
+    /// Boxed twice, to keep an event within a cache line.
+    pub(crate) fields: Option<Box<Box<[Field]>>>,
 }
 
 /// What a thread of the program did.
@@ -61,6 +63,8 @@ pub(super) enum HostEvent {
     /// The layer did not collect all the work of a span at this path.
     Partial(LayerKey, Arc<SpanPath>),
 }
+
+const _: () = assert!(size_of::<HostEvent>() <= 64);
 
 /// What the sources reported.
 #[derive(Default)]
@@ -75,10 +79,10 @@ pub(super) struct Finished {
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    by_thread: ThreadLocal<Mutex<Vec<HostEvent>>>,
+    by_thread: ThreadLocal<CachePadded<Mutex<Vec<HostEvent>>>>,
     /// For launches outside spans. They may come from a thread's teardown, where `ThreadLocal` panics.
-    shared: Mutex<Vec<HostEvent>>,
-    finished: Mutex<Finished>,
+    shared: CachePadded<Mutex<Vec<HostEvent>>>,
+    finished: CachePadded<Mutex<Finished>>,
     pub(super) joiner: OnceLock<std::thread::Thread>,
     pub(super) is_joiner_asleep: AtomicBool,
     /// The tracer may be stopped as soon as the pending work is in.
@@ -99,12 +103,14 @@ impl Inbox {
         } else {
             owner = leave_out(owner, kinds);
         }
-        let buffer = self.buffer_for(&owner);
+        let Some(mut events) = with_room(self.buffer_for(&owner), MAX_WAITING) else {
+            return count_as_missing(owner);
+        };
         let progress = Progress::new(expect);
-        let launch = Launch { at_ns, owner, thread, for_thread, is_fused, progress };
-        if let Some(event) = self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING) {
-            count_as_missing(event);
-        }
+        let launch = || Launch { at_ns, owner, thread, for_thread, is_fused, progress };
+        // Unlike `push`, this makes it in place.
+        events.extend(std::iter::once_with(|| HostEvent::Launch(id, launch())));
+        self.posted(events);
     }
 
     /// Returns false if there was no room for it.
@@ -122,10 +128,10 @@ impl Inbox {
         // One buffer keeps all threads' allocations and frees in order.
         let buffer = if raw.kind.changes_memory() { &self.shared } else { self.buffer_for(&owner) };
         let call = Box::new(Call { raw, owner, for_thread });
-        self.post(buffer, HostEvent::Call(call), MAX_WAITING).is_none()
+        self.post(buffer, HostEvent::Call(call), MAX_WAITING)
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer_for(&self, owner: &Owner) -> &Mutex<Vec<HostEvent>> {
         if owner.scope().is_some() { self.by_thread.get_or_default() } else { &self.shared }
     }
@@ -134,7 +140,7 @@ impl Inbox {
         let has_launched = entry.launched_from.is_some();
         let room = if has_launched { MAX_WAITING } else { MAX_FOR_TIMELINE };
         let event = HostEvent::Entry(entry, entered::this_thread());
-        if self.post(self.by_thread.get_or_default(), event, room).is_some() {
+        if !self.post(self.by_thread.get_or_default(), event, room) {
             let [all, with_launches] = &layer.missed_entries;
             all.fetch_add(1, Ordering::Relaxed);
             with_launches.fetch_add(has_launched.into(), Ordering::Relaxed);
@@ -150,23 +156,21 @@ impl Inbox {
         );
     }
 
-    /// Gives the event back if there is no room for it.
+    /// Returns whether there was room for the event.
     #[inline(always)]
-    fn post(
-        &self,
-        buffer: &Mutex<Vec<HostEvent>>,
-        event: HostEvent,
-        room: usize,
-    ) -> Option<HostEvent> {
-        let mut events = lock(buffer);
-        if events.len() >= room {
-            return Some(event);
-        }
+    fn post(&self, buffer: &Mutex<Vec<HostEvent>>, event: HostEvent, room: usize) -> bool {
+        let Some(mut events) = with_room(buffer, room) else { return false };
         events.push(event);
-        os::prefetch_end(&events);
+        self.posted(events);
+        true
+    }
+
+    #[inline(always)]
+    fn posted(&self, events: MutexGuard<'_, Vec<HostEvent>>) {
+        let end = events.as_ptr_range().end;
         drop(events);
+        os::prefetch_past(end);
         self.wake_joiner();
-        None
     }
 
     /// Takes all of `ops`.
@@ -276,9 +280,17 @@ fn leave_out(owner: Owner, kinds: Kinds) -> Owner {
 
 /// The operation of a launch that found no room will be unattributed, so its spans' totals lack it.
 #[cold]
-fn count_as_missing(event: HostEvent) {
-    if let HostEvent::Launch(_, Launch { owner: Owner::Span(scope), .. }) = event {
+fn count_as_missing(owner: Owner) {
+    if let Owner::Span(scope) = owner {
         scope.add_unanswered(1, 0);
         scope.mark_partial();
     }
+}
+
+#[inline(always)]
+fn with_room(
+    buffer: &Mutex<Vec<HostEvent>>,
+    room: usize,
+) -> Option<MutexGuard<'_, Vec<HostEvent>>> {
+    Some(lock(buffer)).filter(|events| events.len() < room)
 }

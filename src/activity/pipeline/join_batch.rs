@@ -168,12 +168,12 @@ impl<'a> JoinBatch<'a> {
             HostEvent::Entry(entry, thread) => {
                 let Some(open) = self.open(entry.layer) else { return };
                 open.totals.add(&Record::Entry(SpanEntry {
-                    name: entry.name,
+                    name: entry.span.name(),
                     launched_from: entry.launched_from.as_ref(),
                     thread: &thread,
                     time: entry.time,
                     is_out_of_order: entry.is_out_of_order,
-                    fields: &entry.fields,
+                    fields: entry.fields.as_deref().map_or(&[], |fields| fields),
                 }));
             }
             HostEvent::Call(call) => self.add_call(*call),

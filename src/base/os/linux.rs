@@ -22,8 +22,8 @@ pub(crate) fn now_ns() -> u64 {
 /// Fetches the memory a little past the end of a list that grows. Another core has read it last, and
 /// the lock that follows a push would wait for it.
 #[inline(always)]
-pub(crate) fn prefetch_end<T>(list: &[T]) {
-    let ahead = list.as_ptr_range().end.wrapping_byte_add(128);
+pub(crate) fn prefetch_past<T>(end: *const T) {
+    let ahead = end.wrapping_byte_add(128);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing, and faults at no address.
     unsafe {

@@ -55,7 +55,7 @@ impl Calls {
         };
         (series.latest, series.has_returned) = (kernel.id, false);
         kernels.push(kernel);
-        os::prefetch_end(kernels);
+        os::prefetch_past(kernels.as_ptr_range().end);
         true
     }
 

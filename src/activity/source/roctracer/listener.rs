@@ -23,23 +23,25 @@ use crate::sys::tracer::hip_handlers::Handlers;
 /// Our threads that call HIP have names that start so.
 pub(super) const THREAD_PREFIX: &str = "gpu-fetch";
 
+/// What each launch needs comes first, to share a cache line.
+#[repr(C)]
 pub(super) struct Listener {
     sink: &'static dyn Sink,
+    /// Counts the changes of subscription. A call that was under way at one may never be seen to end.
+    pub(super) switches: AtomicU64,
+    /// While it is off, only memory, captures and graphs are followed.
+    pub(super) is_tracing: AtomicBool,
+    /// Take it after `launches`, and call HIP under neither.
+    calls: ForkSafeMutex<Calls>,
     pub(super) hip: HipCalls,
     pub(super) handlers: Option<Handlers>,
     pub(super) host: HostCalls,
     pub(super) captures: Captures,
-    /// While it is off, only memory, captures and graphs are followed.
-    pub(super) is_tracing: AtomicBool,
     /// The program has queued a function for the CPU, or a graph, whose launch ends with one.
     pub(super) has_callbacks: AtomicBool,
     /// The highest id of a call that was heard while tracing was off.
     pub(super) last_untraced_id: AtomicU64,
-    /// Counts the changes of subscription. A call that was under way at one may never be seen to end.
-    pub(super) switches: AtomicU64,
     is_hip_6: bool,
-    /// Take it after `launches`, and call HIP under neither.
-    calls: ForkSafeMutex<Calls>,
     launches: ForkSafeMutex<Launches>,
     /// Hashes of kernel launches that have succeeded. Asking HIP each time costs 3% of a launch.
     good_launches: [AtomicU64; 512],
