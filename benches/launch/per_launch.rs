@@ -16,6 +16,7 @@ const WARM_UP_BATCHES: usize = 20;
 const BATCHES: usize = 60;
 /// A process is a few percent faster or slower for all its life, by where its memory happens to lie.
 const PROCESSES: usize = 15;
+const WARM_UP_LAUNCHES: u64 = 10;
 const LAUNCHES: u64 = 500;
 
 type Turn = [f64; SUBJECTS.len()];
@@ -68,13 +69,17 @@ pub fn run(subject: &str) {
     let records_per_launch = u64::from(SUBJECTS[3..].contains(&subject));
     let gpu = Gpu::open();
     for (batch, _) in (1..).zip(std::io::stdin().lines()) {
-        let ns = tracing::info_span!("batch").in_scope(|| {
-            let start = thread_cpu_ns();
-            gpu.launch(LAUNCHES);
-            thread_cpu_ns() - start
+        // The other subjects' turns have emptied the caches, so the first time is thrown away.
+        let [_, ns] = [WARM_UP_LAUNCHES, LAUNCHES].map(|count| {
+            let ns = tracing::info_span!("batch").in_scope(|| {
+                let start = thread_cpu_ns();
+                gpu.launch(count);
+                thread_cpu_ns() - start
+            });
+            gpu.hip.wait_for(gpu.stream);
+            ns
         });
-        gpu.hip.wait_for(gpu.stream);
-        let expected = batch * LAUNCHES * records_per_launch;
+        let expected = batch * (WARM_UP_LAUNCHES + LAUNCHES) * records_per_launch;
         let wait_for_records = || {
             let has_all = (0..10_000).any(|_| {
                 std::thread::sleep(std::time::Duration::from_millis(1));
