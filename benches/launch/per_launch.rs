@@ -4,6 +4,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
+use fastrand::Rng;
 use tracing_roctx::ActivityLayer;
 
 use crate::measure::{median, thread_cpu_ns};
@@ -22,18 +23,24 @@ const LAUNCHES: u64 = 500;
 type Turn = [f64; SUBJECTS.len()];
 
 /// Each subject's time in each turn, with one process for each.
-fn take_turns(setup: &Setup) -> Vec<Turn> {
+fn take_turns(setup: &Setup, random: &mut Rng) -> Vec<Turn> {
     let mut children = SUBJECTS.map(|subject| {
         let mut command = setup.command(&[], subject);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap()).lines();
         (child, answers)
     });
+    let mut order: [usize; SUBJECTS.len()] = std::array::from_fn(|at| at);
     let turn = |_| {
-        children.each_mut().map(|(child, answers)| {
+        // A subject is slowed by what the one before it left running.
+        random.shuffle(&mut order);
+        let mut times = Turn::default();
+        for at in order {
+            let (child, answers) = &mut children[at];
             writeln!(child.stdin.as_ref().unwrap()).unwrap();
-            answers.next().expect("a subject failed").unwrap().parse().unwrap()
-        })
+            times[at] = answers.next().expect("a subject failed").unwrap().parse().unwrap();
+        }
+        times
     };
     let mut turns: Vec<Turn> = (0..WARM_UP_BATCHES + BATCHES).map(turn).collect();
     children.iter_mut().for_each(|(child, _)| assert!(child.wait().unwrap().success()));
@@ -42,7 +49,8 @@ fn take_turns(setup: &Setup) -> Vec<Turn> {
 
 /// A ratio is taken within each turn, as the machine's speed drifts by far more than it.
 pub fn measure(setup: &Setup) -> bool {
-    let turns: Vec<Turn> = (0..PROCESSES).flat_map(|_| take_turns(setup)).collect();
+    let mut random = Rng::with_seed(1);
+    let turns: Vec<Turn> = (0..PROCESSES).flat_map(|_| take_turns(setup, &mut random)).collect();
     let middle = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure).collect());
     let tracer = setup.tracer;
     println!("\nCPU time of a launch, {tracer}");

@@ -29,6 +29,7 @@ impl fmt::Display for Process {
         let host = crate::base::text::printable(&self.host);
         match self.rank {
             Some(rank) => write!(f, "rank {rank} on {host}"),
+            None if self.pid == 0 => write!(f, "a process on {host}"),
             None => write!(f, "pid {} on {host}", self.pid),
         }
     }

@@ -81,27 +81,20 @@ impl Busy {
     }
 
     fn sum_until(&mut self, limit_ns: u64) {
-        let open = &mut self.open[..];
-        open.sort_unstable_by_key(|it| (it.device, it.start_ns));
-        let (mut at, mut kept) = (0, 0);
-        while let Some(&(mut joined)) = open.get(at) {
-            at += 1;
-            while open.get(at).is_some_and(|&next| joined.absorb(next)) {
-                at += 1;
-            }
-            let Interval { device, start_ns, end_ns } = joined;
-            if end_ns > limit_ns {
-                open[kept] = joined;
-                kept += 1;
-                continue;
-            }
-            self.summed_ns = self.summed_ns.saturating_add(end_ns - start_ns);
+        self.open.sort_unstable_by_key(|it| (it.device, it.start_ns));
+        self.open.dedup_by(|next, joined| joined.absorb(*next));
+        // Those of a device are now in the order of their ends too.
+        for on_device in self.open.chunk_by(|a, b| a.device == b.device) {
+            let ready = &on_device[..on_device.partition_point(|it| it.end_ns <= limit_ns)];
+            let Some(&Interval { device, end_ns, .. }) = ready.last() else { continue };
+            let ns = ready.iter().map(|it| it.end_ns - it.start_ns).sum();
+            self.summed_ns = self.summed_ns.saturating_add(ns);
             match self.summed_until.iter_mut().find(|(other, _)| *other == device) {
                 Some((_, until)) => *until = end_ns.max(*until),
                 None => self.summed_until.push((device, end_ns)),
             }
         }
-        self.open.truncate(kept);
+        self.open.retain(|it| it.end_ns > limit_ns);
     }
 }
 

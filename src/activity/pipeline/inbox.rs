@@ -169,7 +169,8 @@ impl Inbox {
     fn posted(&self, events: MutexGuard<'_, Vec<HostEvent>>) {
         let end = events.as_ptr_range().end;
         drop(events);
-        os::prefetch_past(end);
+        // The joiner's core has read that memory last, and the unlock after a push would wait for it.
+        os::prefetch(end.wrapping_add(2));
         self.wake_joiner();
     }
 

@@ -1,6 +1,7 @@
 //! Ties each operation to its launch, and adds it to the totals and to the events that are due.
 
 use std::sync::{Arc, MutexGuard};
+use std::vec::Drain;
 
 use super::collector::Collector;
 use super::inbox::{Call, HostEvent, Launch};
@@ -10,6 +11,7 @@ use super::shares::SharedWork;
 use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
 use crate::activity::events::{CallEvent, OpEvent};
+use crate::base::os;
 use crate::base::sync::lock;
 use crate::record::{
     DeviceId, DeviceInfo, Gap, GpuOp, GroupWork, HostCall, Origin, RawOp, Record, SpanEntry,
@@ -194,12 +196,13 @@ impl<'a> JoinBatch<'a> {
         &mut self,
         pending: &mut PendingLaunches,
         id: u64,
-        events: &mut impl Iterator<Item = HostEvent>,
+        events: &mut Drain<'_, HostEvent>,
     ) -> Option<Launch> {
         if let known @ Some(_) = pending.take(id) {
             return known;
         }
         loop {
+            prefetch_spans(events.as_slice());
             match events.next()? {
                 HostEvent::Launch(found, mut launch) if found == id => {
                     self.count_new(&mut launch);
@@ -243,7 +246,7 @@ impl<'a> JoinBatch<'a> {
         &mut self,
         pending: &mut PendingLaunches,
         raw: &RawOp,
-        events: &mut impl Iterator<Item = HostEvent>,
+        events: &mut Drain<'_, HostEvent>,
     ) {
         if self.buffers.past_scopes.len() >= MAX_PAST_SCOPES {
             self.drop_past_scopes();
@@ -385,4 +388,15 @@ fn group_work_of(raw: &RawOp) -> GroupWork {
     let mut sums = WorkSums::default();
     sums.add_op(raw);
     sums.into()
+}
+
+/// Fetches what the coming launches' work will be added to: first a scope, and later its total.
+#[inline(always)]
+fn prefetch_spans(events: &[HostEvent]) {
+    let scope_at = |at: usize| match events.get(at)? {
+        HostEvent::Launch(_, launch) => launch.owner.scope(),
+        _ => None,
+    };
+    scope_at(16).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(scope)));
+    scope_at(8).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(&scope.total)));
 }

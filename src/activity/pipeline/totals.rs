@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::groups::Unrecorded;
 use super::progress::Counts;
 use crate::activity::attribution::{CarriedEntry, EndedSpans};
+use crate::base::os;
 use crate::export::Timeline;
 use crate::record::{
     Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath,
@@ -77,7 +78,9 @@ impl RunningTotals {
     pub(super) fn add_ended(&mut self, ended: EndedSpans) {
         self.missed_occurrences += ended.missed_occurrences;
         self.builder.add(&Record::MissedEntries { all: 0, with_launches: ended.missed_entries });
-        for total in ended.occurrences {
+        let mut totals = ended.occurrences.into_iter();
+        while let Some(total) = totals.next() {
+            totals.as_slice().get(4).into_iter().for_each(|later| os::prefetch(Arc::as_ptr(later)));
             total.with_occurrence(self.reset_ns, |it| self.builder.add(&Record::Occurrence(it)));
         }
         // A timeline got them as they ended.

@@ -86,7 +86,7 @@ impl Sources {
             self.with_tracer(|tracer| tracer.set_host_calls(true));
         }
         if is_tracing {
-            self.with_tracer(|tracer| tracer.set_tracing(true));
+            self.with_tracer(|tracer| tracer.start_tracing());
         }
         status::update(|it| {
             (it.gpu_source, it.gpu_detail) = (Some(chosen.name), Some(chosen.detail))
@@ -96,7 +96,7 @@ impl Sources {
     pub(crate) fn start_tracing(&self) {
         let mut is_tracing = lock(&self.is_tracing);
         if !std::mem::replace(&mut *is_tracing, true) {
-            self.with_tracer(|tracer| tracer.set_tracing(true));
+            self.with_tracer(|tracer| tracer.start_tracing());
         }
     }
 
@@ -105,7 +105,7 @@ impl Sources {
         let mut is_tracing = lock(&self.is_tracing);
         if *is_tracing && is_unwanted() {
             *is_tracing = false;
-            self.with_tracer(|tracer| tracer.try_stop().map(|is_off| *is_tracing = !is_off));
+            self.with_tracer(|tracer| tracer.stop_tracing().map(|is_off| *is_tracing = !is_off));
         }
     }
 

@@ -65,13 +65,12 @@ pub(crate) enum Urgency {
 
 /// One of AMD's tracers. No method is called from the tracer's own callbacks, or during exit.
 pub(super) trait Tracer: Send + Sync {
-    /// Starts or stops reporting work of all kinds. A stop may lose the work in flight.
-    fn set_tracing(&self, is_on: bool) -> Result<(), Error>;
+    /// Starts reporting work of all kinds.
+    fn start_tracing(&self) -> Result<(), Error>;
 
-    /// Stops, unless that would put the program at risk just now. Returns whether it did.
-    fn try_stop(&self) -> Result<bool, Error> {
-        self.set_tracing(false).map(|()| true)
-    }
+    /// Stops that, unless it would put the program at risk just now. Returns whether it did. A stop
+    /// may lose the work in flight.
+    fn stop_tracing(&self) -> Result<bool, Error>;
 
     /// Starts or stops passing host calls to the sink. While that is on, calls that change memory
     /// are passed even if tracing is off.

@@ -39,4 +39,4 @@ pub(crate) fn at_exit(_: extern "C" fn()) {}
 
 pub(crate) fn in_forked_child(_: extern "C" fn()) {}
 
-pub(crate) fn prefetch_past<T>(_: *const T) {}
+pub(crate) fn prefetch<T>(_: *const T) {}

@@ -19,17 +19,19 @@ pub(crate) fn now_ns() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// Fetches the memory a little past the end of a list that grows. Another core has read it last, and
-/// the lock that follows a push would wait for it.
+/// Starts fetching the cache lines of a value that is about to be written. It need not exist.
 #[inline(always)]
-pub(crate) fn prefetch_past<T>(end: *const T) {
-    let ahead = end.wrapping_byte_add(128);
+pub(crate) fn prefetch<T>(value: *const T) {
+    const LINE_BYTES: usize = 64;
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing, and faults at no address.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) ahead.addr(), options(nomem, nostack, preserves_flags));
+    for offset in (0..size_of::<T>()).step_by(LINE_BYTES) {
+        let address = value.addr().wrapping_add(offset);
+        // SAFETY: a prefetch changes nothing, and faults at no address.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        }
     }
-    let _ = ahead;
+    let _ = (value, LINE_BYTES);
 }
 
 /// The kernel's id for the calling thread.

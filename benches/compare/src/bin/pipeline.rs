@@ -19,6 +19,7 @@ use tracing_subscriber::{Layer, registry};
 
 /// What the joining thread meets in one round at about 400,000 launches a second.
 const ROUND: u64 = 4_000;
+const SAMPLES: u64 = 25;
 const ROUNDS_IN_SAMPLE: u64 = 12;
 /// Growth that still counts as flat.
 const SLACK_MIB: f64 = 8.0;
@@ -50,33 +51,25 @@ fn launch_round(per_span: u64, answered: u64) {
 fn speed() -> bool {
     let (layer, guard) = synthetic::build(ActivityLayer::builder());
     registry().with(layer).with(LevelFilter::INFO).init();
-    let only: Option<u64> = std::env::var("ONLY").ok().map(|it| it.parse().unwrap());
-    let rounds: usize = std::env::var("ROUNDS").map_or(25, |it| it.parse().unwrap());
     let rates = [100, 10, 1].map(|per_span| {
-        if only.is_some_and(|it| it != per_span) { return 0.0; }
         let round = || {
             launch_round(per_span, u64::MAX);
-            let ns = cpu_ns_of(synthetic::join);
+            let start = measure::thread_cpu_ns();
+            synthetic::join();
+            let ns = (measure::thread_cpu_ns() - start) as f64;
             // The spans close on another thread, and the next join takes them as occurrences.
             synthetic::wait_for_events();
             ns
         };
         // The idle gaps are worked out every few rounds, so a sample spans several.
         let sample = |_| (0..ROUNDS_IN_SAMPLE).map(|_| round()).sum::<f64>();
-        let ns = measure::median((0..rounds).map(sample).collect());
+        let ns = measure::median((0..SAMPLES).map(sample).collect());
         let rate = (ROUNDS_IN_SAMPLE * ROUND) as f64 / ns * 1e3;
         println!("{per_span:3} kernels a span: {rate:.1} million records a second");
         rate
     });
-    let _ = guard.stats().delivered;
+    assert_eq!(guard.stats().delivered, 3 * SAMPLES * ROUNDS_IN_SAMPLE * ROUND);
     goal::at_least("Million records joined a second, at one kernel per span", rates[2], 8.0, 5.0)
-}
-
-#[inline(never)]
-fn cpu_ns_of(work: impl FnOnce()) -> f64 {
-    let start = measure::thread_cpu_ns();
-    work();
-    (measure::thread_cpu_ns() - start) as f64
 }
 
 fn soak_spans() -> bool {

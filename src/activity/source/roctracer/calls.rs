@@ -55,7 +55,8 @@ impl Calls {
         };
         (series.latest, series.has_returned) = (kernel.id, false);
         kernels.push(kernel);
-        os::prefetch_past(kernels.as_ptr_range().end);
+        // Another core has read that memory last, and the lock after a push would wait for it.
+        os::prefetch(kernels.as_ptr_range().end.wrapping_add(8));
         true
     }
 
@@ -77,5 +78,39 @@ impl Calls {
                 stream.last_launch.0 = series.latest;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::activity::source::roctracer::launches::Place;
+    use crate::sys::tracer::calls::Work;
+
+    const STREAM: StreamId = StreamId::Created(100);
+
+    #[test]
+    fn a_series_takes_only_its_threads_next_kernel_on_its_stream() {
+        let mut calls = Calls::default();
+        calls.streams.get_or_add(STREAM).unwrap().launches = 1;
+        let place = Place { stream: Some(STREAM), device: Some(0) };
+        calls.begin_series(1, STREAM, LaunchCall::new(Work::Kernel, Some(7), place));
+        let kernel = |id| KernelCall { id, function: 8 };
+        assert!(!calls.continue_series(STREAM, kernel(2)), "the first has not returned");
+        assert!(!calls.return_in_series(2) && calls.return_in_series(1));
+        assert!(!calls.continue_series(StreamId::Created(200), kernel(3)));
+        let elsewhere = || calls.continue_series(STREAM, kernel(4));
+        assert!(!std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()));
+        assert!(calls.continue_series(STREAM, kernel(5)));
+
+        calls.end_series();
+        assert!(!calls.return_in_series(5), "it needs a note of its own now");
+        let stream = calls.streams.get(STREAM).unwrap();
+        assert_eq!((stream.launches, stream.last_launch.0), (2, 5));
+        let [Note::Series { kernels, has_returned: false, .. }] = &calls.notes.list[..] else {
+            panic!("no series")
+        };
+        let noted = calls.notes.kernels[kernels.clone()].iter().map(|it| (it.id, it.function));
+        assert_eq!(Vec::from_iter(noted), [(1, 7), (5, 8)]);
     }
 }

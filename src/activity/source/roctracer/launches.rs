@@ -150,6 +150,23 @@ pub(super) struct Launches {
     ended: Vec<(u64, End)>,
 }
 
+impl LaunchCall {
+    /// A call of which its stream has said nothing yet.
+    pub(super) fn new(work: Work, handle: Option<usize>, place: Place) -> Self {
+        Self {
+            work,
+            handle,
+            place,
+            stream_number: None,
+            copy: StatedCopy::default(),
+            may_start_early: true,
+            previous_launch: 0,
+            // HIP copies between two pageable buffers by itself, and leaves no record.
+            may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
+        }
+    }
+}
+
 impl Launch {
     fn expected(&self) -> Option<usize> {
         match self.call.work {
@@ -474,16 +491,7 @@ mod tests {
 
     #[test]
     fn an_unseen_graph_ends_only_after_a_wait_for_every_device() {
-        let call = LaunchCall {
-            work: Work::Graph,
-            handle: Some(100),
-            place: Place { stream: None, device: Some(0) },
-            stream_number: None,
-            copy: StatedCopy::default(),
-            may_start_early: false,
-            previous_launch: 0,
-            may_be_empty: false,
-        };
+        let call = LaunchCall::new(Work::Graph, Some(100), Place { stream: None, device: Some(0) });
         let mut launches = Launches::default();
         launches.notes.list =
             vec![Note::Launched(1, call), Note::Returned { id: 1, has_failed: false }];

@@ -201,15 +201,8 @@ impl Listener {
         }
         let switches = self.switches.load(Relaxed);
         let mut call = LaunchCall {
-            work,
-            handle: arguments.handle(),
-            place: Place { stream: None, device: None },
-            stream_number: None,
             copy: StatedCopy::new(size, copy_kind),
-            may_start_early: true,
-            previous_launch: 0,
-            // HIP copies between two pageable buffers by itself, and leaves no record.
-            may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
+            ..LaunchCall::new(work, arguments.handle(), Place { stream: None, device: None })
         };
         // Within one GPU HIP copies with a kernel, whose times are exact.
         let is_within_gpu = copy_kind == Some(calls::DEVICE_TO_DEVICE)

@@ -76,6 +76,15 @@ impl Roctracer {
         outcome
     }
 
+    /// Our threads may ask about a stream only while we hear of its capture or destruction. Returns
+    /// whether HIP has run.
+    fn suspend_questions(&self) -> bool {
+        let (listener, has_hip_run) = (self.session.client(), self.has_hip_run());
+        listener.calls().streams.suspend(has_hip_run);
+        listener.wait_while(Streams::is_asking);
+        has_hip_run
+    }
+
     fn start_fetcher(&self) -> Option<Fetcher> {
         Fetcher::start(self.session.clone(), self.exit?)
     }
@@ -92,22 +101,12 @@ impl Roctracer {
 }
 
 impl Tracer for Roctracer {
-    fn set_tracing(&self, is_on: bool) -> Result<(), Error> {
+    fn start_tracing(&self) -> Result<(), Error> {
         if self.is_taken_over() {
             return Ok(());
         }
-        let listener = self.session.client();
-        let has_hip_run = self.has_hip_run();
-        // Our threads may ask about a stream only while we hear of its capture or destruction.
-        listener.calls().streams.suspend(has_hip_run);
-        listener.wait_while(Streams::is_asking);
-        let forget = || listener.with_launches(|launches| launches.forget(has_hip_run));
-        if !is_on {
-            let outcome = self.switch(&listener.is_tracing, false).and(self.session.stop_records());
-            forget();
-            return outcome;
-        }
-        forget();
+        let (listener, has_hip_run) = (self.session.client(), self.suspend_questions());
+        listener.with_launches(|launches| launches.forget(has_hip_run));
         self.session.start_records()?;
         self.switch(&listener.is_tracing, true)?;
         listener.calls().streams.resume();
@@ -116,15 +115,22 @@ impl Tracer for Roctracer {
 
     /// HIP 6.3 can deadlock a stream if tracing goes off and on again while traced work is queued
     /// ahead of a callback: it reuses that work's signals, and makes the callback wait for them.
-    fn try_stop(&self) -> Result<bool, Error> {
-        let listener = self.session.client();
-        if listener.has_callbacks.load(Relaxed) && !self.is_taken_over() {
-            match listener.if_all_work_is_in(|| self.session.stop_records()) {
-                Some(outcome) => outcome?,
-                None => return Ok(false),
-            }
+    fn stop_tracing(&self) -> Result<bool, Error> {
+        if self.is_taken_over() {
+            return Ok(true);
         }
-        self.set_tracing(false).map(|()| true)
+        let (listener, stop_records) = (self.session.client(), || self.session.stop_records());
+        let early_stop =
+            listener.has_callbacks.load(Relaxed).then(|| listener.if_all_work_is_in(stop_records));
+        if let Some(None) = early_stop {
+            return Ok(false);
+        }
+        let has_hip_run = self.suspend_questions();
+        let outcome = self
+            .switch(&listener.is_tracing, false)
+            .and(early_stop.flatten().unwrap_or_else(stop_records));
+        listener.with_launches(|launches| launches.forget(has_hip_run));
+        outcome.map(|()| true)
     }
 
     fn set_host_calls(&self, is_on: bool) -> Result<(), Error> {

@@ -106,13 +106,18 @@ fn is_true_to_hip(value: &str) -> bool {
 }
 
 impl Tracer for Sdk {
-    fn set_tracing(&self, is_on: bool) -> Result<(), Error> {
+    fn start_tracing(&self) -> Result<(), Error> {
+        self.client.switches.fetch_add(1, Relaxed);
+        self.session.set_started(true)?;
+        self.client.is_tracing.store(true, Release);
+        Ok(())
+    }
+
+    fn stop_tracing(&self) -> Result<bool, Error> {
         // No launch may be announced while the SDK is stopped, as it would never be answered.
         self.client.is_tracing.store(false, Relaxed);
         self.client.switches.fetch_add(1, Relaxed);
-        self.session.set_started(is_on)?;
-        self.client.is_tracing.store(is_on, Release);
-        Ok(())
+        self.session.set_started(false).map(|()| true)
     }
 
     fn set_host_calls(&self, is_on: bool) -> Result<(), Error> {

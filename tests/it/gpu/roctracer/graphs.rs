@@ -220,7 +220,7 @@ fn replays_go_on_when_hips_handler_is_held_up(source: Source) {
         };
         std::thread::Builder::new().name("launcher".into()).spawn(launch).unwrap().join().unwrap();
         traced.flush();
-        let total = traced.guard.report().span("a").unwrap().total.clone();
+        let total = traced.guard.report().span("a").unwrap().total;
         assert_eq!((total.kernels, total.gpu_ns), (1500, 1_500_000));
     });
 }
