@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::launches::Note;
 use super::listener::Listener;
+use super::notes::Note;
 use crate::sys::tracer::arguments::{Arguments, Made};
 use crate::sys::tracer::calls::{Effect, Work};
 use crate::sys::tracer::functions::Topic;

@@ -3,7 +3,7 @@
 //! Most calls are kernels that one thread launches on one stream, one after the other. Such a
 //! *series* looks its stream up once and has one note.
 
-use super::launches::{KernelCall, LaunchCall, Note, Notes};
+use super::notes::{KernelCall, LaunchCall, Note, Notes};
 use super::streams::{StreamId, Streams};
 use crate::base::os;
 use crate::spans::thread_number;
@@ -84,7 +84,7 @@ impl Calls {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::activity::source::roctracer::launches::Place;
+    use crate::activity::source::roctracer::notes::Place;
     use crate::sys::tracer::calls::Work;
 
     const STREAM: StreamId = StreamId::Created(100);

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::launches::Place;
 use super::listener::{Listener, THREAD_PREFIX};
+use super::notes::Place;
 use super::streams::StreamId;
 use crate::base::os;
 use crate::sys::tracer::hip_exit::ExitBarrier;

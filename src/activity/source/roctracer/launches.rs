@@ -4,21 +4,19 @@
 //! a wait for its device has shown that HIP holds none back. Nothing here reads a clock or calls HIP.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::code::{KernelNames, ModuleIds};
-use super::copies::{self, StatedCopy};
+use super::code::KernelNames;
+use super::copies;
 use super::graphs::{self, Graph, Graphs};
-use super::streams::StreamId;
+use super::notes::{KernelCall, LaunchCall, Note, Notes, Place};
 use crate::activity::source::hip_calls::{Pairing, Plan};
 use crate::activity::source::plain_names::PlainNames;
 use crate::activity::source::tracer::{End, Sink};
 use crate::base::status;
 use crate::record::{DeviceId, Direction, OperationKind, RawOp};
 use crate::sys::tracer::calls::Work;
-use crate::sys::tracer::hip_graphs::GraphNodes;
 use crate::sys::tracer::roctracer::{Activity, COPY, DISPATCH};
 
 /// Beyond this many open launches the oldest is given up, and stays unanswered.
@@ -27,73 +25,6 @@ const MAX_OPEN: usize = 256 * 1024;
 const MAX_HELD: usize = 64 * 1024;
 /// HIP's command type for a kernel that it replays as a ready-made packet.
 const PACKET: u32 = 0x11f1;
-
-/// What the program's calls have said, in their order.
-#[derive(Default)]
-pub(super) struct Notes {
-    pub(super) list: Vec<Note>,
-    pub(super) kernels: Vec<KernelCall>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct KernelCall {
-    pub(super) id: u64,
-    pub(super) function: usize,
-}
-
-pub(super) enum Note {
-    Launched(u64, LaunchCall),
-    /// Some of `Notes::kernels`, which are otherwise as `call`. All but the last have
-    /// returned.
-    Series {
-        call: LaunchCall,
-        kernels: Range<usize>,
-        has_returned: bool,
-    },
-    /// The launch is of a graph that has nodes which were captured in spans.
-    Replayed(u64, Plan),
-    Returned {
-        id: u64,
-        has_failed: bool,
-    },
-    Graph {
-        executable: usize,
-        nodes: Option<GraphNodes>,
-        is_updated: bool,
-    },
-    Module {
-        module: usize,
-        ids: ModuleIds,
-    },
-    Function {
-        function: usize,
-        module: usize,
-        symbol: Box<[u8]>,
-    },
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct LaunchCall {
-    pub(super) work: Work,
-    /// The function or the executable graph.
-    pub(super) handle: Option<usize>,
-    pub(super) place: Place,
-    pub(super) stream_number: Option<u64>,
-    pub(super) copy: StatedCopy,
-    pub(super) may_start_early: bool,
-    /// The launch that was made before it on its stream. Another thread's may still get between.
-    pub(super) previous_launch: u64,
-    /// It may have queued less than usual or nothing, so a missing record is no loss.
-    pub(super) may_be_empty: bool,
-}
-
-/// Where a launch's records can be asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
-    pub(super) stream: Option<StreamId>,
-    /// HIP's ordinal. `None` if the work may be on any device.
-    pub(super) device: Option<u32>,
-}
 
 struct Launch {
     call: LaunchCall,
@@ -148,23 +79,6 @@ pub(super) struct Launches {
     pub(super) has_had_record: bool,
     finished: Vec<RawOp>,
     ended: Vec<(u64, End)>,
-}
-
-impl LaunchCall {
-    /// A call of which its stream has said nothing yet.
-    pub(super) fn new(work: Work, handle: Option<usize>, place: Place) -> Self {
-        Self {
-            work,
-            handle,
-            place,
-            stream_number: None,
-            copy: StatedCopy::default(),
-            may_start_early: true,
-            previous_launch: 0,
-            // HIP copies between two pageable buffers by itself, and leaves no record.
-            may_be_empty: !matches!(work, Work::Kernel | Work::Graph),
-        }
-    }
 }
 
 impl Launch {

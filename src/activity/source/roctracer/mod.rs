@@ -2,8 +2,9 @@
 //! and later hands over a record of each kernel and copy with that call's id.
 //!
 //! roctracer does not say how many records a call will bring, and HIP holds records back until it
-//! is asked. `listener` notes each call, `launches` matches records to those notes, and `fetch`
-//! asks HIP for the rest. The folder uses `sys::tracer`, `record` and the sources' common parts.
+//! is asked. `listener` and `launching` note each call, `launches` matches records to those notes,
+//! and `fetch` asks HIP for the rest. The folder uses `sys::tracer`, `record` and the sources' common
+//! parts.
 
 mod callbacks;
 mod calls;
@@ -12,7 +13,9 @@ mod copies;
 mod fetch;
 mod graphs;
 mod launches;
+mod launching;
 mod listener;
+mod notes;
 mod streams;
 mod tracer;
 
