@@ -39,7 +39,8 @@ impl CodeTable {
     /// # Errors
     /// If it cannot be read, or is no such table. The error names the file and the line.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        file::read(path.as_ref(), |bytes| Self::parse(&bytes))
+        let is_json = path.as_ref().extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
+        file::read(path.as_ref(), |bytes| Self::parse_as(&bytes, is_json))
     }
 
     /// Takes the content of either kind of file.
@@ -47,9 +48,14 @@ impl CodeTable {
     /// # Errors
     /// If it is no such table.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        Self::parse_as(bytes, false)
+    }
+
+    /// Unless it `is_json` by its name, the content tells the kind.
+    fn parse_as(bytes: &[u8], is_json: bool) -> Result<Self, Error> {
         let mut table = Self { lines: Default::default(), kernels: Default::default(), hits: 0 };
         let text = decode(bytes);
-        if text.trim_start().starts_with('{') {
+        if is_json || text.trim_start().starts_with('{') {
             table.add_json(&text)?;
         } else {
             table.add_csv(&text)?;

@@ -85,6 +85,8 @@ fn a_bad_table_is_refused_with_its_line() {
         assert!(error.is_invalid());
         assert_says(error, &["stats.csv: ", words]);
     }
+    let commented = write(folder.path(), "code.json", format!("// copy\n{}", code_json()));
+    assert_says(CodeTable::read(commented).unwrap_err(), &["not rocprofv3's code.json", "line 1"]);
 }
 
 #[test]
