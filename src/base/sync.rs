@@ -1,7 +1,7 @@
-//! Locks that survive a panic elsewhere and a `fork`.
+//! What threads share data by: locks that survive a panic elsewhere and a `fork`, padding and numbers.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError, TryLockError};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -18,6 +18,14 @@ pub(crate) fn watch_forks() {
     }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| super::os::in_forked_child(count_fork));
+}
+
+/// A number for the calling thread that, unlike `thread::current`, works throughout its teardown.
+#[inline]
+pub(crate) fn thread_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    NUMBER.try_with(|number| *number).unwrap_or(0)
 }
 
 /// Locks, whether or not an earlier holder panicked.

@@ -8,8 +8,7 @@ use tracing::Metadata;
 use tracing::span::Id;
 
 use super::window::Window;
-use crate::base::sync::ForkSafeMutex;
-use crate::spans::thread_number;
+use crate::base::sync::{ForkSafeMutex, thread_number};
 
 /// Bounds the names that are kept for suggesting the nearest one to a misspelled name.
 const MAX_NAMES: usize = 4096;

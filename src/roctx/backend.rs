@@ -5,8 +5,8 @@ use super::mark_pairs::MarkPairs;
 use super::pause::PauseState;
 use super::teardown::{self, CallKind};
 use crate::base::status;
-use crate::base::sync::ForkSafeMutex;
-use crate::spans::{CrossThreadExits, thread_number};
+use crate::base::sync::{ForkSafeMutex, thread_number};
+use crate::spans::CrossThreadExits;
 use crate::sys::roctx::{Api, Terminated};
 use crate::sys::tool::{self, Behavior};
 

@@ -10,8 +10,7 @@ use super::fast_path::{self, Naming};
 use super::pause::PauseRequests;
 use super::stack::{Stack, Started};
 use super::teardown;
-use crate::base::sync::ForkSafeMutex;
-use crate::spans::thread_number;
+use crate::base::sync::{ForkSafeMutex, thread_number};
 use crate::sys::roctx::Terminated;
 
 thread_local! {

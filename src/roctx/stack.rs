@@ -10,7 +10,7 @@ use super::pause::Phase;
 use super::teardown;
 use super::threads::ThreadState;
 use crate::base::os;
-use crate::spans::thread_number;
+use crate::base::sync::thread_number;
 use crate::sys::roctx::Terminated;
 
 /// What a range is called.

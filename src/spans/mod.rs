@@ -60,14 +60,6 @@ impl SharedLayerKey {
     }
 }
 
-/// A number for the calling thread that, unlike `thread::current`, works throughout its teardown.
-#[inline]
-pub(crate) fn thread_number() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
-    NUMBER.try_with(|number| *number).unwrap_or(0)
-}
-
 /// Span exits that happened on another thread than the entry, kept for the thread that entered.
 #[derive(Default)]
 pub(crate) struct CrossThreadExits {

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::layer_state::LayerState;
 use super::scope::{Owner, Scope};
 use crate::base::status;
-use crate::base::sync::ForkSafeMutex;
-use crate::spans::thread_number;
+use crate::base::sync::{ForkSafeMutex, thread_number};
 
 /// Oldest first.
 static CLAIMS: ForkSafeMutex<Vec<Arc<Terms>>> = ForkSafeMutex::new(Vec::new());

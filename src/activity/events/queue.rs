@@ -17,9 +17,8 @@ use tracing_subscriber::registry::LookupSpan;
 use super::emit::{self, CallEvent, OpEvent, TotalEvent};
 use super::worker::Worker;
 use crate::base::os;
-use crate::base::sync::fork_generation;
+use crate::base::sync::{fork_generation, thread_number};
 use crate::report::Finding;
-use crate::spans::thread_number;
 use crate::sys::contain;
 
 /// Events that wait for the subscriber. More are dropped and counted.

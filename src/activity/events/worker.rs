@@ -5,8 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::base::os;
-use crate::base::sync::lock;
-use crate::spans::thread_number;
+use crate::base::sync::{lock, thread_number};
 
 /// A worker that has been on one item for this long counts as stalled.
 const STALL_NS: u64 = 250_000_000;

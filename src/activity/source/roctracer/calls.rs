@@ -6,7 +6,7 @@
 use super::notes::{KernelCall, LaunchCall, Note, Notes};
 use super::streams::{StreamId, Streams};
 use crate::base::os;
-use crate::spans::thread_number;
+use crate::base::sync::thread_number;
 
 /// A thread that adds this many notes or kernels before anyone reads them reads them itself.
 const MAX_NOTES: usize = 32 * 1024;
