@@ -42,7 +42,8 @@ impl Hip {
     }
 
     pub fn kernel(&self, module: Module, symbol: &str) -> Kernel {
-        let (mut kernel, symbol) = (0, CString::new(symbol).unwrap());
+        // With --hip-trace, rocprofv3 reads the name only as the process ends.
+        let (mut kernel, symbol) = (0, Box::leak(CString::new(symbol).unwrap().into_boxed_c_str()));
         call!(self, hipModuleGetFunction(
             &mut kernel => *mut Handle,
             module.0 => Handle,
