@@ -64,8 +64,6 @@ pub(super) enum HostEvent {
     Partial(LayerKey, Arc<SpanPath>),
 }
 
-const _: () = assert!(size_of::<HostEvent>() <= 64);
-
 /// What the sources reported.
 #[derive(Default)]
 pub(super) struct Finished {
@@ -294,4 +292,12 @@ fn with_room(
     room: usize,
 ) -> Option<MutexGuard<'_, Vec<HostEvent>>> {
     Some(lock(buffer)).filter(|events| events.len() < room)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_event_fits_in_a_cache_line() {
+        assert!(size_of::<super::HostEvent>() <= 64);
+    }
 }
