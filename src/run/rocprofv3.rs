@@ -57,11 +57,12 @@ impl Rocprofv3 {
 
     /// The command line up to the program, and the folder that it writes to.
     pub(super) fn command(&self) -> Result<(Command, PathBuf), Error> {
-        // The database and --version both came with ROCm 7.0. Later versions deprecate direct CSV.
+        // --version came with ROCm 7.0, and later versions deprecate direct CSV. While they write the
+        // database they can abort over a kernel's name that the program has freed, as cubecl does.
         let mut probe = Command::new(&self.path);
         probe.arg("--version").stdin(Stdio::null());
         let version = probe.output().map_err(|error| cannot_run(&self.path, &error))?;
-        let format = if version.status.success() { "rocpd" } else { "csv" };
+        let format = if version.status.success() { "json" } else { "csv" };
         let folder = self.new_folder().map_err(|error| {
             Error::failed(format!("cannot write {}: {error}", self.parent_folder.display()))
         })?;

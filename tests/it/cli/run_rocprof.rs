@@ -37,7 +37,7 @@ fn install(has_version: bool) -> tempfile::TempDir {
 fn each_version_gets_its_flags_and_each_run_a_new_folder() {
     let out = tempfile::tempdir().unwrap();
     write_trace(&out.path().join("files"), 10, 400_000);
-    for (has_version, format, folder) in [(false, "csv", "run-1"), (true, "rocpd", "run-2")] {
+    for (has_version, format, folder) in [(false, "csv", "run-1"), (true, "json", "run-2")] {
         let root = install(has_version);
         let words = ["run", "--rocprof", "--rocprof-arg", "--stats", "-o", "gpu.json", "--"];
         let mut run = program(words);
@@ -111,7 +111,7 @@ fn amd_build_gives_its_files_and_the_report_in_one_run() {
     }) else {
         return;
     };
-    assert_says(&run.stderr, &["stands aside", "tracing-roctx run --rocprof", "_results.db"]);
+    assert_says(&run.stderr, &["stands aside", "tracing-roctx run --rocprof", "_results.json"]);
     assert_says(&run.stdout, &["forward", "1.50 ms"]);
     let saved = Report::load(out.path().join("gpu.json")).unwrap();
     for report in [saved, Report::from_rocprof(out.path().join("rocprof/run-1")).unwrap()] {
@@ -128,4 +128,25 @@ fn amd_build_shows_the_kernels_of_a_program_with_no_layer() {
     let Some(run) = under_amds_rocprofv3(out.path(), || train(Gpu::open())) else { return };
     assert_says(&run.stdout, &["(unattributed)", "work"]);
     assert_says(&run.stderr, &["If it has no RoctxLayer"]);
+}
+
+/// rocprofv3 reads the name at exit, and a strict build will not put an empty one in its database.
+#[test]
+#[ignore = "needs AMD's rocprofv3 in TEST_ROCM_DIR"]
+fn amd_build_keeps_the_trace_when_a_kernels_name_is_gone_at_exit() {
+    let out = tempfile::tempdir().unwrap();
+    let Some(run) = under_amds_rocprofv3(out.path(), || {
+        train(Gpu::open());
+        type GetFunction = unsafe extern "C" fn(&mut usize, usize, *const std::ffi::c_char) -> i32;
+        let file = required_path("TEST_ROCM_DIR").join("lib/libamdhip64.so");
+        // SAFETY: that is the function's type, and it refuses a null module.
+        let status = unsafe {
+            let hip = libloading::Library::new(file).unwrap();
+            hip.get::<GetFunction>("hipModuleGetFunction").unwrap()(&mut 0, 0, c"".as_ptr())
+        };
+        assert_ne!(status, 0);
+    }) else {
+        return;
+    };
+    assert_says(&run.stdout, &["(unattributed)", "work"]);
 }
