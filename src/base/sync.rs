@@ -70,7 +70,7 @@ impl<T: Default> ForkSafeMutex<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         if self.usable_in.load(Ordering::Acquire) == fork_generation() {
             lock(&self.mutex)

@@ -1,6 +1,7 @@
 //! The spans entered on each thread, and whom a launch there belongs to.
 
 use std::cell::RefCell;
+use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,7 +15,7 @@ use super::fast_path::{self, FAST, FastPath};
 use super::frame::{self, Ended, Frame, State};
 use super::history::Step;
 use super::layer_state::{self, LayerState};
-use super::scope::{Carried, Owner, ScopeBuilder};
+use super::scope::{Carried, Owner, Scope, ScopeBuilder};
 use super::step_sender::StepSender;
 use crate::base::os;
 use crate::base::sync::ForkSafeMutex;
@@ -61,6 +62,8 @@ fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
             entered.frames[first..].reverse();
             let result = body(entered, fast);
             fast.set_has_frames(!entered.frames.is_empty());
+            let scope = entered.innermost_scope(fast).map(|it| Arc::as_ptr(it).addr());
+            fast.innermost_scope.set(scope.and_then(NonZeroUsize::new));
             Some(result)
         })
     });
@@ -235,18 +238,21 @@ pub(crate) fn caller(is_copy: bool, is_wanted: impl Fn(&LayerState) -> bool) -> 
     unchanged_caller().unwrap_or_else(|| find_caller(is_copy, is_wanted))
 }
 
-/// The usual case: the thread has called HIP in its innermost span, and has entered none since.
+/// The address of the scope that a call would get now, in the usual case: the thread has called HIP
+/// in its innermost span, and has entered none since.
+#[inline(always)]
+pub(crate) fn unchanged_scope() -> Option<NonZeroUsize> {
+    // An open entry is in the log or in the frames, so with an empty log the frames are all of them.
+    let scope = FAST.with(|fast| fast.innermost_scope.get().filter(|_| fast.has_no_steps()));
+    scope.filter(|_| !(has_moved_exits() | adopted::is_any_adopted()))
+}
+
 #[inline(always)]
 fn unchanged_caller() -> Option<Caller> {
-    let layer_key = FAST.with(FastPath::layer_if_unchanged)?;
-    if has_moved_exits() || adopted::is_any_adopted() {
-        return None;
-    }
+    unchanged_scope()?;
     let find = |entered: &RefCell<Entered>| {
         let Entered { frames, thread, .. } = &*entered.try_borrow().ok()?;
-        let top = frames.last().filter(|top| top.layer_key == layer_key)?;
-        let State::Scoped(scope) = &top.state else { return None };
-        Some((Arc::clone(thread.as_ref()?), Arc::clone(scope)))
+        Some((Arc::clone(thread.as_ref()?), Arc::clone(frames.last()?.state.scope()?)))
     };
     let (thread, scope) = ENTERED.try_with(find).ok()??;
     Some(Caller { owner: Owner::Span(scope), for_thread: thread.id, thread, is_fused: false })
@@ -300,7 +306,20 @@ fn own_caller(is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
     Caller { owner, thread, for_thread, is_fused }
 }
 
+impl Drop for Entered {
+    fn drop(&mut self) {
+        FAST.with(|fast| fast.innermost_scope.set(None));
+    }
+}
+
 impl Entered {
+    #[inline(always)]
+    fn innermost_scope(&self, fast: &FastPath) -> Option<&Arc<Scope>> {
+        let top = self.frames.last().filter(|top| top.layer_key == fast.layer.get())?;
+        let State::Scoped(scope) = &top.state else { return None };
+        (!fast.has_chooser.get()).then_some(scope)
+    }
+
     fn push(&mut self, layer_key: LayerKey, key: u64, start_ns: u64) {
         self.frames.extend(layer_key.id(key).map(|id| Frame {
             layer_key,

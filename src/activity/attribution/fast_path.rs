@@ -4,6 +4,7 @@
 //! linked, and so are also the thread's stack, until a call into HIP makes frames of them.
 
 use std::cell::Cell;
+use std::num::NonZeroUsize;
 
 use tracing::Metadata;
 use tracing::span::Attributes;
@@ -24,6 +25,7 @@ thread_local! {
         FastPath {
             top: Cell::new(NO_SPAN),
             has_chooser: Cell::new(false),
+            innermost_scope: Cell::new(None),
             moved_exits_seen: Cell::new(0),
             just_exited: Cell::new(0),
             made: [const { Cell::new(Made { key: 0, span: None, inside: 0 }) }; MADE],
@@ -39,6 +41,9 @@ pub(super) struct FastPath {
     top: Cell<u8>,
     /// Whether a function is asked whose each of the thread's calls is.
     pub(super) has_chooser: Cell<bool>,
+    /// The address of the innermost frame's own scope, if the log follows its layer and no function
+    /// chooses the caller.
+    pub(super) innermost_scope: Cell<Option<NonZeroUsize>>,
     pub(super) moved_exits_seen: Cell<u64>,
     /// The key of the span that this thread left last.
     pub(super) just_exited: Cell<u64>,
@@ -137,13 +142,6 @@ impl FastPath {
     #[inline]
     pub(super) fn set_has_frames(&self, has_frames: bool) {
         self.top.set(if has_frames { FRAMES } else { NO_SPAN });
-    }
-
-    /// The layer that the log follows, if nothing has been logged and no function chooses the caller.
-    /// An open entry is in the log or in the frames, so the frames are then all of them.
-    #[inline(always)]
-    pub(super) fn layer_if_unchanged(&self) -> Option<LayerKey> {
-        (self.has_no_steps() && !self.has_chooser.get()).then(|| self.layer.get())
     }
 
     #[inline]

@@ -20,6 +20,7 @@ use crate::base::sync::{ForkSafeMutex, lock};
 use crate::record::{MAX_DEPTH, RawOp, SpanPath, Thread};
 
 /// Whom a launch belongs to.
+#[derive(Clone)]
 pub(crate) enum Owner {
     Span(Arc<Scope>),
     NoSpan(Arc<LayerState>),

@@ -1,21 +1,19 @@
 //! Where launching threads and AMD's threads leave what they saw, for the joiner to pick up.
 
-use std::ops::Range;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use thread_local::ThreadLocal;
-use tracing::Metadata;
 
+use super::host_events::{Call, Entry, HostEvent, HostEvents, Launch};
 use super::progress::Progress;
 use crate::activity::attribution::entered::{self, Caller};
 use crate::activity::attribution::{LayerState, Owner};
 use crate::activity::source::{End, Expect, device};
 use crate::base::os;
 use crate::base::sync::{CachePadded, lock};
-use crate::record::{
-    CallKind, DeviceId, DeviceInfo, Field, Kinds, RawCall, RawOp, SpanPath, Thread,
-};
+use crate::record::{CallKind, DeviceId, DeviceInfo, Kinds, RawCall, RawOp, SpanPath};
 use crate::spans::LayerKey;
 
 /// Per buffer. Only a joiner that has been starved for a second or so lets one fill.
@@ -25,43 +23,11 @@ const MAX_FOR_TIMELINE: usize = MAX_WAITING / 2;
 /// Far more than a machine has, so that records full of nonsense cannot use up memory.
 const MAX_DEVICES: usize = 1024;
 
-/// A call that queued GPU work.
-pub(super) struct Launch {
-    pub(super) at_ns: u64,
-    pub(super) owner: Owner,
-    pub(super) thread: Arc<Thread>,
-    pub(super) for_thread: u64,
-    pub(super) is_fused: bool,
-    pub(super) progress: Progress,
-}
+type Buffer = Mutex<HostEvents>;
 
-/// A call that blocked, allocated or freed.
-pub(super) struct Call {
-    pub(super) raw: RawCall,
-    /// Nobody's if it only changes what memory is held.
-    pub(super) owner: Owner,
-    pub(super) for_thread: u64,
-}
-
-/// A span entry that has ended.
-pub(crate) struct Entry {
-    pub(crate) layer: LayerKey,
-    pub(crate) span: &'static Metadata<'static>,
-    /// The span's path, if GPU work was launched during the entry.
-    pub(crate) launched_from: Option<Arc<SpanPath>>,
-    pub(crate) time: Range<u64>,
-    pub(crate) is_out_of_order: bool,
-    /// Boxed twice, to keep an event within a cache line.
-    pub(crate) fields: Option<Box<Box<[Field]>>>,
-}
-
-/// What a thread of the program did.
-pub(super) enum HostEvent {
-    Launch(u64, Launch),
-    Entry(Entry, Arc<Thread>),
-    Call(Box<Call>),
-    /// The layer did not collect all the work of a span at this path.
-    Partial(LayerKey, Arc<SpanPath>),
+thread_local! {
+    /// The buffer of this thread's last launch, if that was its own work.
+    static LAUNCH_BUFFER: Cell<Option<&'static Buffer>> = const { Cell::new(None) };
 }
 
 /// What the sources reported.
@@ -75,11 +41,20 @@ pub(super) struct Finished {
     pub(super) devices: Vec<(DeviceId, DeviceInfo)>,
 }
 
+/// What the joiner has taken.
+#[derive(Default)]
+pub(super) struct Taken {
+    pub(super) finished: Finished,
+    pub(super) events: Vec<HostEvent>,
+    /// Swapped with each buffer, so that no thread waits while its events are moved.
+    spare: HostEvents,
+}
+
 #[derive(Default)]
 pub(super) struct Inbox {
-    by_thread: ThreadLocal<CachePadded<Mutex<Vec<HostEvent>>>>,
+    by_thread: ThreadLocal<CachePadded<Buffer>>,
     /// For launches outside spans. They may come from a thread's teardown, where `ThreadLocal` panics.
-    shared: CachePadded<Mutex<Vec<HostEvent>>>,
+    shared: CachePadded<Buffer>,
     finished: CachePadded<Mutex<Finished>>,
     pub(super) joiner: OnceLock<std::thread::Thread>,
     pub(super) is_joiner_asleep: AtomicBool,
@@ -88,9 +63,16 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    #[inline]
-    pub(super) fn launched(&self, id: u64, kinds: Kinds, expect: Expect) {
+    #[inline(always)]
+    pub(super) fn launched(&'static self, id: u64, kinds: Kinds, expect: Expect) {
         let at_ns = os::now_ns();
+        if !repeat_launch(id, at_ns, kinds, expect) {
+            self.post_launch(id, at_ns, kinds, expect);
+        }
+    }
+
+    #[inline(never)]
+    fn post_launch(&'static self, id: u64, at_ns: u64, kinds: Kinds, expect: Expect) {
         let wants_kinds = |layer: &LayerState| layer.selection.kinds.overlaps(kinds);
         let Caller { mut owner, thread, for_thread, is_fused } =
             entered::caller(kinds == Kinds::COPIES, |it| {
@@ -101,14 +83,17 @@ impl Inbox {
         } else {
             owner = leave_out(owner, kinds);
         }
-        let Some(mut events) = with_room(self.buffer_for(&owner), MAX_WAITING) else {
-            return count_as_missing(owner);
-        };
+        let buffer = self.buffer_for(&owner);
+        LAUNCH_BUFFER.set(
+            (owner.scope().is_some() && for_thread == thread.id && !is_fused).then_some(buffer),
+        );
         let progress = Progress::new(expect);
-        let launch = || Launch { at_ns, owner, thread, for_thread, is_fused, progress };
-        // Unlike `push`, this makes it in place.
-        events.extend(std::iter::once_with(|| HostEvent::Launch(id, launch())));
-        self.posted(events);
+        let launch = Launch { at_ns, owner, thread, for_thread, is_fused, progress, repeats: 0 };
+        if let Err(HostEvent::Launch(_, launch)) =
+            self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING)
+        {
+            count_as_missing(launch.owner);
+        }
     }
 
     /// Returns false if there was no room for it.
@@ -126,11 +111,11 @@ impl Inbox {
         // One buffer keeps all threads' allocations and frees in order.
         let buffer = if raw.kind.changes_memory() { &self.shared } else { self.buffer_for(&owner) };
         let call = Box::new(Call { raw, owner, for_thread });
-        self.post(buffer, HostEvent::Call(call), MAX_WAITING)
+        self.post(buffer, HostEvent::Call(call), MAX_WAITING).is_ok()
     }
 
     #[inline(always)]
-    fn buffer_for(&self, owner: &Owner) -> &Mutex<Vec<HostEvent>> {
+    fn buffer_for(&self, owner: &Owner) -> &Buffer {
         if owner.scope().is_some() { self.by_thread.get_or_default() } else { &self.shared }
     }
 
@@ -138,7 +123,7 @@ impl Inbox {
         let has_launched = entry.launched_from.is_some();
         let room = if has_launched { MAX_WAITING } else { MAX_FOR_TIMELINE };
         let event = HostEvent::Entry(entry, entered::this_thread());
-        if !self.post(self.by_thread.get_or_default(), event, room) {
+        if self.post(self.by_thread.get_or_default(), event, room).is_err() {
             let [all, with_launches] = &layer.missed_entries;
             all.fetch_add(1, Ordering::Relaxed);
             with_launches.fetch_add(has_launched.into(), Ordering::Relaxed);
@@ -147,29 +132,24 @@ impl Inbox {
 
     /// These have room of their own, as a full buffer is one cause of them.
     pub(super) fn partial(&self, layer: LayerKey, path: Arc<SpanPath>) {
-        self.post(
+        let _ = self.post(
             self.by_thread.get_or_default(),
             HostEvent::Partial(layer, path),
             2 * MAX_WAITING,
         );
     }
 
-    /// Returns whether there was room for the event.
+    /// Gives the event back if there is no room for it.
     #[inline(always)]
-    fn post(&self, buffer: &Mutex<Vec<HostEvent>>, event: HostEvent, room: usize) -> bool {
-        let Some(mut events) = with_room(buffer, room) else { return false };
+    fn post(&self, buffer: &Buffer, event: HostEvent, room: usize) -> Result<(), HostEvent> {
+        let mut events = lock(buffer);
+        if events.len() >= room {
+            return Err(event);
+        }
         events.push(event);
-        self.posted(events);
-        true
-    }
-
-    #[inline(always)]
-    fn posted(&self, events: MutexGuard<'_, Vec<HostEvent>>) {
-        let end = events.as_ptr_range().end;
         drop(events);
-        // The joiner's core has read that memory last, and the unlock after a push would wait for it.
-        os::prefetch(end.wrapping_add(2));
         self.wake_joiner();
+        Ok(())
     }
 
     /// Takes all of `ops`.
@@ -237,7 +217,7 @@ impl Inbox {
 
     /// Moves everything into the joiner's emptied buffers. Finished work is taken first, so that
     /// the launch of each operation is sure to have been taken too.
-    pub(super) fn take(&self, taken: &mut Finished, events: &mut Vec<HostEvent>) {
+    pub(super) fn take(&self, Taken { finished: taken, events, spare }: &mut Taken) {
         let mut finished = lock(&self.finished);
         std::mem::swap(&mut taken.ops, &mut finished.ops);
         std::mem::swap(&mut taken.ends, &mut finished.ends);
@@ -246,10 +226,10 @@ impl Inbox {
         drop(finished);
         for buffer in self.by_thread.iter().chain([&self.shared]) {
             let mut buffer = lock(buffer);
-            if events.is_empty() {
-                std::mem::swap(events, &mut buffer);
-            } else {
-                events.append(&mut buffer);
+            if buffer.len() > 0 {
+                std::mem::swap(spare, &mut buffer);
+                drop(buffer);
+                spare.move_to(events);
             }
         }
     }
@@ -261,7 +241,23 @@ impl Finished {
     }
 }
 
-#[inline]
+/// Handles the usual launch, which is like the last thing that its thread did. Returns whether it
+/// was one. The joiner has been woken for that earlier launch.
+#[inline(always)]
+fn repeat_launch(id: u64, at_ns: u64, kinds: Kinds, expect: Expect) -> bool {
+    let Some((buffer, scope)) = LAUNCH_BUFFER.get().zip(entered::unchanged_scope()) else {
+        return false;
+    };
+    let mut events = lock(buffer);
+    events.len() < MAX_WAITING
+        && events.repeat(id, at_ns, |Launch { owner, progress, .. }| {
+            owner.scope().is_some_and(|it| Arc::as_ptr(it).addr() == scope.get())
+                && progress.expect == expect
+                && is_collected(owner, |layer| layer.selection.kinds.overlaps(kinds))
+        })
+}
+
+#[inline(always)]
 fn is_collected(owner: &Owner, is_wanted: impl Fn(&LayerState) -> bool) -> bool {
     let is_chosen = owner.scope().and_then(|scope| scope.is_chosen);
     owner.layer().is_some_and(|layer| is_wanted(layer) && layer.selection.collects(is_chosen))
@@ -283,21 +279,5 @@ fn count_as_missing(owner: Owner) {
     if let Owner::Span(scope) = owner {
         scope.add_unanswered(1, 0);
         scope.mark_partial();
-    }
-}
-
-#[inline(always)]
-fn with_room(
-    buffer: &Mutex<Vec<HostEvent>>,
-    room: usize,
-) -> Option<MutexGuard<'_, Vec<HostEvent>>> {
-    Some(lock(buffer)).filter(|events| events.len() < room)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_event_fits_in_a_cache_line() {
-        assert!(size_of::<super::HostEvent>() <= 64);
     }
 }

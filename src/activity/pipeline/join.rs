@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::collector::Collector;
-use super::inbox::{Finished, HostEvent, Inbox};
+use super::inbox::{Finished, Inbox, Taken};
 use super::join_batch::{Buffers, JoinBatch};
 use super::pending::{Flush, PendingLaunches, Review};
 use super::positions::Positions;
@@ -21,8 +21,7 @@ const MIN_BATCH_HOLD_NS: u64 = 1_000_000_000;
 #[derive(Default)]
 pub(super) struct Joiner {
     pub(super) pending: PendingLaunches,
-    finished: Finished,
-    events: Vec<HostEvent>,
+    taken: Taken,
     buffers: Buffers,
     positions: Positions,
     reviewed_ns: u64,
@@ -42,9 +41,10 @@ impl Joiner {
         flush: Option<Flush<'_>>,
         is_wanted: bool,
     ) -> (bool, Option<Review>) {
-        inbox.take(&mut self.finished, &mut self.events);
+        inbox.take(&mut self.taken);
         self.positions.add_to(collectors);
-        let Self { pending, finished: Finished { ops, ends, lost, devices }, events, .. } = self;
+        let Self { pending, taken: Taken { finished, events, .. }, .. } = self;
+        let Finished { ops, ends, lost, devices } = finished;
         let has_news = !(ops.is_empty() && ends.is_empty() && events.is_empty());
         for collector in collectors {
             let missed = collector.layer.missed_entries.each_ref();

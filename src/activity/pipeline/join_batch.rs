@@ -4,7 +4,7 @@ use std::sync::{Arc, MutexGuard};
 use std::vec::Drain;
 
 use super::collector::Collector;
-use super::inbox::{Call, HostEvent, Launch};
+use super::host_events::{Call, HostEvent, Launch};
 use super::pending::PendingLaunches;
 use super::progress::Progress;
 use super::shares::SharedWork;

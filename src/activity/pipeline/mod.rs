@@ -12,6 +12,7 @@
 mod collector;
 pub(super) mod flush;
 mod groups;
+mod host_events;
 mod inbox;
 mod join;
 mod join_batch;
@@ -29,5 +30,5 @@ pub(super) mod threads;
 mod totals;
 
 pub(super) use collector::Collector;
-pub(super) use inbox::Entry;
+pub(super) use host_events::Entry;
 pub(super) use shared::Pipeline;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::inbox::Launch;
+use super::host_events::Launch;
 use super::launch_table::LaunchTable;
 use crate::activity::attribution::{LayerState, Owner};
 

@@ -4,7 +4,7 @@ use crate::activity::source::{End, Expect};
 
 #[derive(Clone, Copy)]
 pub(super) struct Progress {
-    expect: Expect,
+    pub(super) expect: Expect,
     /// It has brought an operation that its layer collects.
     has_op: bool,
     pub(super) end: Option<End>,

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::collector::Collector;
-use super::inbox::{Entry, Inbox};
+use super::host_events::Entry;
+use super::inbox::Inbox;
 use super::join::Joiner;
 use super::pending::Flush;
 use crate::activity::attribution::{LayerState, entered, layer_state};

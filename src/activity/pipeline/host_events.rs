@@ -1,0 +1,122 @@
+//! What the program's threads did, in the order in which they did it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tracing::Metadata;
+
+use super::progress::Progress;
+use crate::activity::attribution::Owner;
+use crate::base::os;
+use crate::record::{Field, RawCall, SpanPath, Thread};
+use crate::spans::LayerKey;
+
+/// A call that queued GPU work.
+#[derive(Clone)]
+pub(super) struct Launch {
+    pub(super) at_ns: u64,
+    pub(super) owner: Owner,
+    pub(super) thread: Arc<Thread>,
+    pub(super) for_thread: u64,
+    pub(super) is_fused: bool,
+    pub(super) progress: Progress,
+    /// How many repeats of it are in its buffer.
+    pub(super) repeats: u32,
+}
+
+/// A call that blocked, allocated or freed.
+pub(super) struct Call {
+    pub(super) raw: RawCall,
+    /// Nobody's if it only changes what memory is held.
+    pub(super) owner: Owner,
+    pub(super) for_thread: u64,
+}
+
+/// A span entry that has ended.
+pub(crate) struct Entry {
+    pub(crate) layer: LayerKey,
+    pub(crate) span: &'static Metadata<'static>,
+    /// The span's path, if GPU work was launched during the entry.
+    pub(crate) launched_from: Option<Arc<SpanPath>>,
+    pub(crate) time: Range<u64>,
+    pub(crate) is_out_of_order: bool,
+    /// Boxed twice, to keep an event within a cache line.
+    pub(crate) fields: Option<Box<Box<[Field]>>>,
+}
+
+pub(super) enum HostEvent {
+    Launch(u64, Launch),
+    Entry(Entry, Arc<Thread>),
+    Call(Box<Call>),
+    /// The layer did not collect all the work of a span at this path.
+    Partial(LayerKey, Arc<SpanPath>),
+}
+
+/// A buffer of events. Most launches *repeat* the one before but for their id and time, and storing
+/// only those two keeps a launch within a few lines of code and of memory.
+#[derive(Default)]
+pub(super) struct HostEvents {
+    list: Vec<HostEvent>,
+    /// The id and the time of each repeat.
+    repeats: Vec<(u64, u64)>,
+}
+
+impl HostEvents {
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.list.len() + self.repeats.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, event: HostEvent) {
+        self.list.push(event);
+        // The joiner's core has read that memory last, and the unlock after a push would wait for it.
+        os::prefetch(self.list.as_ptr_range().end.wrapping_add(2));
+    }
+
+    /// Adds a repeat, if the last event is a launch that `is_alike` accepts. Returns whether it was.
+    #[inline(always)]
+    pub(super) fn repeat(
+        &mut self,
+        id: u64,
+        at_ns: u64,
+        is_alike: impl FnOnce(&Launch) -> bool,
+    ) -> bool {
+        if let Some(HostEvent::Launch(_, launch)) = self.list.last_mut()
+            && is_alike(launch)
+        {
+            launch.repeats += 1;
+            self.repeats.push((id, at_ns));
+            os::prefetch(self.repeats.as_ptr_range().end.wrapping_add(8));
+            return true;
+        }
+        false
+    }
+
+    /// Moves all to the end of `events`, with an event for each repeat.
+    pub(super) fn move_to(&mut self, events: &mut Vec<HostEvent>) {
+        if events.is_empty() && self.repeats.is_empty() {
+            return std::mem::swap(events, &mut self.list);
+        }
+        let mut repeats = self.repeats.drain(..);
+        for event in self.list.drain(..) {
+            let HostEvent::Launch(mut id, mut launch) = event else {
+                events.push(event);
+                continue;
+            };
+            for next in repeats.by_ref().take(std::mem::take(&mut launch.repeats) as usize) {
+                events.push(HostEvent::Launch(id, launch.clone()));
+                (id, launch.at_ns) = next;
+            }
+            events.push(HostEvent::Launch(id, launch));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_event_fits_in_a_cache_line() {
+        assert!(size_of::<super::HostEvent>() <= 64);
+    }
+}
