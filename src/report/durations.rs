@@ -5,6 +5,8 @@
 
 use hdrhistogram::Histogram;
 
+const GUESSES: usize = 16 * 1024;
+
 /// The buckets in use, as (middle value, count), in order.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
@@ -59,6 +61,8 @@ impl Durations {
 pub(super) struct HistogramPool {
     /// Holds nothing, and only says which bucket a duration is in.
     scale: Option<Histogram<u64>>,
+    /// Where buckets were last found in their lists, by bucket and list. A search would stall the CPU.
+    guesses: Box<[u16; GUESSES]>,
     spare_buckets: usize,
     /// The durations that were put in a neighbouring bucket because the pool was full.
     pub(super) rounded: u64,
@@ -67,25 +71,29 @@ pub(super) struct HistogramPool {
 impl HistogramPool {
     pub(super) fn new(max_buckets: usize) -> Self {
         // Buckets are at most 1/128 of their value wide. Only a bad precision would give `None`.
-        Self { scale: Histogram::new(2).ok(), spare_buckets: max_buckets, rounded: 0 }
+        let scale = Histogram::new(2).ok();
+        Self { scale, guesses: Box::new([0; GUESSES]), spare_buckets: max_buckets, rounded: 0 }
     }
 
-    /// As [`Self::record`], but mostly with no search. The usual durations fill neighbouring
-    /// buckets, so their places in the list are their numbers on the scale plus one `offset`.
     #[inline(always)]
-    pub(super) fn record_near(&mut self, durations: &mut Durations, offset: &mut usize, ns: u64) {
+    pub(super) fn record(&mut self, durations: &mut Durations, ns: u64) {
         // A bucket has the durations that share their 8 highest bits.
         let shift = (ns | 0xff).ilog2() - 7;
         let number = 128 * shift as usize + (ns >> shift) as usize;
-        match durations.0.get_mut(number.wrapping_add(*offset)) {
+        let slot = number.wrapping_add(durations.0.as_ptr().addr() / 16) % GUESSES;
+        match durations.0.get_mut(usize::from(self.guesses[slot])) {
             Some((middle, count)) if (*middle ^ ns) >> shift == 0 => *count += 1,
-            _ => *offset = self.record(durations, ns).wrapping_sub(number),
+            _ => self.guesses[slot] = self.record_by_search(durations, ns) as u16,
         }
     }
 
     /// Returns the place of the duration's bucket.
     #[inline(never)]
-    pub(super) fn record(&mut self, Durations(buckets): &mut Durations, ns: u64) -> usize {
+    pub(super) fn record_by_search(
+        &mut self,
+        Durations(buckets): &mut Durations,
+        ns: u64,
+    ) -> usize {
         let middle = self.scale.as_ref().map_or(ns, |scale| scale.median_equivalent(ns));
         let found = buckets.binary_search_by_key(&middle, |bucket| bucket.0);
         match found {

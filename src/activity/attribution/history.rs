@@ -107,8 +107,8 @@ impl History {
         if steps.len() < MANY { Backlog::Short } else { Backlog::Long }
     }
 
-    /// Moves the waiting steps to the end of `taken`.
-    pub(crate) fn take(&self, taken: &mut Vec<Step>) {
-        taken.append(&mut lock(&self.steps));
+    /// Gives the waiting steps in exchange for an empty list.
+    pub(crate) fn take(&self, empty: &mut Vec<Step>) {
+        std::mem::swap(empty, &mut lock(&self.steps));
     }
 }

@@ -96,7 +96,7 @@ pub(crate) fn close(layer: &LayerState, id: &Id) {
         layer.events.send_total(id.clone(), event);
     }
     layer.batches.close(&layer.events, &total);
-    if total.may_be_occurrence() && !layer.has_ended.load(Relaxed) {
-        layer.ended.add_occurrence(total);
+    if let Some(occurrence) = total.take_occurrence().filter(|_| !layer.has_ended.load(Relaxed)) {
+        layer.ended.add_occurrence(occurrence);
     }
 }

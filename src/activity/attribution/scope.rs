@@ -20,11 +20,12 @@ use crate::base::sync::{ForkSafeMutex, lock};
 use crate::record::{MAX_DEPTH, RawOp, SpanPath, Thread};
 
 /// Whom a launch belongs to.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum Owner {
     Span(Arc<Scope>),
     NoSpan(Arc<LayerState>),
     /// No layer collects it.
+    #[default]
     Nobody,
 }
 
@@ -251,7 +252,7 @@ impl Drop for Scope {
         // In a forked child, a thread that is gone may hold the total's lock.
         if !self.is_released && !self.layer.events.is_forked() {
             self.total.remove_scope();
-            if let Some(entry) = self.entry_total.take().filter(|it| it.may_be_occurrence()) {
+            if let Some(entry) = self.entry_total.as_ref().and_then(|it| it.take_occurrence()) {
                 self.layer.ended.add_occurrence(entry);
             }
         }

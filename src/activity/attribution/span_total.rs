@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use tracing::Metadata;
 
 use super::busy::{Busy, Interval};
+use super::ended::EndedOccurrence;
 use super::fields::FieldValues;
 use super::work::{Sums, Work};
 use crate::activity::events::{Hold, OpEvent, TotalEvent};
 use crate::base::sync::lock;
-use crate::record::{MAX_DEPTH, Occurrence, OccurrenceWork, RawOp, SpanPath};
+use crate::record::{MAX_DEPTH, RawOp, SpanPath};
 
 pub(crate) struct SpanTotal {
     pub(crate) metadata: &'static Metadata<'static>,
@@ -109,7 +110,7 @@ impl SpanTotal {
     }
 
     /// The same for one operation.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_op(&self, raw: &RawOp, watermark_ns: u64) {
         let (sums, busy) = &mut *lock(&self.sums);
         if let Some(interval) = sums.add_op(raw) {
@@ -202,33 +203,23 @@ impl SpanTotal {
         self.place.get().map_or(0, |place| place.serial)
     }
 
-    /// Whether it is one occurrence, and nothing says so far that it lacks work.
-    pub(crate) fn may_be_occurrence(&self) -> bool {
-        self.place.get().is_some_and(|place| !place.has_chosen_entries)
-            && self.has_launched.load(Relaxed)
+    /// The ended span as an occurrence, if it is one and has all its work.
+    pub(super) fn take_occurrence(&self) -> Option<EndedOccurrence> {
+        let is_whole = self.has_launched.load(Relaxed)
             && !self.is_partial.load(Relaxed)
-            && !self.is_unheld.load(Relaxed)
-    }
-
-    /// Gives `take` the ended span as an occurrence, if it has all its work and began after `ns`.
-    pub(crate) fn with_occurrence(&self, ns: u64, take: impl FnOnce(Occurrence<'_>)) {
-        let Some(place) = self.place.get().filter(|place| place.since_ns >= ns) else { return };
-        let details = self.details();
-        let fields = details.as_ref().map(|details| &details.fields);
-        let (sums, _) = &*lock(&self.sums);
-        if sums.ops.operations() > 0 && !sums.lacks_work() {
-            take(Occurrence {
-                path: &place.path,
-                index: place.index,
-                fields: fields.map_or(&[], |fields| &fields.shown),
-                quantities: fields.map_or(&[], |fields| &fields.quantities),
-                cpu_ns: self.cpu_ns.load(Relaxed),
-                work: Some(OccurrenceWork {
-                    gpu_ns: sums.ops.gpu_ns,
-                    extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
-                    by_name: &sums.by_name,
-                }),
-            });
-        }
+            && !self.is_unheld.load(Relaxed);
+        let place = self.place.get().filter(|place| is_whole && !place.has_chosen_entries)?;
+        let fields = self.details().map(|details| details.fields.of_occurrence().into());
+        let (sums, _) = &mut *lock(&self.sums);
+        (sums.ops.operations() > 0 && !sums.lacks_work()).then(|| EndedOccurrence {
+            path: Arc::clone(&place.path),
+            since_ns: place.since_ns,
+            index: place.index,
+            fields,
+            cpu_ns: self.cpu_ns.load(Relaxed),
+            gpu_ns: sums.ops.gpu_ns,
+            extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
+            by_name: sums.take_names(),
+        })
     }
 }

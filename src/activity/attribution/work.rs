@@ -27,11 +27,12 @@ pub(crate) struct Sums {
     pub(super) has_bad_times: bool,
     pub(super) first_start_ns: u64,
     pub(super) last_end_ns: u64,
-    pub(super) by_name: SmallVec<[NamedWork; 1]>,
+    by_name: ByName,
     /// Places in `by_name`, once that is long.
     places: Option<Box<Places>>,
 }
 
+pub(super) type ByName = SmallVec<[NamedWork; 1]>;
 type Places = FxHashMap<(OperationKind, Name), usize>;
 
 impl Work {
@@ -94,6 +95,11 @@ impl Sums {
     #[inline]
     pub(super) fn lacks_work(&self) -> bool {
         self.has_bad_times || self.unanswered > 0
+    }
+
+    pub(super) fn take_names(&mut self) -> ByName {
+        self.places = None;
+        std::mem::take(&mut self.by_name)
     }
 
     /// Frees the names of a span that will be no occurrence.

@@ -7,7 +7,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use smallvec::SmallVec;
 use tracing::dispatcher::{self, Dispatch, WeakDispatch};
 use tracing::span::Id;
 use tracing_core::callsite::DefaultCallsite;
@@ -28,8 +27,8 @@ const MAX_HOLDS: usize = 1 << 16;
 /// After a closing span has waited for the subscriber in vain, none waits for this long.
 const BACK_OFF_NS: u64 = 1_000_000_000;
 
-/// So many fit in the room of an operation's event.
-const RELEASES_TOGETHER: usize = 4;
+/// Few enough that a subscriber which is slow to close spans does not look stalled.
+const RELEASES_TOGETHER: usize = 16;
 
 /// A reference to a span, which keeps it open.
 pub(crate) type Hold = (Dispatch, Id);
@@ -41,7 +40,7 @@ enum Item {
     /// With the span, and the time since when its thread has been waiting to close it.
     Total(Box<TotalEvent>, Option<(Id, u64)>),
     /// Items are large, so many releases share one.
-    Releases(SmallVec<[Hold; RELEASES_TOGETHER]>),
+    Releases(Vec<Hold>),
 }
 
 pub(crate) struct EventQueue {
@@ -129,7 +128,7 @@ impl EventQueue {
         }
         let mut holds = holds.into_iter();
         let chunks = std::iter::repeat_with(|| holds.by_ref().take(RELEASES_TOGETHER).collect());
-        let chunks = chunks.take_while(|chunk: &SmallVec<_>| !chunk.is_empty());
+        let chunks = chunks.take_while(|chunk: &Vec<_>| !chunk.is_empty());
         self.events.add(chunks.map(Item::Releases), u64::MAX);
         if self.is_release_awaited.load(Relaxed) && !self.is_own_thread() {
             self.events.wait();

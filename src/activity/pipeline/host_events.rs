@@ -21,7 +21,7 @@ pub(super) struct Launch {
     pub(super) is_fused: bool,
     pub(super) progress: Progress,
     /// How many repeats of it are in its buffer.
-    pub(super) repeats: u32,
+    pub(super) repeats: u16,
 }
 
 /// A call that blocked, allocated or freed.
@@ -83,6 +83,7 @@ impl HostEvents {
         is_alike: impl FnOnce(&Launch) -> bool,
     ) -> bool {
         if let Some(HostEvent::Launch(_, launch)) = self.list.last_mut()
+            && launch.repeats < u16::MAX
             && is_alike(launch)
         {
             launch.repeats += 1;
@@ -104,7 +105,7 @@ impl HostEvents {
                 events.push(event);
                 continue;
             };
-            for next in repeats.by_ref().take(std::mem::take(&mut launch.repeats) as usize) {
+            for next in repeats.by_ref().take(std::mem::take(&mut launch.repeats).into()) {
                 events.push(HostEvent::Launch(id, launch.clone()));
                 (id, launch.at_ns) = next;
             }

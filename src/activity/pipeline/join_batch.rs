@@ -1,16 +1,17 @@
 //! Ties each operation to its launch, and adds it to the totals and to the events that are due.
 
+use std::slice::IterMut;
 use std::sync::{Arc, MutexGuard};
-use std::vec::Drain;
 
 use super::collector::Collector;
 use super::host_events::{Call, HostEvent, Launch};
 use super::pending::PendingLaunches;
-use super::progress::Progress;
+use super::progress::{Counts, Progress};
 use super::shares::SharedWork;
 use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
 use crate::activity::events::{CallEvent, OpEvent};
+use crate::activity::source::Expect;
 use crate::base::os;
 use crate::base::sync::lock;
 use crate::record::{
@@ -110,9 +111,10 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// Keeps the scope's span open until the totals and events so far have gone out.
-    #[inline]
-    fn keep(&mut self, scope: Arc<Scope>) {
+    /// Keeps the owner's span open until the totals and events so far have gone out.
+    #[inline(always)]
+    fn keep_scope_of(&mut self, owner: Owner) {
+        let Owner::Span(scope) = owner else { return };
         let past = &mut self.buffers.past_scopes;
         if !past.last().is_some_and(|last| Arc::ptr_eq(last, &scope)) {
             past.push(scope);
@@ -157,73 +159,52 @@ impl<'a> JoinBatch<'a> {
         self.buffers.releases.send();
     }
 
+    /// It takes the event's owner, and leaves the rest for the caller to drop.
     #[inline(always)]
-    pub(super) fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
+    pub(super) fn add_host_event(&mut self, pending: &mut PendingLaunches, event: &mut HostEvent) {
         match event {
-            HostEvent::Launch(id, mut launch) => {
-                self.count_new(&mut launch);
-                pending.held.insert(id, launch);
-            }
+            HostEvent::Launch(id, launch) => self.hold(pending, *id, launch),
             HostEvent::Partial(layer, path) => {
-                self.open(layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(&path)));
+                self.open(*layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(path)));
             }
             HostEvent::Entry(entry, thread) => {
                 let Some(open) = self.open(entry.layer) else { return };
                 open.totals.add(&Record::Entry(SpanEntry {
                     name: entry.span.name(),
                     launched_from: entry.launched_from.as_ref(),
-                    thread: &thread,
-                    time: entry.time,
+                    thread,
+                    time: entry.time.clone(),
                     is_out_of_order: entry.is_out_of_order,
                     fields: entry.fields.as_deref().map_or(&[], |fields| fields),
                 }));
             }
-            HostEvent::Call(call) => self.add_call(*call),
+            HostEvent::Call(call) => self.add_call(call),
         }
     }
 
-    #[inline(always)]
-    fn count_new(&mut self, launch: &mut Launch) {
-        match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
+    /// Counts a new launch, and keeps it until its work comes.
+    #[inline(never)]
+    fn hold(&mut self, pending: &mut PendingLaunches, id: u64, launch: &mut Launch) {
+        let mut owner = std::mem::take(&mut launch.owner);
+        match owner.layer().and_then(|layer| self.open(layer.key)) {
             Some(open) => open.totals.count(None, launch.at_ns, launch.progress.counts()),
-            None => launch.owner = Owner::Nobody,
+            None => owner = Owner::Nobody,
         }
-    }
-
-    /// Takes the launch `id` out of `pending`, or else adds `events` until it finds it among them.
-    #[inline(always)]
-    fn take_launch(
-        &mut self,
-        pending: &mut PendingLaunches,
-        id: u64,
-        events: &mut Drain<'_, HostEvent>,
-    ) -> Option<Launch> {
-        if let known @ Some(_) = pending.take(id) {
-            return known;
-        }
-        loop {
-            prefetch_spans(events.as_slice());
-            match events.next()? {
-                HostEvent::Launch(found, mut launch) if found == id => {
-                    self.count_new(&mut launch);
-                    return Some(launch);
-                }
-                other => self.add_host_event(pending, other),
-            }
-        }
+        pending.held.insert(id, Launch { owner, thread: Arc::clone(&launch.thread), ..*launch });
     }
 
     #[inline(never)]
-    fn add_call(&mut self, Call { raw, owner, for_thread }: Call) {
+    fn add_call(&mut self, &mut Call { ref raw, ref mut owner, for_thread }: &mut Call) {
+        let owner = std::mem::take(owner);
         let (path, scope) = (owner.path(), owner.scope());
-        scope.into_iter().for_each(|scope| self.keep(Arc::clone(scope)));
+        self.keep_scope_of(owner.clone());
         for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
             let is_ours = owner.layer().is_some_and(|owner| owner.key == layer.key);
             let is_wanted = is_ours || layer.options.has_host_calls && raw.kind.changes_memory();
             let Some(open) = is_wanted.then(|| self.open(layer.key)).flatten() else { continue };
             let is_collected = is_ours && raw.time.start >= open.totals.reset_ns;
             open.totals.add(&Record::Host(HostCall {
-                raw: &raw,
+                raw,
                 path: path.filter(|_| is_ours),
                 for_thread,
                 occurrence: scope.map_or(0, |scope| scope.occurrence()),
@@ -240,53 +221,81 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// `events` are the round's that have not been added yet.
-    #[inline]
+    /// `events` are the round's that have not been added yet. It adds them up to the operation's launch.
+    #[inline(always)]
     pub(super) fn add_op(
         &mut self,
         pending: &mut PendingLaunches,
         raw: &RawOp,
-        events: &mut Drain<'_, HostEvent>,
+        events: &mut IterMut<'_, HostEvent>,
     ) {
         if self.buffers.past_scopes.len() >= MAX_PAST_SCOPES {
             self.drop_past_scopes();
         }
-        let id = raw.launch;
-        let Some(mut launch) = self.take_launch(pending, id, events) else {
-            return self.add_op_of_no_launch(raw);
-        };
-        self.add_op_of(&mut launch, raw);
-        if launch.progress.end.is_some() {
-            if let Owner::Span(scope) = launch.owner {
-                self.keep(scope);
+        let mut is_pending = pending.contains(raw.launch);
+        while !is_pending {
+            prefetch_spans(events.as_slice());
+            let Some(event) = events.next() else { return self.add_op_of_no_launch(raw) };
+            if let HostEvent::Launch(id, launch) = event
+                && *id == raw.launch
+            {
+                if self.add_usual_op(launch, raw) {
+                    return;
+                }
+                is_pending = true;
             }
+            self.add_host_event(pending, event);
+        }
+        self.add_op_of_pending(pending, raw);
+    }
+
+    /// Handles the only operation of a new launch, which a span collects. Returns whether it was one.
+    #[inline(always)]
+    fn add_usual_op(&mut self, launch: &mut Launch, raw: &RawOp) -> bool {
+        let Owner::Span(scope) = &launch.owner else { return false };
+        if launch.progress.expect != Expect::One || !scope.layer.selection.kinds.contains(raw.kind)
+        {
+            return false;
+        }
+        let Some(open) = self.open(scope.layer.key) else { return false };
+        open.totals.count(None, launch.at_ns, Counts { launches: 1, ..Counts::default() });
+        self.add_collected(&scope.layer, launch, raw);
+        self.keep_scope_of(std::mem::take(&mut launch.owner));
+        true
+    }
+
+    #[inline(never)]
+    fn add_op_of_pending(&mut self, pending: &mut PendingLaunches, raw: &RawOp) {
+        let Some(mut launch) = pending.take(raw.launch) else { return };
+        let is_collected =
+            launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
+        self.count(&mut launch, |progress| progress.add_op(is_collected));
+        match launch.owner.layer().filter(|_| is_collected) {
+            Some(layer) => self.add_collected(layer, &launch, raw),
+            None => self.add_gap(None, raw, launch.at_ns),
+        }
+        if launch.progress.end.is_some() {
+            self.keep_scope_of(launch.owner);
         } else if launch.progress.is_held {
-            pending.held.insert(id, launch);
+            pending.held.insert(raw.launch, launch);
         } else {
-            pending.released.insert(id, launch);
+            pending.released.insert(raw.launch, launch);
         }
     }
 
     #[inline(always)]
-    fn add_op_of(&mut self, launch: &mut Launch, raw: &RawOp) {
-        let is_collected =
-            launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
-        self.count(launch, |progress| progress.add_op(is_collected));
-        let (layer, scope) = (launch.owner.layer().filter(|_| is_collected), launch.owner.scope());
-        self.add_gap(layer, raw, launch.at_ns);
-        if let Some(layer) = layer {
-            if let Some(scope) = scope {
-                scope.add_op(raw, self.watermark_ns);
-                self.work_around(scope).into_iter().for_each(|work| work.add(raw));
-                if layer.has_shares() {
-                    self.share(scope, launch.at_ns, group_work_of(raw));
-                }
+    fn add_collected(&mut self, layer: &LayerState, launch: &Launch, raw: &RawOp) {
+        let Launch { ref owner, ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *launch;
+        self.add_gap(Some(layer.key), raw, launch_ns);
+        if let Some(scope) = owner.scope() {
+            scope.add_op(raw, self.watermark_ns);
+            self.work_around(scope).into_iter().for_each(|work| work.add(raw));
+            if layer.has_shares() {
+                self.share(scope, launch_ns, group_work_of(raw));
             }
-            let Launch { ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *launch;
-            let origin =
-                Origin { path: launch.owner.path(), thread, launch_ns, for_thread, is_fused };
-            self.collect(layer, raw, Some(origin), scope);
         }
+        let origin = Origin { path: owner.path(), thread, launch_ns, for_thread, is_fused };
+        self.collect(layer, raw, Some(origin), owner.scope());
     }
 
     #[cold]
@@ -303,7 +312,7 @@ impl<'a> JoinBatch<'a> {
     /// Changes the progress of a launch that is about to let go of its scope.
     pub(super) fn change(&mut self, launch: &mut Launch, change: impl FnOnce(&mut Progress)) {
         self.count(launch, change);
-        launch.owner.scope().into_iter().for_each(|scope| self.keep(Arc::clone(scope)));
+        self.keep_scope_of(launch.owner.clone());
     }
 
     /// Changes a launch's progress, and with it the counters and its spans' totals.
@@ -333,13 +342,13 @@ impl<'a> JoinBatch<'a> {
     }
 
     /// Tells the layers that will not have an operation's time that the GPU was not idle.
-    #[inline]
-    fn add_gap(&mut self, owner: Option<&Arc<LayerState>>, raw: &RawOp, launch_ns: u64) {
+    #[inline(always)]
+    fn add_gap(&mut self, owner: Option<LayerKey>, raw: &RawOp, launch_ns: u64) {
         if !raw.has_good_times() {
             self.buffers.gaps.push((None, Gap::launched_at(launch_ns)));
         } else if owner.is_none() || self.collectors.len() > 1 {
             let gap = Gap::Ran(raw.device, raw.start_ns..raw.end_ns);
-            self.buffers.gaps.push((owner.map(|layer| layer.key), gap));
+            self.buffers.gaps.push((owner, gap));
         }
     }
 

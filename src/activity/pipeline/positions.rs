@@ -6,27 +6,43 @@ use rustc_hash::FxHashMap;
 use tracing::Metadata;
 
 use super::collector::Collector;
+use super::totals::RunningTotals;
 use crate::activity::attribution::{History, LayerState, Step};
 use crate::base::sync::lock;
 use crate::record::{Consumer, MAX_DEPTH, Occurrence, Place, Position, Record, SpanPath, Thread};
-use crate::report::ReportBuilder;
 use crate::spans::LayerKey;
 
 /// Above this many paths, the table starts again.
 const MAX_PATHS: usize = 8192;
+/// The builder gets so many steps' positions together, while they are still in the cache.
+const STEPS_TOGETHER: usize = 512;
+
+/// A path's place in [`Paths`], or one of the two below.
+type PathId = u32;
+const NO_SPAN: PathId = PathId::MAX;
+/// The outermost span has too many parents to know its path.
+const UNKNOWN: PathId = PathId::MAX - 1;
 
 #[derive(Default)]
 pub(super) struct Positions {
-    threads: Vec<(Arc<History>, Stack)>,
+    threads: Vec<FollowedThread>,
     paths: Paths,
+    /// Each is a time and the path from then on, which the builder has yet to be told.
+    changes: Vec<(u64, PathId)>,
+}
+
+struct FollowedThread {
+    history: Arc<History>,
+    /// Swapped with the history's list.
     steps: Vec<Step>,
+    stack: Stack,
 }
 
 #[derive(Default)]
 struct Paths {
     list: Vec<Node>,
-    /// Places in `list`, by the parent's place and the address of the span's metadata.
-    places: FxHashMap<(Option<u32>, usize), u32>,
+    /// By the parent and the address of the span's metadata.
+    ids: FxHashMap<(PathId, usize), PathId>,
 }
 
 struct Node {
@@ -41,204 +57,241 @@ struct Stack {
     levels: Vec<Level>,
     /// The parents of the span that is entered next, innermost first.
     parents: Vec<(u64, &'static Metadata<'static>)>,
-    /// The outermost span has too many parents to know its path.
-    is_unknown: bool,
-    /// When the spans last changed, and whether the builder has yet to be told.
+    /// When the spans last changed.
     changed_ns: u64,
-    is_untold: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Level {
     key: u64,
     span: &'static Metadata<'static>,
-    /// `None` for a parent that is not entered.
-    start_ns: Option<u64>,
+    start_ns: u64,
     /// 0 until it is known.
     end_ns: u64,
-    /// The path at this level, and whether the span is a part of it.
-    path: Option<u32>,
+    /// The path at this level, its number of names, and whether the span is one of them.
+    path: PathId,
+    depth: u8,
     is_named: bool,
+    /// False for a parent of the outermost span.
+    is_entered: bool,
 }
 
-struct Output<'a> {
-    thread: &'a Thread,
-    builder: &'a mut ReportBuilder,
-    reset_ns: u64,
+/// Follows some steps of one thread in one layer.
+struct Replay<'a> {
+    stack: &'a mut Stack,
+    paths: &'a mut Paths,
+    changes: &'a mut Vec<(u64, PathId)>,
+    layer: &'a LayerState,
+    totals: &'a mut RunningTotals,
 }
 
 impl Positions {
     /// Call it after taking the launches, so that it has the steps that came before them.
     pub(super) fn add_to(&mut self, collectors: &[Arc<Collector>]) {
-        let Self { threads, paths, steps } = self;
-        threads.extend(History::take_new().into_iter().map(|it| (it, Stack::default())));
-        threads.retain_mut(|(history, stack)| {
+        let Self { threads, paths, changes } = self;
+        threads.extend(History::take_new().into_iter().map(|history| FollowedThread {
+            history,
+            steps: Vec::new(),
+            stack: Stack::default(),
+        }));
+        threads.retain_mut(|FollowedThread { history, steps, stack }| {
             let is_alive = Arc::strong_count(history) > 1;
             history.take(steps);
-            let is_same_run = |_: &Step, next: &Step| !matches!(next, Step::Restart { .. });
-            for run in steps.chunk_by(is_same_run) {
-                stack.replay(run, &history.thread, paths, collectors);
+            let (thread, mut rest) = (&*history.thread, &steps[..]);
+            while let Some(&first) = rest.first() {
+                if let Step::Restart { layer, ns, lost_ns } = first {
+                    stack.restart(layer, lost_ns..ns, thread, collectors);
+                }
+                let count = find(collectors, stack.layer).map_or(1, |collector| {
+                    let (layer, totals) = (&*collector.layer, &mut *lock(&collector.totals));
+                    Replay { stack, paths, changes, layer, totals }.follow(rest, thread)
+                });
+                rest = &rest[count..];
             }
             steps.clear();
             is_alive
         });
         if paths.list.len() > MAX_PATHS {
             *paths = Paths::default();
-            threads.iter_mut().for_each(|(_, stack)| stack.find_paths_again(paths));
+            threads.iter_mut().for_each(|thread| thread.stack.find_paths_again(paths));
         }
     }
+}
+
+fn find(collectors: &[Arc<Collector>], key: Option<LayerKey>) -> Option<&Arc<Collector>> {
+    collectors.iter().find(|it| Some(it.layer.key) == key)
 }
 
 impl Paths {
     #[inline(always)]
-    fn child(&mut self, parent: Option<u32>, span: &'static Metadata<'static>) -> u32 {
-        let known = self.places.get(&(parent, std::ptr::from_ref(span).addr())).copied();
+    fn child(&mut self, parent: PathId, span: &'static Metadata<'static>) -> PathId {
+        let known = self.ids.get(&(parent, std::ptr::from_ref(span).addr())).copied();
         known.unwrap_or_else(|| self.add_child(parent, span))
     }
 
     #[cold]
-    fn add_child(&mut self, parent: Option<u32>, span: &'static Metadata<'static>) -> u32 {
-        let (place, outer) =
-            (self.list.len() as u32, parent.map(|it| &self.list[it as usize].path));
-        self.list.push(Node { path: SpanPath::new(outer, span.name()), exits: 0 });
-        self.places.insert((parent, std::ptr::from_ref(span).addr()), place);
-        place
+    fn add_child(&mut self, parent: PathId, span: &'static Metadata<'static>) -> PathId {
+        if parent == UNKNOWN {
+            return UNKNOWN;
+        }
+        let (id, outer) = (self.list.len() as PathId, self.list.get(parent as usize));
+        let path = SpanPath::new(outer.map(|it| &it.path), span.name());
+        self.list.push(Node { path, exits: 0 });
+        self.ids.insert((parent, std::ptr::from_ref(span).addr()), id);
+        id
+    }
+
+    #[inline(always)]
+    fn place(&self, id: PathId) -> Place<'_> {
+        match self.list.get(id as usize) {
+            Some(node) => Place::Span(&node.path),
+            None if id == NO_SPAN => Place::NoSpan,
+            None => Place::Unknown,
+        }
     }
 }
 
 impl Stack {
-    /// Only the first of `steps` may be a restart.
-    fn replay(
+    /// The steps of the time `lost` are missing.
+    fn restart(
         &mut self,
-        steps: &[Step],
+        layer: LayerKey,
+        lost: std::ops::Range<u64>,
         thread: &Thread,
-        paths: &mut Paths,
         collectors: &[Arc<Collector>],
     ) {
-        let find = |key| collectors.iter().find(|it| Some(it.layer.key) == key);
-        if let Some(&Step::Restart { layer, ns, lost_ns }) = steps.first() {
-            let before = self.layer.replace(layer).filter(|before| *before != layer);
-            let from_ns = lost_ns.max(self.changed_ns);
-            for collector in
-                find(before).into_iter().chain(find(self.layer).filter(|_| lost_ns < ns))
-            {
+        let before = self.layer.replace(layer).filter(|before| *before != layer);
+        let from_ns = lost.start.max(self.changed_ns);
+        for layer in [before, self.layer.filter(|_| !lost.is_empty())] {
+            if let Some(collector) = find(collectors, layer) {
                 let position = Position { thread, from_ns, place: Place::Unknown };
                 lock(&collector.totals).builder.add(&Record::Position(position));
             }
-            self.levels.clear();
-            self.parents.clear();
-            (self.is_unknown, self.changed_ns, self.is_untold) = (false, ns.max(from_ns), true);
         }
-        let Some(collector) = find(self.layer) else { return };
-        let totals = &mut *lock(&collector.totals);
-        let out = &mut Output { thread, builder: &mut totals.builder, reset_ns: totals.reset_ns };
-        for &step in steps {
-            match step {
-                Step::Restart { .. } => {}
-                Step::Parent { key, span } => self.parents.push((key, span)),
+        self.levels.clear();
+        self.parents.clear();
+        self.changed_ns = lost.end.max(from_ns);
+    }
+
+    fn find_paths_again(&mut self, paths: &mut Paths) {
+        let mut path = NO_SPAN;
+        for level in self.levels.iter_mut().filter(|level| level.path != UNKNOWN) {
+            path = if level.is_named { paths.child(path, level.span) } else { path };
+            level.path = path;
+        }
+    }
+}
+
+impl Replay<'_> {
+    /// Follows at least one of `steps`, and returns how many. Only the first may be a restart.
+    fn follow(mut self, steps: &[Step], thread: &Thread) -> usize {
+        let mut count = 0;
+        for step in steps.iter().take(STEPS_TOGETHER) {
+            match *step {
+                Step::Restart { ns, .. } if count == 0 => self.change_at(ns, NO_SPAN),
+                Step::Restart { .. } => break,
+                Step::Parent { key, span } => self.stack.parents.push((key, span)),
                 Step::Enter { key, span, start_ns, end_ns, .. } => {
-                    self.leave_ended(start_ns, paths, out);
-                    self.change_at(start_ns, paths, out);
-                    if !self.parents.is_empty() {
-                        self.push_parents(&collector.layer, paths);
-                    }
-                    let is_shown = collector.layer.selection.takes(span);
-                    self.push(key, span, Some((start_ns, end_ns)), is_shown, paths);
+                    self.leave_ended(start_ns);
+                    self.enter(key, span, start_ns, end_ns);
                 }
                 Step::Exit { key, ns, has_launched } => {
-                    self.leave_ended(u64::MAX, paths, out);
-                    if self.levels.last().is_some_and(|top| top.key == key) {
-                        self.leave(ns, has_launched, paths, out);
+                    self.leave_ended(u64::MAX);
+                    if self.stack.levels.last().is_some_and(|top| top.key == key) {
+                        self.leave(ns, has_launched);
                     }
                 }
             }
+            count += 1;
         }
-        self.leave_ended(u64::MAX, paths, out);
-        self.tell(paths, out);
-    }
-
-    /// Leaves the entries that are known to end by `ns`.
-    #[inline(always)]
-    fn leave_ended(&mut self, ns: u64, paths: &mut Paths, out: &mut Output<'_>) {
-        while let Some(top) = self.levels.last().filter(|top| (1..=ns).contains(&top.end_ns)) {
-            self.leave(top.end_ns, false, paths, out);
+        // Any other step may be inside an entry whose end is known already.
+        if steps.get(count).is_none_or(|next| matches!(next, Step::Restart { .. })) {
+            self.leave_ended(u64::MAX);
         }
-    }
-
-    #[inline(always)]
-    fn leave(&mut self, ns: u64, has_launched: bool, paths: &mut Paths, out: &mut Output<'_>) {
-        self.change_at(ns, paths, out);
-        if let Some(Level { path: Some(place), start_ns: Some(start_ns), is_named: true, .. }) =
-            self.levels.pop()
-            && !self.is_unknown
-        {
-            let Node { path, exits } = &mut paths.list[place as usize];
-            let index = std::mem::replace(exits, *exits + 1);
-            if !has_launched && start_ns >= out.reset_ns {
-                let cpu_ns = ns.saturating_sub(start_ns);
-                let it =
-                    Occurrence { path, index, fields: &[], quantities: &[], cpu_ns, work: None };
-                out.builder.add(&Record::Occurrence(it));
-            }
-        }
-        if self.levels.last().is_none_or(|top| top.start_ns.is_none()) {
-            self.levels.clear();
-            self.is_unknown = false;
-        }
-    }
-
-    /// Call it before the spans change. Changes at one time make one position.
-    #[inline(always)]
-    fn change_at(&mut self, ns: u64, paths: &Paths, out: &mut Output<'_>) {
-        if ns > self.changed_ns {
-            self.tell(paths, out);
-            self.changed_ns = ns;
-        }
-        self.is_untold = true;
+        let places = self.changes.iter().map(|&(ns, path)| (ns, self.paths.place(path)));
+        self.totals.builder.add_positions(thread, places);
+        self.changes.clear();
+        count
     }
 
     #[inline(always)]
-    fn tell(&mut self, paths: &Paths, Output { thread, builder, .. }: &mut Output<'_>) {
-        if std::mem::take(&mut self.is_untold) {
-            let place = match self.levels.last().and_then(|top| top.path) {
-                _ if self.is_unknown => Place::Unknown,
-                Some(place) => Place::Span(&paths.list[place as usize].path),
-                None => Place::NoSpan,
-            };
-            builder.add(&Record::Position(Position { thread, from_ns: self.changed_ns, place }));
+    fn enter(&mut self, key: u64, span: &'static Metadata<'static>, start_ns: u64, end_ns: u64) {
+        if !self.stack.parents.is_empty() {
+            self.push_parents();
         }
+        let level = self.level_of(key, span, self.layer.selection.takes(span));
+        self.stack.levels.push(Level { start_ns, end_ns, is_entered: true, ..level });
+        self.change_at(start_ns, level.path);
     }
 
-    fn push_parents(&mut self, layer: &LayerState, paths: &mut Paths) {
-        self.is_unknown = self.parents.len() >= MAX_DEPTH;
-        while let Some((key, span)) = self.parents.pop() {
-            self.push(key, span, None, layer.hears(span), paths);
+    #[cold]
+    fn push_parents(&mut self) {
+        let is_unknown = self.stack.parents.len() >= MAX_DEPTH;
+        while let Some((key, span)) = self.stack.parents.pop() {
+            let level = self.level_of(key, span, self.layer.hears(span));
+            self.stack.levels.push(if is_unknown {
+                Level { path: UNKNOWN, ..level }
+            } else {
+                level
+            });
         }
     }
 
     /// Follows the rules by which a launch gets its path.
     #[inline(always)]
-    fn push(
-        &mut self,
-        key: u64,
-        span: &'static Metadata<'static>,
-        time: Option<(u64, u64)>,
-        is_shown: bool,
-        paths: &mut Paths,
-    ) {
-        let outer = self.levels.last().and_then(|top| top.path);
-        let mut named = self.levels.iter().filter(|level| level.is_named).enumerate();
-        let is_named = is_shown && !named.any(|(at, it)| it.key == key || at + 1 == MAX_DEPTH);
-        let path = if is_named { Some(paths.child(outer, span)) } else { outer };
-        let (start_ns, end_ns) = (time.map(|it| it.0), time.map_or(0, |it| it.1));
-        self.levels.push(Level { key, span, start_ns, end_ns, path, is_named });
+    fn level_of(&mut self, key: u64, span: &'static Metadata<'static>, is_shown: bool) -> Level {
+        let levels = &self.stack.levels;
+        let (outer, depth) = levels.last().map_or((NO_SPAN, 0), |top| (top.path, top.depth));
+        let is_named = is_shown
+            && usize::from(depth) < MAX_DEPTH
+            && !levels.iter().any(|it| it.key == key && it.is_named);
+        let path = if is_named { self.paths.child(outer, span) } else { outer };
+        let depth = depth + u8::from(is_named);
+        Level { key, span, start_ns: 0, end_ns: 0, path, depth, is_named, is_entered: false }
     }
 
-    fn find_paths_again(&mut self, paths: &mut Paths) {
-        let mut path = None;
-        for level in &mut self.levels {
-            path = if level.is_named { Some(paths.child(path, level.span)) } else { path };
-            level.path = path;
+    /// Leaves the entries that are known to end by `ns`.
+    #[inline(always)]
+    fn leave_ended(&mut self, ns: u64) {
+        while let Some(top) = self.stack.levels.last().filter(|top| top.end_ns.wrapping_sub(1) < ns)
+        {
+            self.leave(top.end_ns, false);
         }
     }
+
+    #[inline(always)]
+    fn leave(&mut self, ns: u64, has_launched: bool) {
+        let levels = &mut self.stack.levels;
+        if let Some(Level { path, start_ns, is_named: true, is_entered: true, .. }) = levels.pop()
+            && let Some(Node { path, exits }) = self.paths.list.get_mut(path as usize)
+        {
+            let index = std::mem::replace(exits, *exits + 1);
+            if !has_launched && start_ns >= self.totals.reset_ns {
+                add_quiet_occurrence(self.totals, path, index, ns.saturating_sub(start_ns));
+            }
+        }
+        let outer = levels.last().filter(|top| top.is_entered).map(|top| top.path);
+        if outer.is_none() {
+            levels.clear();
+        }
+        self.change_at(ns, outer.unwrap_or(NO_SPAN));
+    }
+
+    /// Changes at one time make one position.
+    #[inline(always)]
+    fn change_at(&mut self, ns: u64, path: PathId) {
+        match self.changes.last_mut() {
+            Some(last) if ns <= last.0 => last.1 = path,
+            _ => {
+                self.stack.changed_ns = self.stack.changed_ns.max(ns);
+                self.changes.push((self.stack.changed_ns, path));
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn add_quiet_occurrence(totals: &mut RunningTotals, path: &Arc<SpanPath>, index: u64, cpu_ns: u64) {
+    let occurrence = Occurrence { path, index, fields: &[], quantities: &[], cpu_ns, work: None };
+    totals.builder.add(&Record::Occurrence(occurrence));
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::groups::Unrecorded;
 use super::progress::Counts;
 use crate::activity::attribution::{CarriedEntry, EndedSpans};
-use crate::base::os;
 use crate::export::Timeline;
 use crate::record::{
     Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath,
@@ -78,10 +77,8 @@ impl RunningTotals {
     pub(super) fn add_ended(&mut self, ended: EndedSpans) {
         self.missed_occurrences += ended.missed_occurrences;
         self.builder.add(&Record::MissedEntries { all: 0, with_launches: ended.missed_entries });
-        let mut totals = ended.occurrences.into_iter();
-        while let Some(total) = totals.next() {
-            totals.as_slice().get(4).into_iter().for_each(|later| os::prefetch(Arc::as_ptr(later)));
-            total.with_occurrence(self.reset_ns, |it| self.builder.add(&Record::Occurrence(it)));
+        for occurrence in ended.occurrences.iter().filter(|it| it.since_ns >= self.reset_ns) {
+            self.builder.add(&Record::Occurrence(occurrence.as_record()));
         }
         // A timeline got them as they ended.
         for CarriedEntry { path, thread, time } in ended.entries {

@@ -4,6 +4,7 @@ mod completeness;
 mod limits;
 mod model;
 mod occurrences;
+mod repeats;
 mod shares;
 mod stacks;
 mod stalls;

@@ -38,7 +38,7 @@ struct Stretch {
 }
 
 /// Gives `visit` the parts of a time in which a thread had no position yet.
-#[inline]
+#[inline(always)]
 pub(super) fn visit_before_first(
     time: Range<u64>,
     forgotten_until_ns: u64,
@@ -47,6 +47,17 @@ pub(super) fn visit_before_first(
     let known_from_ns = forgotten_until_ns.clamp(time.start, time.end);
     visit(NO_ROW, known_from_ns - time.start);
     visit(UNATTRIBUTED as u16, time.end - known_from_ns);
+}
+
+/// The last of `positions` that has begun at `ns`. It is mostly at `guess` or soon after.
+#[inline(always)]
+fn position_at(positions: &[(u64, u16)], ns: u64, guess: usize) -> usize {
+    const NEAR: usize = 8;
+    let near = positions.get(guess..guess + NEAR).filter(|near| near[0].0 <= ns);
+    match near.and_then(|near| near[1..].iter().position(|next| next.0 > ns)) {
+        Some(later) => guess + later,
+        None => positions.partition_point(|it| it.0 <= ns).saturating_sub(1),
+    }
 }
 
 impl History {
@@ -72,11 +83,14 @@ impl History {
         self.positions.last().copied().filter(|&(_, row)| row != BEFORE_FIRST)
     }
 
-    #[inline]
-    pub(super) fn add_position(&mut self, from_ns: u64, row: u16) {
-        match self.positions.last() {
-            Some(&(_, last_row)) if last_row == row => {}
-            last => self.positions.push((last.map_or(from_ns, |it| it.0.max(from_ns)), row)),
+    #[inline(always)]
+    pub(super) fn add_positions(&mut self, positions: impl Iterator<Item = (u64, u16)>) {
+        let mut last = self.positions.last().copied().unwrap_or((0, BEFORE_FIRST));
+        for (from_ns, row) in positions {
+            if row != last.1 {
+                last = (last.0.max(from_ns), row);
+                self.positions.push(last);
+            }
         }
     }
 
@@ -87,7 +101,7 @@ impl History {
 
     /// The call that the thread was in as `idle` began, unless it only waited to copy: the launch at
     /// `idle.end` came from that call, or from a blocking one right after it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn call_before(&mut self, idle: &Range<u64>) -> Option<CallId> {
         self.sort_calls();
         self.calls.first().filter(|(first, _)| first.start <= idle.start)?;
@@ -110,40 +124,47 @@ impl History {
     }
 
     /// Gives `visit` rows and lengths that add up to `time`, which is not empty. A length may be 0.
-    #[inline]
+    #[inline(always)]
     pub(super) fn visit(&mut self, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
         let exact_from_ns = self.positions[0].0;
         if time.start < exact_from_ns {
-            match self.condensed.iter().position(|it| it.from_ns == time.start) {
-                Some(first) if time.end >= exact_from_ns => {
-                    let sums = self.condensed[first..].iter().flat_map(|it| &it.ns_by_row);
-                    sums.for_each(|(&row, &ns)| visit(row, ns));
-                }
-                _ => visit(NO_ROW, time.end.min(exact_from_ns) - time.start),
-            }
+            self.visit_condensed(&time, exact_from_ns, visit);
         }
         self.visit_positions(time.start.max(exact_from_ns)..time.end, visit);
     }
 
-    #[inline]
-    fn visit_positions(&mut self, mut time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
-        const NEAR: usize = 8;
-        let has_begun = |&(from_ns, _): &(u64, u16)| from_ns <= time.start;
-        let rest = self.positions.get(self.cursor..).unwrap_or_default();
-        self.cursor = match rest.iter().take(NEAR).take_while(|it| has_begun(it)).count() {
-            0 | NEAR => self.positions.partition_point(has_begun).saturating_sub(1),
-            begun => self.cursor + begun - 1,
-        };
-        while !time.is_empty() {
-            let until_ns = self.positions.get(self.cursor + 1).map_or(u64::MAX, |next| next.0);
-            let part = time.start..until_ns.clamp(time.start, time.end);
-            time.start = part.end;
-            match self.positions[self.cursor].1 {
-                BEFORE_FIRST => visit_before_first(part, self.forgotten_until_ns, visit),
-                row => visit(row, part.end - part.start),
+    #[inline(always)]
+    fn visit_condensed(&self, time: &Range<u64>, until_ns: u64, visit: &mut impl FnMut(u16, u64)) {
+        match self.condensed.iter().position(|it| it.from_ns == time.start) {
+            Some(first) if time.end >= until_ns => {
+                let sums = self.condensed[first..].iter().flat_map(|it| &it.ns_by_row);
+                for (&row, &ns) in sums {
+                    visit(row, ns);
+                }
             }
-            self.cursor += usize::from(!time.is_empty());
+            _ => visit(NO_ROW, time.end.min(until_ns) - time.start),
         }
+    }
+
+    #[inline(always)]
+    fn visit_positions(&mut self, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
+        if time.is_empty() {
+            return;
+        }
+        let (positions, forgotten_until_ns) = (&self.positions[..], self.forgotten_until_ns);
+        let (mut at, mut from_ns) = (position_at(positions, time.start, self.cursor), time.start);
+        loop {
+            let until_ns = positions.get(at + 1).map_or(time.end, |next| next.0.min(time.end));
+            match positions[at].1 {
+                BEFORE_FIRST => visit_before_first(from_ns..until_ns, forgotten_until_ns, visit),
+                row => visit(row, until_ns - from_ns),
+            }
+            if until_ns == time.end {
+                break;
+            }
+            (at, from_ns) = (at + 1, until_ns);
+        }
+        self.cursor = at;
     }
 
     /// Keeps, of the time before `horizon_ns`, only what a gap needs that begins at one of

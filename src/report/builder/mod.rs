@@ -27,13 +27,13 @@ use self::occurrences::OccurrenceSums;
 use self::operations::Operations;
 use self::overlap::{DeviceTime, Interval, Overlap};
 use self::stalls::ThreadId;
-use self::tree::{NO_ROW, ROOT, Tree};
+use self::tree::{NO_ROW, ROOT, Tree, UNATTRIBUTED};
 use super::model::{Device, Report, add};
 use super::process::Process;
 use super::stats::Stats;
 use crate::record::{
     CallKind, Consumer, Coverage, DeviceId, DeviceInfo, Gap, GpuOp, HostCall, Occurrence, Place,
-    Position, Record, SpanEntry,
+    Position, Record, SpanEntry, Thread,
 };
 
 /// Further devices count as one unknown device. A machine with its GPUs split as finely as they
@@ -84,7 +84,9 @@ impl Consumer for ReportBuilder {
         match record {
             Record::Gpu(op) => self.add_op(op),
             Record::Entry(entry) => self.add_entry(entry),
-            Record::Position(position) => self.add_position(position),
+            &Record::Position(Position { thread, from_ns, place }) => {
+                self.add_positions(thread, [(from_ns, place)].into_iter());
+            }
             Record::Host(call) => self.add_call(call),
             Record::Occurrence(occurrence) => self.add_occurrence(occurrence),
             Record::Group(field, work) => self.groups.add(field, work),
@@ -185,7 +187,7 @@ impl ReportBuilder {
         report
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_op(&mut self, op: &GpuOp<'_>) {
         let mut row = self.tree.gpu_row(op.origin.as_ref().and_then(|origin| origin.path));
         self.operations.add(row, op);
@@ -208,6 +210,7 @@ impl ReportBuilder {
         row
     }
 
+    #[inline(always)]
     fn add_occurrence(&mut self, occurrence: &Occurrence<'_>) {
         let row = self.tree.any_row(Some(occurrence.path));
         self.occurrences.add(row, self.tree.rows[row].kind, occurrence);
@@ -221,7 +224,7 @@ impl ReportBuilder {
         self.overlap.add(interval, &self.tree);
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_entry(&mut self, SpanEntry { launched_from, time, .. }: &SpanEntry<'_>) {
         let Some(path) = launched_from.filter(|_| time.end >= self.start_ns) else { return };
         let row = self.tree.gpu_row(Some(path));
@@ -233,14 +236,19 @@ impl ReportBuilder {
         }
     }
 
+    /// The same as a `Record::Position` for each.
     #[inline(always)]
-    fn add_position(&mut self, &Position { thread, from_ns, place }: &Position<'_>) {
-        let row = match place {
-            Place::Span(path) => self.tree.any_row(Some(path)) as u16,
-            Place::NoSpan => self.tree.any_row(None) as u16,
-            Place::Unknown => NO_ROW,
+    pub(crate) fn add_positions<'a>(
+        &mut self,
+        thread: &Thread,
+        places: impl ExactSizeIterator<Item = (u64, Place<'a>)>,
+    ) {
+        let row_of = |(from_ns, place)| match place {
+            Place::Span(path) => (from_ns, self.tree.any_row(Some(path)) as u16),
+            Place::NoSpan => (from_ns, UNATTRIBUTED as u16),
+            Place::Unknown => (from_ns, NO_ROW),
         };
-        self.overlap.sums.stalls.add_position(thread.id as ThreadId, from_ns, row);
+        self.overlap.sums.stalls.add_positions(thread.id as ThreadId, places.map(row_of));
         self.overlap.bound_histories(&self.tree);
     }
 

@@ -49,7 +49,6 @@ struct Sums {
 struct Times {
     sum_ns: u64,
     histogram: Durations,
-    histogram_offset: usize,
     /// The time to beat, once `slowest` is full.
     floor_ns: Option<u64>,
     /// Each with that time, slowest first.
@@ -71,7 +70,7 @@ impl OccurrenceSums {
         Self { rows: Vec::new(), histograms: HistogramPool::new(MAX_BUCKETS) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, row: usize, kind: RowKind, occurrence: &record::Occurrence<'_>) {
         let row = slot(&mut self.rows, row).get_or_insert_default();
         for (name, value) in occurrence.quantities {
@@ -124,7 +123,7 @@ impl Times {
     #[inline(always)]
     fn add(&mut self, ns: u64, occurrence: &record::Occurrence<'_>, pool: &mut HistogramPool) {
         add(&mut self.sum_ns, ns);
-        pool.record_near(&mut self.histogram, &mut self.histogram_offset, ns);
+        pool.record(&mut self.histogram, ns);
         if Some(ns) > self.floor_ns {
             self.add_to_slowest(ns, occurrence);
         }

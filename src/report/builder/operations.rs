@@ -51,7 +51,6 @@ struct NameSums {
     max_ns: u64,
     estimates: u64,
     histogram: Durations,
-    histogram_offset: usize,
     resources: Resources,
 }
 
@@ -149,7 +148,7 @@ impl RowSums {
 
 impl Default for NameSums {
     fn default() -> Self {
-        let (histogram, histogram_offset, resources) = Default::default();
+        let (histogram, resources) = Default::default();
         Self {
             count: 0,
             gpu_ns: 0,
@@ -157,7 +156,6 @@ impl Default for NameSums {
             max_ns: 0,
             estimates: 0,
             histogram,
-            histogram_offset,
             resources,
         }
     }
@@ -172,7 +170,7 @@ impl NameSums {
         add(&mut self.gpu_ns, ns);
         self.min_ns = self.min_ns.min(ns);
         self.max_ns = self.max_ns.max(ns);
-        histograms.record_near(&mut self.histogram, &mut self.histogram_offset, ns);
+        histograms.record(&mut self.histogram, ns);
 
         let most = &mut self.resources;
         if let Some(shape) = &raw.shape {

@@ -45,50 +45,45 @@ struct RowStalls {
     long_ns: u64,
     long_gaps: u64,
     period: Period,
-    /// The number of the last gap in which it had a part, and that part before the launch.
+    /// The number of the last gap in which it had a part.
     last_gap: u64,
+    /// The same of the long gaps, and that part before the launch.
+    last_long_gap: u64,
     before_launch_ns: u64,
 }
 
-impl StallSums {
-    /// Adds a part of the latest gap.
-    #[inline]
-    fn add(&mut self, row: usize, ns: u64, gap: &Range<u64>) -> &mut RowStalls {
-        let sums = slot(&mut self.rows, row);
-        add(&mut sums.ns, ns);
+impl RowStalls {
+    /// Adds a part of the gap with this number and end.
+    #[inline(always)]
+    fn add(&mut self, ns: u64, gap: u64, end_ns: u64) {
+        add(&mut self.ns, ns);
         // Not the whole gap, of which a step after a long start-up has only the end.
-        sums.period.cover(&(gap.end.saturating_sub(ns)..gap.end));
-        if sums.last_gap != self.gaps {
-            (sums.last_gap, sums.before_launch_ns) = (self.gaps, 0);
-            sums.gaps += 1;
-        }
-        sums
+        self.period.cover(&(end_ns.wrapping_sub(ns)..end_ns));
+        self.gaps += u64::from(std::mem::replace(&mut self.last_gap, gap) != gap);
     }
 
-    #[inline]
-    fn add_before_launch(&mut self, row: u16, ns: u64, gap: &Range<u64>) {
-        if ns == 0 || row == NO_ROW {
-            return;
-        }
-        let sums = self.add(row.into(), ns, gap);
-        let was_long = sums.before_launch_ns >= Span::LONG_STALL_NS;
-        sums.before_launch_ns += ns;
-        if sums.before_launch_ns >= Span::LONG_STALL_NS {
-            sums.long_gaps += u64::from(!was_long);
-            add(&mut sums.long_ns, if was_long { ns } else { sums.before_launch_ns });
+    /// The same for a part before the launch, in a gap that is long enough for a long stall.
+    fn add_before_launch(&mut self, ns: u64, gap: u64) {
+        let earlier_ns = if self.last_long_gap == gap { self.before_launch_ns } else { 0 };
+        (self.last_long_gap, self.before_launch_ns) = (gap, earlier_ns + ns);
+        if self.before_launch_ns >= Span::LONG_STALL_NS {
+            let was_long = earlier_ns >= Span::LONG_STALL_NS;
+            self.long_gaps += u64::from(!was_long);
+            add(&mut self.long_ns, if was_long { ns } else { self.before_launch_ns });
         }
     }
 }
 
 impl Stalls {
-    /// `row` is `NO_ROW` if the place is not known.
+    /// Each is a time and the row from then on, or `NO_ROW` if that is not known.
     #[inline(always)]
-    pub(super) fn add_position(&mut self, thread: ThreadId, from_ns: u64, row: u16) {
-        self.len += 1;
-        match self.threads.get_mut(&thread) {
-            Some(history) => history.add_position(from_ns, row),
-            None => self.history(thread).add_position(from_ns, row),
-        }
+    pub(super) fn add_positions(
+        &mut self,
+        thread: ThreadId,
+        positions: impl ExactSizeIterator<Item = (u64, u16)>,
+    ) {
+        self.len += positions.len();
+        self.history(thread).add_positions(positions);
     }
 
     pub(super) fn add_call(&mut self, thread: ThreadId, time: Range<u64>, call: CallId) {
@@ -102,7 +97,7 @@ impl Stalls {
     }
 
     /// Adds a gap that ended with an operation which `thread` launched from `row` at `launch_ns`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_gap(
         &mut self,
         gap: Range<u64>,
@@ -111,38 +106,54 @@ impl Stalls {
         row: usize,
         tree: &Tree,
     ) {
-        let launch_ns = launch_ns.clamp(gap.start, gap.end);
-        self.sums.gaps += 1;
-        if launch_ns < gap.end {
-            self.sums.add(tree.rows[row].span_row, gap.end - launch_ns, &gap);
+        let sums = &mut self.sums;
+        slot(&mut sums.rows, tree.rows.len() - 1);
+        sums.gaps += 1;
+        let (rows, number) = (&mut sums.rows[..], sums.gaps);
+        let before_launch = gap.start..launch_ns.max(gap.start).min(gap.end);
+        if before_launch.end < gap.end {
+            rows[tree.rows[row].span_row].add(gap.end - before_launch.end, number, gap.end);
         }
         // Work that was queued in time was not held up by anything that the thread did.
-        if launch_ns > gap.start {
-            self.add_before_launch(&gap, gap.start..launch_ns, thread, tree);
+        if before_launch.is_empty() {
+            return;
         }
+        let mut history = self.threads.get_mut(&thread);
+        let call = history.as_mut().and_then(|history| history.call_before(&before_launch));
+        let is_long = before_launch.end - before_launch.start >= Span::LONG_STALL_NS;
+        if let Some(history) = history.filter(|_| call.is_none() && !is_long) {
+            return history.visit(before_launch, &mut |row, ns| {
+                let sums = rows.get_mut(usize::from(row)).filter(|_| ns > 0);
+                sums.into_iter().for_each(|sums| sums.add(ns, number, gap.end));
+            });
+        }
+        self.add_before_launch(&gap, before_launch, thread, call, tree);
     }
 
+    /// For a gap that is long, that began in a call, or whose thread has no history.
+    #[inline(never)]
     fn add_before_launch(
         &mut self,
         gap: &Range<u64>,
         time: Range<u64>,
         thread: ThreadId,
+        call: Option<CallId>,
         tree: &Tree,
     ) {
-        let sums = &mut self.sums;
-        let Some(history) = self.threads.get_mut(&thread) else {
-            let mut visit = |row, ns| sums.add_before_launch(row, ns, gap);
-            return visit_before_first(time, self.forgotten_until_ns, &mut visit);
-        };
-        let (call, mut depth) = (history.call_before(&time), MAX_DEPTH);
-        history.visit(time, &mut |row, ns| {
-            sums.add_before_launch(row, ns, gap);
-            if call.is_some() {
-                depth = depth.min(tree.rows.get(usize::from(row)).map_or(0, |row| row.depth));
+        let (StallSums { rows, gaps, after_calls }, mut depth) = (&mut self.sums, MAX_DEPTH);
+        let mut visit = |row: u16, ns| {
+            if let Some(sums) = rows.get_mut(usize::from(row)).filter(|_| ns > 0) {
+                sums.add(ns, *gaps, gap.end);
+                sums.add_before_launch(ns, *gaps);
             }
-        });
+            depth = depth.min(tree.rows.get(usize::from(row)).map_or(0, |row| row.depth));
+        };
+        match self.threads.get_mut(&thread) {
+            Some(history) => history.visit(time, &mut visit),
+            None => visit_before_first(time, self.forgotten_until_ns, &mut visit),
+        }
         if let Some(call) = call {
-            let (count, ns) = slot(sums.after_calls.entry(call).or_default(), depth);
+            let (count, ns) = slot(after_calls.entry(call).or_default(), depth);
             *count += 1;
             add(ns, gap.end - gap.start);
         }
@@ -213,8 +224,7 @@ impl Stalls {
                 None if usize::from(row) == UNATTRIBUTED => row,
                 None => NO_ROW,
             };
-            stalls.add_position(thread, 0, NO_ROW);
-            stalls.add_position(thread, from_ns, row);
+            stalls.add_positions(thread, [(0, NO_ROW), (from_ns, row)].into_iter());
         }
         stalls
     }

@@ -238,7 +238,7 @@ impl Tree {
     }
 
     /// Whether `path` shares an `(other)` row with its parent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shares_parents_row(&mut self, path: &SpanPath, row: usize) -> bool {
         self.rows[row].is_overflow && self.gpu_row(path.parent.as_ref()) == row
     }

@@ -57,10 +57,10 @@ fn full_histograms_round_to_the_nearest_duration_and_count_it() {
 fn guessing_a_bucket_gives_the_histogram_that_searching_does() {
     let (mut random, mut pool) = (fastrand::Rng::with_seed(1), HistogramPool::new(usize::MAX));
     for range in [0..=600, 130_000..=133_000, 0..=1 << 20, u64::MAX - (1 << 58)..=u64::MAX] {
-        let (mut searched, mut guessed, mut offset) = Default::default();
+        let (mut searched, mut guessed) = Default::default();
         for ns in (0..3000).map(|_| random.u64(range.clone())) {
-            pool.record(&mut searched, ns);
-            pool.record_near(&mut guessed, &mut offset, ns);
+            pool.record_by_search(&mut searched, ns);
+            pool.record(&mut guessed, ns);
         }
         assert_eq!(guessed, searched);
     }

@@ -1,0 +1,81 @@
+//! A launch is stored as a repeat of the one before only if nothing about it has changed.
+
+use tracing::dispatcher::with_default;
+use tracing::info_span;
+
+use super::*;
+use crate::activity::Context;
+use crate::activity::pipeline::Pipeline;
+use crate::activity::source::{End, Expect};
+use crate::record::Kinds;
+
+#[test]
+fn each_repeat_keeps_its_own_id_and_time() {
+    const COUNT: u64 = 70_000;
+    let _turn = turn();
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder().with_op_events(false));
+    let launch_and_pause = |number| {
+        if number == 5 {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let id = launch();
+        (id, 0, now_ns(), now_ns() + 10)
+    };
+    let run = || Vec::from_iter((0..COUNT).map(launch_and_pause));
+    let began_ns = now_ns();
+    let kernels = with_default(&dispatch, || info_span!("step").in_scope(run));
+    // Each kernel starts before the next launch, so the waits overlap neither each other nor the pause.
+    let most_ns = kernels[kernels.len() - 1].2 - began_ns - 20_000_000;
+    finish(kernels.into_iter().rev());
+    deliver(&guard);
+    let total = guard.report().span("step").unwrap().total;
+    assert_eq!((total.kernels, guard.stats().launches, total.incomplete), (COUNT, COUNT, false));
+    assert!(total.wait_ns <= most_ns, "{total:?}");
+}
+
+#[test]
+fn whatever_happens_between_two_launches_counts_for_the_second() {
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    let mut ids = Vec::new();
+    let mut launch_some = || ids.extend([launch(), launch(), launch()]);
+    with_default(&dispatch, || {
+        let other = info_span!("other").in_scope(Context::current);
+        let _outer = info_span!("outer").entered();
+        launch_some();
+        info_span!("inner").in_scope(&mut launch_some);
+        launch_some();
+        other.in_scope(&mut launch_some);
+        launch_some();
+        synthetic::join();
+        launch_some();
+        let moved = info_span!("moved").entered().exit();
+        dispatch.enter(&moved.id().unwrap());
+        launch_some();
+        std::thread::scope(|it| _ = it.spawn(|| dispatch.exit(&moved.id().unwrap())));
+        launch_some();
+        guard.set_enabled(false);
+        launch_some();
+    });
+    finish(ids.into_iter().map(|id| (id, 0, now_ns(), now_ns() + 10)));
+    deliver(&guard);
+    let expected =
+        ["outer", "outer/inner", "outer", "other", "outer", "outer", "outer/moved", "outer"];
+    assert_eq!(witness.paths(), expected.map(|path| [path; 3]).concat());
+}
+
+#[test]
+fn a_graph_after_a_kernel_brings_all_its_work() {
+    const GRAPH: u64 = 1 << 40;
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    let sink = Pipeline::get().sink();
+    let kernel = with_default(&dispatch, || {
+        let _step = info_span!("step").entered();
+        (launch(), sink.launched(GRAPH, Kinds::ALL, Expect::Several)).0
+    });
+    finish([kernel, GRAPH, GRAPH].map(|id| (id, 0, now_ns(), now_ns() + 10)));
+    sink.ended(GRAPH, End::Whole);
+    deliver(&guard);
+    assert_eq!(witness.paths(), ["step"; 3]);
+}
