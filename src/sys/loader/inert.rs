@@ -35,7 +35,9 @@ pub(crate) unsafe fn reset_thread_locals(_: &Path) {}
 
 /// # Safety
 /// None is needed; the signature is the other backend's.
-pub(crate) unsafe fn redirect_import(_: &Path, _: &CStr, _: usize) {}
+pub(crate) unsafe fn redirect_import(_: &Path, _: &CStr, _: usize) -> bool {
+    false
+}
 
 pub(crate) fn export_symbol(_: &CStr) -> Result<bool, String> {
     Err(crate::base::env::why_off().into())

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 
 use libloading::os::unix;
 
+use super::loaded::Loaded;
 use super::visibility::Visibility;
 use super::{export, imports};
 
@@ -81,16 +82,22 @@ unsafe fn path_from(name: *const c_char) -> PathBuf {
 }
 
 /// Calls `visit` for each shared library in the process, in load order, under the loader's lock.
-pub(crate) fn each_loaded<F: FnMut(PathBuf, &libc::dl_phdr_info)>(mut visit: F) {
-    unsafe extern "C" fn each<F: FnMut(PathBuf, &libc::dl_phdr_info)>(
+pub(crate) fn each_loaded<F: FnMut(Loaded<'_>)>(mut visit: F) {
+    unsafe extern "C" fn each<F: FnMut(Loaded<'_>)>(
         info: *mut libc::dl_phdr_info,
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
         // SAFETY: the loader passes a valid entry, and `visit` is the closure given below.
         unsafe {
-            if !(*info).dlpi_name.is_null() {
-                (*visit.cast::<F>())(path_from((*info).dlpi_name), &*info);
+            let info = &*info;
+            if !info.dlpi_name.is_null() {
+                (*visit.cast::<F>())(Loaded {
+                    file: path_from(info.dlpi_name),
+                    base: info.dlpi_addr as usize,
+                    headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                    thread_locals: info.dlpi_tls_data.cast(),
+                });
             }
         }
         0
@@ -102,7 +109,7 @@ pub(crate) fn each_loaded<F: FnMut(PathBuf, &libc::dl_phdr_info)>(mut visit: F) 
 /// The files of all shared libraries in the process, in load order.
 pub(crate) fn loaded_files() -> Vec<PathBuf> {
     let mut files = Vec::new();
-    each_loaded(|file, _| files.push(file));
+    each_loaded(|loaded| files.push(loaded.file));
     files
 }
 
@@ -111,35 +118,34 @@ pub(crate) fn loaded_files() -> Vec<PathBuf> {
 /// # Safety
 /// Their destructors must have run, and the thread must not be inside the library.
 pub(crate) unsafe fn reset_thread_locals(library: &Path) {
-    each_loaded(|file, info| {
-        let block = info.dlpi_tls_data.cast::<u8>();
-        if file != library || block.is_null() {
-            return;
-        }
-        // SAFETY: the loader lists the library's program headers. `block` is this thread's copy of
-        // the PT_TLS segment, and the caller vouches that nothing uses it.
-        unsafe {
-            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            if let Some(segment) = segments.iter().find(|it| it.p_type == libc::PT_TLS) {
-                let initial = (info.dlpi_addr + segment.p_vaddr) as *const u8;
-                block.write_bytes(0, segment.p_memsz as usize);
-                block.copy_from(initial, segment.p_filesz as usize);
+    each_loaded(|Loaded { file, base, headers, thread_locals }| {
+        let segment = headers.iter().find(|it| it.p_type == libc::PT_TLS);
+        if let Some(segment) = segment.filter(|_| file == library && !thread_locals.is_null()) {
+            let initial = (base + segment.p_vaddr as usize) as *const u8;
+            // SAFETY: that is this thread's copy of the segment, and the caller vouches that nothing
+            // uses it.
+            unsafe {
+                thread_locals.write_bytes(0, segment.p_memsz as usize);
+                thread_locals.copy_from(initial, segment.p_filesz as usize);
             }
         }
     });
 }
 
-/// Makes `library` call `replacement` wherever it would call the function `name` of another.
+/// Makes `library` call `replacement` wherever it would call the function `name` of another. Returns
+/// false if it imports no such function, or its table cannot be written.
 ///
 /// # Safety
 /// `replacement` must be the address of a function that can stand in for it.
-pub(crate) unsafe fn redirect_import(library: &Path, name: &CStr, replacement: usize) {
-    each_loaded(|file, info| {
-        if file == library {
-            // SAFETY: the entry is the loader's, and the caller vouches for `replacement`.
-            unsafe { imports::redirect(info, name, replacement) };
-        }
+#[must_use]
+pub(crate) unsafe fn redirect_import(library: &Path, name: &CStr, replacement: usize) -> bool {
+    let mut is_done = false;
+    each_loaded(|loaded| {
+        // SAFETY: the entry is the loader's, and the caller vouches for `replacement`.
+        is_done |=
+            loaded.file == library && unsafe { imports::redirect(&loaded, name, replacement) };
     });
+    is_done
 }
 
 /// Makes `name` a global function that returns null, unless the process has such a symbol already.
@@ -173,4 +179,32 @@ pub(crate) fn has_global_symbol(name: &CStr) -> bool {
 pub(crate) fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     // SAFETY: `name` is terminated.
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirection_tells_whether_it_took_place() {
+        extern "C" fn seven() -> c_int {
+            7
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let (source, file) = (folder.path().join("caller.c"), folder.path().join("caller.so"));
+        std::fs::write(&source, "int getpid(void); int call(void) { return getpid(); }").unwrap();
+        let mut cc = std::process::Command::new("cc");
+        cc.args(["-shared", "-fPIC", "-Wl,-z,relro,-z,now", "-o"]).args([&file, &source]);
+        assert!(cc.status().unwrap().success());
+        let library = Library::open(&file, Visibility::Local).unwrap();
+        let replacement = seven as *const () as usize;
+        // SAFETY: all three functions take nothing and return an `int`.
+        unsafe {
+            let call = library.symbol::<extern "C" fn() -> c_int>(c"call").unwrap();
+            assert!(!redirect_import(&file, c"getppid", replacement));
+            assert_eq!(call() as u32, std::process::id());
+            assert!(redirect_import(&file, c"getpid", replacement));
+            assert_eq!(call(), 7);
+        }
+    }
 }

@@ -16,6 +16,8 @@ mod backend;
 mod export;
 #[cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
 mod imports;
+#[cfg(all(target_os = "linux", feature = "enable", not(feature = "disable")))]
+mod loaded;
 mod visibility;
 
 use std::ffi::CStr;

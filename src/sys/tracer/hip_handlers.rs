@@ -1,19 +1,23 @@
 //! Waits for the thread on which HIP writes its records. HIP does that in handlers that HSA runs
 //! some time after the work has finished, so a wait for the GPU can return before they have run.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::install::Hip;
 
-type Signal = u64;
-type Handler = extern "C" fn(i64, *mut Sender<()>) -> bool;
+pub(super) type Signal = u64;
+/// Returns whether HSA is to call it again.
+pub(super) type Handler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
+pub(super) type AddHandler =
+    unsafe extern "C" fn(Signal, c_int, i64, Handler, *mut c_void) -> c_int;
+pub(super) const ADD_HANDLER_NAME: &CStr = c"hsa_amd_signal_async_handler";
 
 #[derive(Clone)]
 pub(crate) struct Handlers {
     create_signal: unsafe extern "C" fn(i64, u32, usize, &mut Signal) -> c_int,
     destroy_signal: unsafe extern "C" fn(Signal) -> c_int,
-    add_handler: unsafe extern "C" fn(Signal, c_int, i64, Handler, *mut Sender<()>) -> c_int,
+    add_handler: AddHandler,
     /// Always 0, so a handler that waits for that is ready at once.
     signal: Option<Signal>,
 }
@@ -31,7 +35,7 @@ impl Handlers {
             Some(Self {
                 create_signal: library.symbol(c"hsa_signal_create")?,
                 destroy_signal: library.symbol(c"hsa_signal_destroy")?,
-                add_handler: library.symbol(c"hsa_amd_signal_async_handler")?,
+                add_handler: library.symbol(ADD_HANDLER_NAME)?,
                 signal: None,
             })
         }
@@ -46,7 +50,9 @@ impl Handlers {
         unsafe {
             self.signal = ((self.create_signal)(0, 0, 0, &mut signal) == 0).then_some(signal);
             let sender = Box::into_raw(Box::new(sender));
-            if self.signal.is_none() || (self.add_handler)(signal, EQUALS, 0, notify, sender) != 0 {
+            if self.signal.is_none()
+                || (self.add_handler)(signal, EQUALS, 0, notify, sender.cast()) != 0
+            {
                 drop(Box::from_raw(sender));
                 return None;
             }
@@ -63,8 +69,8 @@ impl Handlers {
     }
 }
 
-extern "C" fn notify(_value: i64, sender: *mut Sender<()>) -> bool {
+unsafe extern "C" fn notify(_value: i64, sender: *mut c_void) -> bool {
     // SAFETY: this is the box from `queue`, and returning false keeps HSA from calling again.
-    let _ = unsafe { Box::from_raw(sender) }.send(());
+    let _ = unsafe { Box::from_raw(sender.cast::<Sender<()>>()) }.send(());
     false
 }

@@ -12,13 +12,10 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
+use super::hip_handlers::{ADD_HANDLER_NAME, AddHandler, Handler, Signal};
 use super::install::Hip;
+use crate::base::status;
 use crate::sys::loader;
-
-type Signal = u64;
-type Handler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
-/// `hsa_amd_signal_async_handler`.
-type AddHandler = unsafe extern "C" fn(Signal, c_int, i64, Handler, *mut c_void) -> c_int;
 
 /// HSA's own function, by the handle of the first HIP.
 static ADD_HANDLER: OnceLock<AddHandler> = OnceLock::new();
@@ -43,13 +40,22 @@ struct Running {
 
 /// Passes the handlers that HIP gives HSA from now on through [`run`].
 pub(crate) fn guard_handlers(Hip { library, .. }: &Hip) {
-    let name = c"hsa_amd_signal_async_handler";
     // SAFETY: the type is that of HSA's header, for the symbol and for its replacement. A library's
     // handle also finds what it links.
-    unsafe {
-        if library.symbol(name).is_some_and(|theirs| ADD_HANDLER.set(theirs).is_ok()) {
-            loader::redirect_import(library.path(), name, add as AddHandler as usize);
-        }
+    let is_unguarded = unsafe {
+        library.symbol(ADD_HANDLER_NAME).is_some_and(|theirs| ADD_HANDLER.set(theirs).is_ok())
+            && !loader::redirect_import(
+                library.path(),
+                ADD_HANDLER_NAME,
+                add as AddHandler as usize,
+            )
+    };
+    if is_unguarded {
+        status::warn(format!(
+            "a stream may deadlock after a graph or a host function: the guard against that race in \
+             HIP's tracing could not be put into {}. TRACING_ROCTX_BACKEND=sdk needs no guard",
+            library.path().display()
+        ));
     }
 }
 

@@ -44,14 +44,9 @@ pub(super) fn for_each_frame(mut visit: &mut dyn FnMut(Frame)) {
 /// The addresses of each loaded file that `is_wanted` by its path.
 pub(super) fn files(is_wanted: impl Fn(&Path) -> bool) -> Vec<Range<usize>> {
     let mut files = Vec::new();
-    each_loaded(|path, info| {
-        // SAFETY: the loader's entry points to this many program headers.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        let start = segments.clone().next().map_or(0, |first| first.p_vaddr);
-        let end = segments.next_back().map_or(0, |last| last.p_vaddr + last.p_memsz);
-        let [start, end] = [start, end].map(|offset| info.dlpi_addr.wrapping_add(offset) as usize);
-        files.extend(is_wanted(&path).then_some(start..end));
+    each_loaded(|loaded| {
+        let whole = loaded.segments(libc::PT_LOAD).reduce(|first, last| first.start..last.end);
+        files.extend(whole.filter(|_| is_wanted(&loaded.file)));
     });
     files
 }
