@@ -53,6 +53,7 @@ pub fn join() {
 
 /// Waits until the spans that [`join`] has released have closed.
 #[cfg(tracing_roctx_synthetic)]
-pub fn wait_for_events() {
-    Pipeline::get().wait_for_events();
+pub fn wait_for_events(guard: &Guard) {
+    use super::pipeline::flush::{self, Timeout};
+    guard.0.0.iter().for_each(|collector| flush::events(collector, Timeout::USUAL));
 }

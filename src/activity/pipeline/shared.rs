@@ -122,16 +122,6 @@ impl Pipeline {
         self.inbox.add_devices([(id, info)]);
     }
 
-    #[cfg(tracing_roctx_synthetic)]
-    pub(crate) fn wait_for_events(&self) {
-        for collector in self.collectors().iter() {
-            let backlog = collector.layer.events.watch_backlog();
-            while backlog() > 0 {
-                std::thread::sleep(std::time::Duration::from_micros(100));
-            }
-        }
-    }
-
     /// Whether any layer is collecting.
     pub(crate) fn is_wanted(&self) -> bool {
         lock(&self.collectors).iter().any(|collector| collector.layer.selection.may_collect())

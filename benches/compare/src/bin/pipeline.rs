@@ -58,7 +58,7 @@ fn speed() -> bool {
             synthetic::join();
             let ns = (measure::thread_cpu_ns() - start) as f64;
             // The spans close on another thread, and the next join takes them as occurrences.
-            synthetic::wait_for_events();
+            synthetic::wait_for_events(&guard);
             ns
         };
         // The idle gaps are worked out every few rounds, so a sample spans several.

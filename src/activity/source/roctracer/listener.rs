@@ -113,11 +113,12 @@ impl Listener {
         result
     }
 
-    /// Runs `work` if every launch has its records, and holds up new launches meanwhile.
-    pub(super) fn if_all_work_is_in<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+    /// Runs `work` if every launch has its records, and holds up new launches meanwhile. Returns
+    /// whether it did.
+    pub(super) fn if_all_work_is_in(&self, work: impl FnOnce()) -> bool {
         self.with_launches(|launches| {
             let calls = self.calls();
-            (launches.are_all_in() && calls.notes.list.is_empty()).then(work)
+            (launches.are_all_in() && calls.notes.list.is_empty()).then(work).is_some()
         })
     }
 

@@ -119,16 +119,18 @@ impl Tracer for Roctracer {
         if self.is_taken_over() {
             return Ok(true);
         }
-        let (listener, stop_records) = (self.session.client(), || self.session.stop_records());
-        let early_stop =
-            listener.has_callbacks.load(Relaxed).then(|| listener.if_all_work_is_in(stop_records));
-        if let Some(None) = early_stop {
+        let listener = self.session.client();
+        let has_callbacks = listener.has_callbacks.load(Relaxed);
+        let mut outcome = Ok(());
+        let stop_records = || outcome = self.session.stop_records();
+        if has_callbacks && !listener.if_all_work_is_in(stop_records) {
             return Ok(false);
         }
         let has_hip_run = self.suspend_questions();
-        let outcome = self
-            .switch(&listener.is_tracing, false)
-            .and(early_stop.flatten().unwrap_or_else(stop_records));
+        outcome = self.switch(&listener.is_tracing, false).and(outcome);
+        if !has_callbacks {
+            outcome = outcome.and(self.session.stop_records());
+        }
         listener.with_launches(|launches| launches.forget(has_hip_run));
         outcome.map(|()| true)
     }

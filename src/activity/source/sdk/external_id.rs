@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 const LAUNCH_BITS: u32 = 48;
 /// HIP reuses the addresses of destroyed streams, so few programs get near this.
 const MAX_STREAMS: usize = 60_000;
+const NUMBER_BITS: u32 = u64::BITS - LAUNCH_BITS;
 const RECENT: usize = 32;
 
 /// The launch's id, and above it the stream's number plus 1, or 0 if that is unknown.
@@ -34,8 +35,7 @@ impl ExternalId {
 #[derive(Default)]
 pub(super) struct StreamNumbers {
     all: RwLock<FxHashMap<usize, u64>>,
-    /// In front of `all`, whose lock every launch would write. Each has a stream's handle in place of
-    /// a launch's id.
+    /// In front of `all`, whose lock every launch would write. Each is a handle, and below it its number.
     recent: [AtomicU64; RECENT],
 }
 
@@ -47,13 +47,13 @@ impl StreamNumbers {
             return Some(0);
         }
         let recent = &self.recent[FxBuildHasher.hash_one(handle) as usize % RECENT];
-        let found = ExternalId(recent.load(Relaxed));
-        if found.launch() == handle as u64 {
-            return found.stream();
+        let (found, key) = (recent.load(Relaxed), handle as u64);
+        if found >> NUMBER_BITS == key {
+            return Some(found % (1 << NUMBER_BITS));
         }
         let number = self.look_up(handle);
-        if (handle as u64) >> LAUNCH_BITS == 0 {
-            recent.store(ExternalId::new(handle as u64, number).0, Relaxed);
+        if let Some(number) = number.filter(|_| key.leading_zeros() >= NUMBER_BITS) {
+            recent.store(key << NUMBER_BITS | number, Relaxed);
         }
         number
     }

@@ -141,16 +141,14 @@ impl Slots {
         let mut state = lock(&self.state);
         let State { reserved, kernels, late_threads, .. } = &mut *state;
         let thread = caller.thread();
-        // Each goes round once, so those that stay keep their order.
-        for _ in 0..reserved.len() {
-            let Some((index, owner)) = reserved.pop_front() else { break };
+        reserved.retain(|&(index, owner)| {
             // HIP 7 rings with the first index of a batch, not the last.
-            if owner != thread || index > last && !caller.packet(index).is_valid {
-                reserved.push_back((index, owner));
-            } else if caller.packet(index).is_kernel {
+            let is_rung = owner == thread && (index <= last || caller.packet(index).is_valid);
+            if is_rung && caller.packet(index).is_kernel {
                 insert_in_order(kernels, (index, caller.launch()));
             }
-        }
+            !is_rung
+        });
         if let Some(at) = late_threads.iter().position(|&late| late == thread) {
             late_threads.swap_remove(at);
             caller.untraced(caller.launch());
