@@ -11,12 +11,20 @@ use crate::measure::{median, thread_cpu_ns};
 use crate::subject::{self, Gpu, Setup};
 use crate::{counter, goal};
 
-const SUBJECTS: [&str; 5] =
-    ["untraced", "stopped client", "switched off", "counting client", "ActivityLayer"];
+const SUBJECTS: [&str; 8] = [
+    "untraced",
+    "stopped client",
+    "switched off",
+    "counting client",
+    "ActivityLayer",
+    "ActivityLayer, a span for each launch",
+    "counting client, two streams in turn",
+    "ActivityLayer, two streams in turn",
+];
 const WARM_UP_BATCHES: usize = 20;
-const BATCHES: usize = 60;
+const BATCHES: usize = 20;
 /// A process is a few percent faster or slower for all its life, by where its memory happens to lie.
-const PROCESSES: usize = 15;
+const PROCESSES: usize = 45;
 const WARM_UP_LAUNCHES: u64 = 10;
 const LAUNCHES: u64 = 500;
 
@@ -59,32 +67,40 @@ pub fn measure(setup: &Setup) -> bool {
     }
     let on = format!("Launch, against a client that only counts: {tracer}");
     let when_off = format!("Launch with collection off, against untraced: {tracer}");
-    goal::at_most(&on, middle(&|[.., counting, ours]| ours / counting), 1.05, 1.1)
+    goal::at_most(&on, middle(&|[_, _, _, counting, ours, ..]| ours / counting), 1.05, 1.1)
         & goal::at_most(&when_off, middle(&|[untraced, _, off, ..]| off / untraced), 1.0, 1.1)
 }
 
 pub fn run(subject: &str) {
-    let records: Box<dyn Fn() -> u64 + Sync> = match subject {
+    let (client, pattern) = subject.split_once(", ").unwrap_or((subject, ""));
+    let records: Box<dyn Fn() -> u64 + Sync> = match client {
         "untraced" => Box::new(|| 0),
         "stopped client" => counter::start(false),
         "counting client" => counter::start(true),
         _ => {
             let guard = subject::install(ActivityLayer::builder());
-            guard.set_enabled(subject == "ActivityLayer");
+            guard.set_enabled(subject != "switched off");
             Box::new(move || guard.flush().delivered)
         }
     };
     let records_per_launch = u64::from(SUBJECTS[3..].contains(&subject));
     let gpu = Gpu::open();
+    let second = (pattern == "two streams in turn").then(|| gpu.hip.stream());
+    let streams = [gpu.stream, second.unwrap_or(gpu.stream)];
+    let has_spans = pattern == "a span for each launch";
+    let launch = |number: u64| {
+        let _span = has_spans.then(|| tracing::info_span!("launch").entered());
+        gpu.hip.launch(gpu.kernel, 1, streams[number as usize % 2]);
+    };
     for (batch, _) in (1..).zip(std::io::stdin().lines()) {
         // The other subjects' turns have emptied the caches, so the first time is thrown away.
         let [_, ns] = [WARM_UP_LAUNCHES, LAUNCHES].map(|count| {
             let ns = tracing::info_span!("batch").in_scope(|| {
                 let start = thread_cpu_ns();
-                gpu.launch(count);
+                (0..count).for_each(launch);
                 thread_cpu_ns() - start
             });
-            gpu.hip.wait_for(gpu.stream);
+            second.into_iter().chain([gpu.stream]).for_each(|stream| gpu.hip.wait_for(stream));
             ns
         });
         let expected = batch * (WARM_UP_LAUNCHES + LAUNCHES) * records_per_launch;

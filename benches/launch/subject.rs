@@ -58,7 +58,7 @@ pub fn install(builder: Builder) -> Guard {
 
 pub struct Gpu {
     pub hip: &'static Hip,
-    kernel: Kernel,
+    pub kernel: Kernel,
     pub stream: Stream,
 }
 
@@ -69,7 +69,7 @@ impl Gpu {
         Self { hip, kernel: hip.kernel(hip.load(code), "work"), stream: hip.stream() }
     }
 
-    pub fn launch(&self, count: u64) {
+    fn launch(&self, count: u64) {
         (0..count).for_each(|_| self.hip.launch(self.kernel, 1, self.stream));
     }
 
