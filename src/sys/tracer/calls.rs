@@ -95,6 +95,20 @@ pub(crate) const DEVICE_TO_DEVICE_BY_ENGINE: u32 = 1024;
 impl Call {
     pub(super) const UNKNOWN: Self = Self::plain(Effect::Launch(Work::Unknown));
 
+    /// The usual launches: of a module's kernel, and of one that is built into the program.
+    pub(super) const MODULE_KERNEL: Self = Self::kernel(40);
+    pub(super) const RUNTIME_KERNEL: Self = Self::kernel(56);
+
+    const fn kernel(stream_at: u8) -> Self {
+        let launch = Self::plain(Effect::Launch(Work::Kernel));
+        Self { stream: Stream::At(stream_at), handle_at: Some(0), ..launch }
+    }
+
+    /// Whether it is the same as one of those.
+    pub(super) fn is_like(&self, kernel: &Self) -> bool {
+        (self.effect, self.stream, self.watched.is_none()) == (kernel.effect, kernel.stream, true)
+    }
+
     const fn plain(effect: Effect) -> Self {
         let (size, copy_kind) = (Size::Unknown, CopyKind::Unknown);
         Self { effect, watched: None, stream: Stream::Unknown, handle_at: None, size, copy_kind }
@@ -118,10 +132,8 @@ impl Call {
             "ModuleLaunchKernel"
             | "ModuleLaunchCooperativeKernel"
             | "ExtModuleLaunchKernel"
-            | "HccModuleLaunchKernel" => launch(Work::Kernel, 0, Stream::At(40)),
-            "LaunchKernel" | "LaunchCooperativeKernel" | "ExtLaunchKernel" => {
-                launch(Work::Kernel, 0, Stream::At(56))
-            }
+            | "HccModuleLaunchKernel" => Self::MODULE_KERNEL,
+            "LaunchKernel" | "LaunchCooperativeKernel" | "ExtLaunchKernel" => Self::RUNTIME_KERNEL,
             "LaunchKernelEx" | "LaunchKernelExC" => {
                 launch(Work::Kernel, 64, Stream::InConfiguration)
             }

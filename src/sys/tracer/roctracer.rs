@@ -72,7 +72,7 @@ pub(crate) trait Client: Sync + 'static {
     /// Whether [`Self::wants`] is to be asked again, now that a capture may have begun or ended.
     fn has_new_wants(&self) -> bool;
 
-    /// Offered a kernel's launch first, at its entry and at its return. If it takes the call, the next
+    /// Offered the usual forms of a kernel's launch first, at its entry and at its return. If it takes the call, the next
     /// three are spared.
     fn take_kernel(&self, correlation_id: u64, arguments: &Arguments<'_>, is_entry: bool) -> bool;
 
@@ -178,11 +178,8 @@ struct Listener<C> {
 }
 
 impl<C: Client> Listener<C> {
-    /// Kept apart, as the usual launch is slowed by each line of code that it has to fetch.
-    ///
     /// # Safety
     /// Unless `is_entry`, the call must be returning.
-    #[inline(never)]
     unsafe fn pass_on(&'static self, id: u64, arguments: Arguments<'_>, is_entry: bool) {
         let client = &self.client;
         if is_entry {
@@ -223,7 +220,12 @@ impl<C: Client> Listener<C> {
         // SAFETY: as above.
         unsafe {
             for &op in subscribed.iter() {
-                check((api.enable_op_callback)(HIP_API, op, on_call::<C>, argument))?;
+                let callback = match &calls[op as usize] {
+                    Some(call) if call.is_like(&Call::MODULE_KERNEL) => on_kernel::<C, true>,
+                    Some(call) if call.is_like(&Call::RUNTIME_KERNEL) => on_kernel::<C, false>,
+                    _ => on_call::<C> as CallCallback,
+                };
+                check((api.enable_op_callback)(HIP_API, op, callback, argument))?;
             }
             for op in before.into_iter().filter(|op| subscribed.binary_search(op).is_err()) {
                 api.check((api.disable_op_callback)(HIP_API, op), "switch tracing off")?;
@@ -318,6 +320,30 @@ impl<C: Client> Session<C> {
     }
 }
 
+/// The usual launches have a callback of their own, as each line of code or of a table that they
+/// have to fetch slows them.
+unsafe extern "C" fn on_kernel<C: Client, const IS_IN_MODULE: bool>(
+    domain: u32,
+    op: u32,
+    data: *const CallData,
+    listener: *const c_void,
+) {
+    let call = if IS_IN_MODULE { &Call::MODULE_KERNEL } else { &Call::RUNTIME_KERNEL };
+    // SAFETY: roctracer passes the data of a call that is like `call`, which outlives the callback,
+    // and the argument that it was given.
+    unsafe {
+        let (Some(start), client) = (data.as_ref(), &(*listener.cast::<Listener<C>>()).client)
+        else {
+            return;
+        };
+        let (id, arguments) = (start.correlation_id, Arguments::new(call, data));
+        if contain(|| client.take_kernel(id, &arguments, start.phase == ENTER)) == Some(false) {
+            on_call::<C>(domain, op, data, listener);
+        }
+    }
+}
+
+#[inline(never)]
 unsafe extern "C" fn on_call<C: Client>(
     _domain: u32,
     op: u32,
@@ -335,13 +361,8 @@ unsafe extern "C" fn on_call<C: Client>(
     let (id, is_entry) = (start.correlation_id, start.phase == ENTER);
     // SAFETY: `call` was found by this `op`, and `data` outlives the callback.
     let arguments = unsafe { Arguments::new(call, data) };
-    contain(|| {
-        let is_kernel = call.effect == Effect::Launch(Work::Kernel);
-        if !(is_kernel && listener.client.take_kernel(id, &arguments, is_entry)) {
-            // SAFETY: the only other phase is the call's return.
-            unsafe { listener.pass_on(id, arguments, is_entry) };
-        }
-    });
+    // SAFETY: the only other phase is the call's return.
+    contain(|| unsafe { listener.pass_on(id, arguments, is_entry) });
 }
 
 unsafe extern "C" fn on_records<C: Client>(

@@ -69,7 +69,8 @@ impl Client for Listener {
         self.is_tracing.load(Relaxed)
             && match is_entry {
                 true => self.launch_in_series(id, arguments),
-                false => !self.captures.is_any_open() && self.return_in_series(id, arguments),
+                // The start of a capture on its stream would have ended the series.
+                false => self.return_in_series(id, arguments),
             }
     }
 

@@ -3,6 +3,9 @@
 //! Most calls are kernels that one thread launches on one stream, one after the other. Such a
 //! *series* looks its stream up once and has one note.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
 use super::notes::{KernelCall, LaunchCall, Note, Notes};
 use super::streams::{StreamId, Streams};
 use crate::base::os;
@@ -23,9 +26,21 @@ pub(super) struct Calls {
 struct Series {
     thread: u64,
     stream: StreamId,
-    /// The id of its last launch, and whether that has succeeded. The others have.
+    /// The id of its last launch. The others have succeeded.
     latest: u64,
-    has_returned: bool,
+}
+
+/// The id of the series' last launch until that has succeeded, and otherwise 0. It is apart from
+/// [`Calls`], so that the return of a launch needs no lock.
+#[derive(Default)]
+pub(super) struct InCall(AtomicU64);
+
+impl InCall {
+    /// Notes that a launch has succeeded. Returns whether it was the series' last.
+    #[inline(always)]
+    pub(super) fn end(&self, id: u64) -> bool {
+        self.0.compare_exchange(id, 0, AcqRel, Acquire).is_ok()
+    }
 }
 
 impl Calls {
@@ -34,43 +49,49 @@ impl Calls {
     }
 
     /// Notes a kernel's launch that its stream knows of already, and that is sure to run.
-    pub(super) fn begin_series(&mut self, id: u64, stream: StreamId, call: LaunchCall) {
+    pub(super) fn begin_series(
+        &mut self,
+        id: u64,
+        stream: StreamId,
+        call: LaunchCall,
+        in_call: &InCall,
+    ) {
         self.notes.kernels.push(KernelCall { id, function: call.handle.unwrap_or(0) });
         let first = self.notes.kernels.len() - 1;
         self.notes.list.push(Note::Series { call, kernels: first..first + 1, has_returned: false });
-        self.series =
-            Some(Series { thread: thread_number(), stream, latest: id, has_returned: false });
+        self.series = Some(Series { thread: thread_number(), stream, latest: id });
+        in_call.0.store(id, Relaxed);
     }
 
     /// Returns whether the launch could be added to the series.
     #[inline(always)]
-    pub(super) fn continue_series(&mut self, stream: StreamId, kernel: KernelCall) -> bool {
+    pub(super) fn continue_series(
+        &mut self,
+        stream: StreamId,
+        kernel: KernelCall,
+        in_call: &InCall,
+    ) -> bool {
         let kernels = &mut self.notes.kernels;
         let fits = |it: &&mut Series| {
-            (it.stream, it.has_returned, it.thread) == (stream, true, thread_number())
+            (it.stream, it.thread, in_call.0.load(Relaxed)) == (stream, thread_number(), 0)
         };
         let Some(series) = self.series.as_mut().filter(fits).filter(|_| kernels.len() < MAX_NOTES)
         else {
             return false;
         };
-        (series.latest, series.has_returned) = (kernel.id, false);
+        series.latest = kernel.id;
+        in_call.0.store(kernel.id, Relaxed);
         kernels.push(kernel);
         // Another core has read that memory last, and the lock after a push would wait for it.
         os::prefetch(kernels.as_ptr_range().end.wrapping_add(8));
         true
     }
 
-    /// Notes that a launch has succeeded. Returns whether it was the series' last.
-    #[inline(always)]
-    pub(super) fn return_in_series(&mut self, id: u64) -> bool {
-        let series = self.series.as_mut().filter(|series| series.latest == id);
-        series.map(|series| series.has_returned = true).is_some()
-    }
-
-    pub(super) fn end_series(&mut self) {
+    pub(super) fn end_series(&mut self, in_call: &InCall) {
         let Some(series) = self.series.take() else { return };
+        let has_last_returned = in_call.0.swap(0, AcqRel) == 0;
         if let Some(Note::Series { kernels, has_returned, .. }) = self.notes.list.last_mut() {
-            (kernels.end, *has_returned) = (self.notes.kernels.len(), series.has_returned);
+            (kernels.end, *has_returned) = (self.notes.kernels.len(), has_last_returned);
             if kernels.len() > 1
                 && let Some(stream) = self.streams.get(series.stream)
             {
@@ -91,20 +112,20 @@ mod tests {
 
     #[test]
     fn a_series_takes_only_its_threads_next_kernel_on_its_stream() {
-        let mut calls = Calls::default();
+        let (mut calls, in_call) = (Calls::default(), InCall::default());
         calls.streams.get_or_add(STREAM).unwrap().launches = 1;
         let place = Place { stream: Some(STREAM), device: Some(0) };
-        calls.begin_series(1, STREAM, LaunchCall::new(Work::Kernel, Some(7), place));
+        calls.begin_series(1, STREAM, LaunchCall::new(Work::Kernel, Some(7), place), &in_call);
         let kernel = |id| KernelCall { id, function: 8 };
-        assert!(!calls.continue_series(STREAM, kernel(2)), "the first has not returned");
-        assert!(!calls.return_in_series(2) && calls.return_in_series(1));
-        assert!(!calls.continue_series(StreamId::Created(200), kernel(3)));
-        let elsewhere = || calls.continue_series(STREAM, kernel(4));
+        assert!(!calls.continue_series(STREAM, kernel(2), &in_call), "the first has not returned");
+        assert!(!in_call.end(2) && in_call.end(1));
+        assert!(!calls.continue_series(StreamId::Created(200), kernel(3), &in_call));
+        let elsewhere = || calls.continue_series(STREAM, kernel(4), &in_call);
         assert!(!std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()));
-        assert!(calls.continue_series(STREAM, kernel(5)));
+        assert!(calls.continue_series(STREAM, kernel(5), &in_call));
 
-        calls.end_series();
-        assert!(!calls.return_in_series(5), "it needs a note of its own now");
+        calls.end_series(&in_call);
+        assert!(!in_call.end(5), "it needs a note of its own now");
         let stream = calls.streams.get(STREAM).unwrap();
         assert_eq!((stream.launches, stream.last_launch.0), (2, 5));
         let [Note::Series { kernels, has_returned: false, .. }] = &calls.notes.list[..] else {

@@ -25,7 +25,8 @@ impl Listener {
             _ => StreamId::Created(handle),
         };
         let switches = self.switches.load(Relaxed);
-        let is_added = self.calls.lock().continue_series(stream, KernelCall { id, function });
+        let is_added =
+            self.calls.lock().continue_series(stream, KernelCall { id, function }, &self.in_call);
         if is_added {
             self.announce(id, Kinds::KERNELS, Expect::One, switches);
         }
@@ -37,7 +38,7 @@ impl Listener {
     pub(super) fn return_in_series(&self, id: u64, arguments: &Arguments<'_>) -> bool {
         let hash = arguments.launch_hash();
         hash.is_some_and(|hash| self.good_launch(hash).load(Relaxed) == hash)
-            && self.calls.lock().return_in_series(id)
+            && self.in_call.end(id)
     }
 
     #[inline(always)]
@@ -80,7 +81,7 @@ impl Listener {
         call.may_start_early &= !is_within_gpu;
         let is_usual = work == Work::Kernel && !call.may_be_empty && call.handle.is_some();
         match call.place.stream.filter(|_| is_usual) {
-            Some(stream) => calls.begin_series(id, stream, call),
+            Some(stream) => calls.begin_series(id, stream, call, &self.in_call),
             None => calls.notes.list.push(Note::Launched(id, call)),
         }
         self.unlock(calls);
@@ -135,7 +136,7 @@ impl Listener {
 
     pub(super) fn launch_returned(&self, id: u64, work: Work, arguments: &Arguments<'_>) {
         let has_failed = self.has_failed(work, arguments);
-        if has_failed || !self.calls.lock().return_in_series(id) {
+        if has_failed || !self.in_call.end(id) {
             self.note(self.calls(), Note::Returned { id, has_failed });
         }
     }

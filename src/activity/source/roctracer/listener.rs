@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::calls::Calls;
+use super::calls::{Calls, InCall};
 use super::code::ModuleIds;
 use super::copies::LastWork;
 use super::launches::Launches;
@@ -31,6 +31,7 @@ pub(super) struct Listener {
     pub(super) switches: AtomicU64,
     /// While it is off, only memory, captures and graphs are followed.
     pub(super) is_tracing: AtomicBool,
+    pub(super) in_call: InCall,
     /// Take it after `launches`, and call HIP under neither.
     pub(super) calls: ForkSafeMutex<Calls>,
     pub(super) hip: HipCalls,
@@ -73,6 +74,7 @@ impl Listener {
             hip,
             handlers,
             is_hip_6,
+            in_call: InCall::default(),
             calls: ForkSafeMutex::default(),
             launches: ForkSafeMutex::new(Launches::new(is_hip_6, are_all_estimates)),
             good_launches: std::array::from_fn(|_| AtomicU64::new(0)),
@@ -99,7 +101,7 @@ impl Listener {
 
     pub(super) fn calls(&self) -> MutexGuard<'_, Calls> {
         let mut calls = self.calls.lock();
-        calls.end_series();
+        calls.end_series(&self.in_call);
         calls
     }
 
