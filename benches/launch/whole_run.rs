@@ -10,8 +10,8 @@ use crate::measure::median;
 use crate::subject::{self, Gpu, STEP_LAUNCHES, Setup};
 use crate::{counter, goal};
 
-const SUBJECTS: [&str; 5] =
-    ["untraced", "sampled", "counting client", "ActivityLayer", "rocprofv3"];
+const SUBJECTS: [&str; 6] =
+    ["untraced", "stopped client", "sampled", "counting client", "ActivityLayer", "rocprofv3"];
 const LAUNCHES: u64 = 300_000;
 const SAMPLED_ONE_IN: u64 = 100;
 const RUNS: usize = 5;
@@ -32,7 +32,7 @@ pub fn measure(setup: &Setup) -> bool {
         std::fs::remove_dir_all(setup.folder.path().join("out")).expect("rocprofv3's files");
     }
     let (medians, tracer) = (times.map(median), setup.tracer);
-    let [untraced, sampled, _, ours, theirs] = medians;
+    let [untraced, _, sampled, _, ours, theirs] = medians;
     println!("\nTime of a run of {LAUNCHES} launches, {tracer}");
     SUBJECTS.iter().zip(medians).for_each(|(subject, s)| println!("{s:8.3} s  {subject}"));
     let added = format!("Time added to 300,000 launches, against rocprofv3: {tracer}");
@@ -55,6 +55,11 @@ pub fn run(subject: &str) {
     };
     match subject {
         "untraced" => work(),
+        "stopped client" => {
+            let count = counter::start(false);
+            work();
+            assert_eq!(count(), 0);
+        }
         "counting client" => {
             let count = counter::start(true);
             work();

@@ -86,11 +86,14 @@ fn is_collective(name: &str) -> bool {
 }
 
 impl PartialEq for Name {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&*self.0, &*other.0);
-        let has_same_parts = || (ours.code_id, &ours.text) == (theirs.code_id, &theirs.text);
-        ours.hash == theirs.hash && (Arc::ptr_eq(&self.0, &other.0) || has_same_parts())
+        #[cold]
+        fn has_same_parts(ours: &Parts, theirs: &Parts) -> bool {
+            (ours.code_id, &ours.text) == (theirs.code_id, &theirs.text)
+        }
+        self.0.hash == other.0.hash
+            && (Arc::ptr_eq(&self.0, &other.0) || has_same_parts(&self.0, &other.0))
     }
 }
 

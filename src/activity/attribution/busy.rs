@@ -1,5 +1,7 @@
 //! A span's GPU time with overlap counted once, from intervals that come in any order.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 /// Intervals kept in case a later one overlaps them. Beyond this, the older half is summed for good.
@@ -81,20 +83,35 @@ impl Busy {
     }
 
     fn sum_until(&mut self, limit_ns: u64) {
+        // Mostly one queue has run them, one after the other.
+        if self.open.is_sorted_by(|a, b| a.device == b.device && a.end_ns <= b.start_ns) {
+            let count = self.sum_on_device(0..self.open.len(), limit_ns);
+            return drop(self.open.drain(..count));
+        }
         self.open.sort_unstable_by_key(|it| (it.device, it.start_ns));
         self.open.dedup_by(|next, joined| joined.absorb(*next));
-        // Those of a device are now in the order of their ends too.
-        for on_device in self.open.chunk_by(|a, b| a.device == b.device) {
-            let ready = &on_device[..on_device.partition_point(|it| it.end_ns <= limit_ns)];
-            let Some(&Interval { device, end_ns, .. }) = ready.last() else { continue };
-            let ns = ready.iter().map(|it| it.end_ns - it.start_ns).sum();
-            self.summed_ns = self.summed_ns.saturating_add(ns);
-            match self.summed_until.iter_mut().find(|(other, _)| *other == device) {
-                Some((_, until)) => *until = end_ns.max(*until),
-                None => self.summed_until.push((device, end_ns)),
-            }
+        let mut start = 0;
+        while let Some(&Interval { device, .. }) = self.open.get(start) {
+            let end = self.open.partition_point(|it| it.device <= device);
+            self.sum_on_device(start..end, limit_ns);
+            start = end;
         }
         self.open.retain(|it| it.end_ns > limit_ns);
+    }
+
+    /// Sums those of some intervals that end by `limit_ns`, and returns how many. They must be of
+    /// one device, in order, and not overlap.
+    fn sum_on_device(&mut self, places: Range<usize>, limit_ns: u64) -> usize {
+        let on_device = &self.open[places];
+        let ready = &on_device[..on_device.partition_point(|it| it.end_ns <= limit_ns)];
+        let Some(&Interval { device, end_ns, .. }) = ready.last() else { return 0 };
+        let ns = ready.iter().map(|it| it.end_ns - it.start_ns).sum();
+        self.summed_ns = self.summed_ns.saturating_add(ns);
+        match self.summed_until.iter_mut().find(|(other, _)| *other == device) {
+            Some((_, until)) => *until = end_ns.max(*until),
+            None => self.summed_until.push((device, end_ns)),
+        }
+        ready.len()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The chain of spans that a launch belongs to, which keeps them open until its work is in.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*, fence};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tracing::span::Id;
@@ -14,7 +14,6 @@ use super::layer_state::LayerState;
 use super::paths::PathTable;
 use super::span_total::{Place, SpanTotal};
 use super::work::Work;
-use crate::activity::events::Hold;
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, lock};
 use crate::record::{MAX_DEPTH, RawOp, SpanPath, Thread};
@@ -72,7 +71,7 @@ pub(crate) struct Scope {
     pub(crate) is_chosen: Option<bool>,
     has_launched: AtomicBool,
     /// When its thread entered the span, or `u64::MAX` for a parent that it did not enter.
-    pub(super) start_ns: u64,
+    pub(crate) start_ns: u64,
     /// Another thread may launch in it, also after the entry has ended.
     is_carried: AtomicBool,
     /// Such an entry, until the first launch.
@@ -81,6 +80,8 @@ pub(crate) struct Scope {
     pub(super) entered_ns: AtomicU64,
     /// The subscriber in which this keeps the span open, unless too many are being kept.
     hold: Option<Dispatch>,
+    /// [`Releases`] will let the span close.
+    is_hold_taken: AtomicBool,
     /// It is the copy of another, for launches that are no longer waited for.
     is_released: bool,
     without_holds: OnceLock<Arc<Scope>>,
@@ -181,6 +182,7 @@ impl Scope {
                 has_launched: AtomicBool::new(true),
                 entered_ns: AtomicU64::new(u64::MAX),
                 hold: None,
+                is_hold_taken: AtomicBool::new(false),
                 without_holds: OnceLock::new(),
                 ..*self
             })
@@ -222,25 +224,30 @@ impl Scope {
 /// The spans of dropped scopes, so that a layer's event thread is woken once for all of them.
 #[derive(Default)]
 pub(crate) struct Releases {
-    layer: Option<Arc<LayerState>>,
-    holds: Vec<Hold>,
+    layer: Option<(Arc<LayerState>, Dispatch)>,
+    ids: Vec<Id>,
 }
 
 impl Releases {
     #[inline]
     pub(crate) fn drop_scope(&mut self, scope: Arc<Scope>) {
-        let layer = self.layer.get_or_insert_with(|| Arc::clone(&scope.layer));
-        if Arc::ptr_eq(layer, &scope.layer)
-            && let Some(scope) = &mut Arc::into_inner(scope)
-            && let Some(dispatch) = scope.hold.take()
-        {
-            self.holds.push((dispatch, scope.id.clone()));
+        // Only a report can come by the last reference meanwhile, and it brings no work.
+        let Some(dispatch) = scope.hold.as_ref().filter(|_| Arc::strong_count(&scope) == 1) else {
+            return;
+        };
+        let (layer, _) =
+            self.layer.get_or_insert_with(|| (Arc::clone(&scope.layer), dispatch.clone()));
+        if Arc::ptr_eq(layer, &scope.layer) {
+            fence(Acquire);
+            scope.is_hold_taken.store(true, Relaxed);
+            self.ids.push(scope.id.clone());
         }
     }
 
     pub(crate) fn send(&mut self) {
-        if let Some(layer) = self.layer.take() {
-            layer.events.release(self.holds.drain(..));
+        if let Some((layer, dispatch)) = self.layer.take() {
+            layer.events.release_ids(&dispatch, &self.ids);
+            self.ids.clear();
         }
     }
 }
@@ -256,7 +263,9 @@ impl Drop for Scope {
                 self.layer.ended.add_occurrence(entry);
             }
         }
-        if let Some(dispatch) = self.hold.take() {
+        if !*self.is_hold_taken.get_mut()
+            && let Some(dispatch) = self.hold.take()
+        {
             self.layer.events.release([(dispatch, self.id.clone())]);
         }
     }
@@ -365,6 +374,7 @@ impl ScopeBuilder<'_> {
             has_launched: AtomicBool::new(false),
             entered_ns: AtomicU64::new(u64::MAX),
             hold,
+            is_hold_taken: AtomicBool::new(false),
             without_holds: OnceLock::new(),
         }))
     }

@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
 use tracing::dispatcher::{self, Dispatch, WeakDispatch};
 use tracing::span::Id;
 use tracing_core::callsite::DefaultCallsite;
@@ -40,7 +41,7 @@ enum Item {
     /// With the span, and the time since when its thread has been waiting to close it.
     Total(Box<TotalEvent>, Option<(Id, u64)>),
     /// Items are large, so many releases share one.
-    Releases(Vec<Hold>),
+    Releases(Dispatch, SmallVec<[Id; RELEASES_TOGETHER]>),
 }
 
 pub(crate) struct EventQueue {
@@ -123,13 +124,20 @@ impl EventQueue {
 
     /// Lets the spans close, after the events that are queued now.
     pub(crate) fn release(&self, holds: impl IntoIterator<Item = Hold>) {
+        let mut holds = holds.into_iter();
+        if let Some((dispatch, first)) = holds.next() {
+            let ids: SmallVec<[Id; 1]> = [first].into_iter().chain(holds.map(|it| it.1)).collect();
+            self.release_ids(&dispatch, &ids);
+        }
+    }
+
+    /// The same for holds that have been taken apart. All of a layer's have one subscriber.
+    pub(crate) fn release_ids(&self, dispatch: &Dispatch, ids: &[Id]) {
         if self.is_forked() {
             return;
         }
-        let mut holds = holds.into_iter();
-        let chunks = std::iter::repeat_with(|| holds.by_ref().take(RELEASES_TOGETHER).collect());
-        let chunks = chunks.take_while(|chunk: &Vec<_>| !chunk.is_empty());
-        self.events.add(chunks.map(Item::Releases), u64::MAX);
+        let item = |ids: &[Id]| Item::Releases(dispatch.clone(), ids.into());
+        self.events.add(ids.chunks(RELEASES_TOGETHER).map(item), u64::MAX);
         if self.is_release_awaited.load(Relaxed) && !self.is_own_thread() {
             self.events.wait();
         }
@@ -285,15 +293,17 @@ impl Delivery {
                 let (id, since_ns) = span.clone()?;
                 (self.gave_up_ns.load(Relaxed) < since_ns).then_some(id)
             }),
-            Item::Releases(holds) => holds.into_iter().for_each(|hold| self.release(hold)),
+            Item::Releases(dispatch, ids) => {
+                ids.into_iter().for_each(|id| self.release(&dispatch, id))
+            }
         }
         Some(())
     }
 
-    fn release(&self, (dispatch, id): Hold) {
+    fn release(&self, dispatch: &Dispatch, id: Id) {
         self.holds.fetch_sub(1, Relaxed);
         self.releasing_on.store(thread_number(), Relaxed);
-        if contain(|| close(&dispatch, id)).is_none() {
+        if contain(|| close(dispatch, id)).is_none() {
             self.dropped.fetch_add(1, Relaxed);
         }
         self.releasing_on.store(0, Relaxed);

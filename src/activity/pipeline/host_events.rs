@@ -1,5 +1,6 @@
 //! What the program's threads did, in the order in which they did it.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,11 +18,14 @@ pub(super) struct Launch {
     pub(super) at_ns: u64,
     pub(super) owner: Owner,
     pub(super) thread: Arc<Thread>,
-    pub(super) for_thread: u64,
+    /// Linux's ids have 32 bits, which keeps an event within a cache line.
+    pub(super) for_thread: u32,
     pub(super) is_fused: bool,
     pub(super) progress: Progress,
     /// How many repeats of it are in its buffer.
     pub(super) repeats: u16,
+    /// How much later its span's entry ended, if that was the thread's next event and has none of its own.
+    pub(super) until_exit_ns: Option<NonZeroU32>,
 }
 
 /// A call that blocked, allocated or freed.
@@ -94,6 +98,21 @@ impl HostEvents {
         false
     }
 
+    /// Notes the end of an entry on the last event, if that is a launch in it. Returns whether it was.
+    #[inline]
+    pub(super) fn end_entry_of_last_launch(&mut self, entry: &Entry) -> bool {
+        if let Some(HostEvent::Launch(_, launch)) = self.list.last_mut()
+            && let (Some(scope), None) = (launch.owner.scope(), launch.until_exit_ns)
+            && entry.launched_from.as_ref().is_some_and(|path| Arc::ptr_eq(path, &scope.path))
+            && scope.start_ns == entry.time.start
+        {
+            let ns = entry.time.end.saturating_sub(launch.at_ns);
+            launch.until_exit_ns = u32::try_from(ns).ok().and_then(NonZeroU32::new);
+            return launch.until_exit_ns.is_some();
+        }
+        false
+    }
+
     /// Moves all to the end of `events`, with an event for each repeat.
     pub(super) fn move_to(&mut self, events: &mut Vec<HostEvent>) {
         if events.is_empty() && self.repeats.is_empty() {
@@ -106,7 +125,8 @@ impl HostEvents {
                 continue;
             };
             for next in repeats.by_ref().take(std::mem::take(&mut launch.repeats).into()) {
-                events.push(HostEvent::Launch(id, launch.clone()));
+                events
+                    .push(HostEvent::Launch(id, Launch { until_exit_ns: None, ..launch.clone() }));
                 (id, launch.at_ns) = next;
             }
             events.push(HostEvent::Launch(id, launch));

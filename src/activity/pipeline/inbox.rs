@@ -88,7 +88,16 @@ impl Inbox {
             (owner.scope().is_some() && for_thread == thread.id && !is_fused).then_some(buffer),
         );
         let progress = Progress::new(expect);
-        let launch = Launch { at_ns, owner, thread, for_thread, is_fused, progress, repeats: 0 };
+        let launch = Launch {
+            at_ns,
+            owner,
+            thread,
+            for_thread: for_thread as u32,
+            is_fused,
+            progress,
+            repeats: 0,
+            until_exit_ns: None,
+        };
         if let Err(HostEvent::Launch(_, launch)) =
             self.post(buffer, HostEvent::Launch(id, launch), MAX_WAITING)
         {
@@ -120,6 +129,10 @@ impl Inbox {
     }
 
     pub(super) fn entry(&self, layer: &LayerState, entry: Entry) {
+        let is_noted = |buffer| lock::<HostEvents>(buffer).end_entry_of_last_launch(&entry);
+        if !layer.options.has_timeline && LAUNCH_BUFFER.get().is_some_and(is_noted) {
+            return;
+        }
         let has_launched = entry.launched_from.is_some();
         let room = if has_launched { MAX_WAITING } else { MAX_FOR_TIMELINE };
         let event = HostEvent::Entry(entry, entered::this_thread());

@@ -56,6 +56,17 @@ struct OpenCollector<'a> {
     sends_ops: bool,
 }
 
+impl OpenCollector<'_> {
+    /// Adds the entry that ended right after the launch, if one did.
+    #[inline(always)]
+    fn add_entry_of(&mut self, launch: &Launch, scope: &Scope) {
+        if let Some(ns) = launch.until_exit_ns {
+            let end_ns = launch.at_ns + u64::from(ns.get());
+            self.totals.add_undrawn_entry(&scope.path, &launch.thread, scope.start_ns..end_ns);
+        }
+    }
+}
+
 impl<'a> JoinBatch<'a> {
     pub(super) fn new(
         collectors: &'a [Arc<Collector>],
@@ -187,7 +198,10 @@ impl<'a> JoinBatch<'a> {
     fn hold(&mut self, pending: &mut PendingLaunches, id: u64, launch: &mut Launch) {
         let mut owner = std::mem::take(&mut launch.owner);
         match owner.layer().and_then(|layer| self.open(layer.key)) {
-            Some(open) => open.totals.count(None, launch.at_ns, launch.progress.counts()),
+            Some(open) => {
+                open.totals.count(None, launch.at_ns, launch.progress.counts());
+                owner.scope().into_iter().for_each(|scope| open.add_entry_of(launch, scope));
+            }
             None => owner = Owner::Nobody,
         }
         pending.held.insert(id, Launch { owner, thread: Arc::clone(&launch.thread), ..*launch });
@@ -259,6 +273,7 @@ impl<'a> JoinBatch<'a> {
         }
         let Some(open) = self.open(scope.layer.key) else { return false };
         open.totals.count(None, launch.at_ns, Counts { launches: 1, ..Counts::default() });
+        open.add_entry_of(launch, scope);
         self.add_collected(&scope.layer, launch, raw);
         self.keep_scope_of(std::mem::take(&mut launch.owner));
         true
@@ -294,7 +309,13 @@ impl<'a> JoinBatch<'a> {
                 self.share(scope, launch_ns, group_work_of(raw));
             }
         }
-        let origin = Origin { path: owner.path(), thread, launch_ns, for_thread, is_fused };
+        let origin = Origin {
+            path: owner.path(),
+            thread,
+            launch_ns,
+            for_thread: for_thread.into(),
+            is_fused,
+        };
         self.collect(layer, raw, Some(origin), owner.scope());
     }
 

@@ -1,5 +1,6 @@
 //! One layer's counters, its report in the making and its timelines.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::groups::Unrecorded;
@@ -7,7 +8,7 @@ use super::progress::Counts;
 use crate::activity::attribution::{CarriedEntry, EndedSpans};
 use crate::export::Timeline;
 use crate::record::{
-    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath,
+    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath, Thread,
 };
 use crate::report::{Process, ReportBuilder, Stats};
 
@@ -82,15 +83,27 @@ impl RunningTotals {
         }
         // A timeline got them as they ended.
         for CarriedEntry { path, thread, time } in ended.entries {
-            self.builder.add(&Record::Entry(SpanEntry {
-                name: path.name(),
-                launched_from: Some(&path),
-                thread: &thread,
-                time,
-                is_out_of_order: false,
-                fields: &[],
-            }));
+            self.add_undrawn_entry(&path, &thread, time);
         }
+    }
+
+    /// Adds an entry that launched work to the report alone.
+    #[inline(always)]
+    pub(super) fn add_undrawn_entry(
+        &mut self,
+        path: &Arc<SpanPath>,
+        thread: &Thread,
+        time: Range<u64>,
+    ) {
+        self.builder.add(&Record::Entry(SpanEntry {
+            // Only a timeline shows it.
+            name: "",
+            launched_from: Some(path),
+            thread,
+            time,
+            is_out_of_order: false,
+            fields: &[],
+        }));
     }
 
     /// All work launched before `ns` has been added.

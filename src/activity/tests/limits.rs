@@ -56,8 +56,9 @@ fn a_full_inbox_shows_in_the_total_and_the_report() {
     let _turn = turn();
     let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
     with_default(&dispatch, || {
-        let ids: Vec<_> =
-            info_span!("flood").in_scope(|| (0..ROOM + 10).map(|_| launch()).collect());
+        // The inner span's end needs no room, as it follows a launch in that span.
+        let flood = || info_span!("flood").in_scope(|| (0..ROOM + 10).map(|_| launch()).collect());
+        let ids: Vec<_> = info_span!("outer").in_scope(flood);
         for batch in ids.chunks(ROOM as usize) {
             finish(batch.iter().map(|&id| (id, 0, 1, 2)));
             synthetic::join();

@@ -1,4 +1,4 @@
-//! A launch is stored as a repeat of the one before only if nothing about it has changed.
+//! A launch, or the end of an entry, shares the event of the launch before it and loses nothing by that.
 
 use tracing::dispatcher::with_default;
 use tracing::info_span;
@@ -78,4 +78,29 @@ fn a_graph_after_a_kernel_brings_all_its_work() {
     sink.ended(GRAPH, End::Whole);
     deliver(&guard);
     assert_eq!(witness.paths(), ["step"; 3]);
+}
+
+#[test]
+fn an_entry_counts_once_whatever_comes_between_its_last_launch_and_its_end() {
+    let _turn = turn();
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder());
+    let cases: [fn(); 5] = [
+        run_kernel,
+        || (0..3).for_each(|_| run_kernel()),
+        || _ = (run_kernel(), synthetic::join()),
+        || _ = (run_kernel(), info_span!("inner").in_scope(run_kernel)),
+        // Its work never comes.
+        || _ = launch(),
+    ];
+    let (step, began_ns) = (with_default(&dispatch, || info_span!("step")), now_ns());
+    for case in cases {
+        let body = || (case(), std::thread::sleep(Duration::from_millis(2)));
+        with_default(&dispatch, || step.in_scope(body));
+    }
+    let elapsed_ns = now_ns() - began_ns;
+    deliver(&guard);
+    let report = guard.report();
+    let [step, inner] = ["step", "step/inner"].map(|path| report.span(path).unwrap());
+    assert_eq!((step.entries, inner.entries), (5, 1));
+    assert!((10_000_000..=elapsed_ns).contains(&step.cpu_ns), "{}", step.cpu_ns);
 }

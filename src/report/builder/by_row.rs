@@ -31,7 +31,9 @@ impl Default for Period {
 impl Period {
     #[inline]
     pub(super) fn cover(&mut self, time: &Range<u64>) {
-        self.first_ns = self.first_ns.min(time.start);
+        if time.start < self.first_ns {
+            self.first_ns = time.start;
+        }
         self.last_ns = self.last_ns.max(time.end);
     }
 

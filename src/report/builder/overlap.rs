@@ -126,9 +126,19 @@ pub(super) struct Sums {
 
 impl Sums {
     fn sweep(&mut self, intervals: &[Interval], tree: &Tree) {
-        let parents = &tree.parents[..];
-        for &Interval { start_ns, end_ns, launch_ns, thread, row, device, kind } in intervals {
-            let (time, row) = (slot(&mut self.devices, device.into()), usize::from(row));
+        for alike in intervals.chunk_by(|a, b| (a.thread, a.device) == (b.thread, b.device)) {
+            self.sweep_alike(alike, tree);
+        }
+    }
+
+    /// For intervals of one thread and one device.
+    #[inline(always)]
+    fn sweep_alike(&mut self, intervals: &[Interval], tree: &Tree) {
+        let Some(&Interval { thread, device, .. }) = intervals.first() else { return };
+        let (time, parents) = (slot(&mut self.devices, device.into()), &tree.parents[..]);
+        let mut stalls = self.stalls.of_thread(thread, tree);
+        for &Interval { start_ns, end_ns, launch_ns, row, kind, .. } in intervals {
+            let row = usize::from(row);
             let launches_until_ns = &mut self.uncollected_launches_until_ns;
             match kind {
                 IntervalKind::Computation => time.communication.add_computation(start_ns..end_ns),
@@ -152,7 +162,7 @@ impl Sums {
             time.last_start_ns = start_ns.max(time.last_start_ns);
             time.last_launch_ns = launch_ns.max(time.last_launch_ns);
             if idle_ns > 0 && thread != NO_THREAD {
-                self.stalls.add_gap(start_ns - idle_ns..start_ns, launch_ns, thread, row, tree);
+                stalls.add_gap(start_ns - idle_ns..start_ns, launch_ns, row);
             }
 
             if start_ns >= time.until_ns {
@@ -231,9 +241,9 @@ impl DeviceTime {
 #[derive(Clone, Default)]
 pub(super) struct Overlap {
     backlog: Vec<Interval>,
-    /// The backlog's length after the last sweep. The next waits until it has doubled, so that a
+    /// The next sweep waits until the backlog has this length: twice what the last one left, so that a
     /// watermark that stands still does not cost a sort for each operation.
-    left_over: usize,
+    sweep_at: usize,
     /// No operation of a known launch will start before this.
     pub(super) watermark_ns: u64,
     pub(super) sums: Sums,
@@ -243,7 +253,7 @@ impl Overlap {
     #[inline]
     pub(super) fn add(&mut self, interval: Interval, tree: &Tree) {
         self.backlog.push(interval);
-        if self.backlog.len() >= (2 * self.left_over).clamp(4 * MIN_BACKLOG, MAX_BACKLOG) {
+        if self.backlog.len() >= self.sweep_at.max(4 * MIN_BACKLOG) {
             self.sweep_settled(MIN_BACKLOG, tree);
         }
     }
@@ -273,7 +283,7 @@ impl Overlap {
         let count = settled.clamp(forced, waiting - min_backlog);
         self.sums.sweep(&self.backlog[..count], tree);
         self.backlog.drain(..count);
-        self.left_over = self.backlog.len();
+        self.sweep_at = MAX_BACKLOG.min(2 * self.backlog.len());
 
         let horizon_ns =
             self.backlog.iter().map(Interval::earliest_ns).fold(self.watermark_ns, u64::min);

@@ -59,7 +59,9 @@ impl RowStalls {
         add(&mut self.ns, ns);
         // Not the whole gap, of which a step after a long start-up has only the end.
         self.period.cover(&(end_ns.wrapping_sub(ns)..end_ns));
-        self.gaps += u64::from(std::mem::replace(&mut self.last_gap, gap) != gap);
+        if self.last_gap != gap {
+            (self.last_gap, self.gaps) = (gap, self.gaps + 1);
+        }
     }
 
     /// The same for a part before the launch, in a gap that is long enough for a long stall.
@@ -70,6 +72,64 @@ impl RowStalls {
             let was_long = earlier_ns >= Span::LONG_STALL_NS;
             self.long_gaps += u64::from(!was_long);
             add(&mut self.long_ns, if was_long { ns } else { self.before_launch_ns });
+        }
+    }
+}
+
+pub(super) struct ThreadStalls<'a> {
+    history: Option<&'a mut History>,
+    forgotten_until_ns: u64,
+    tree: &'a Tree,
+    /// One for each of the tree's.
+    rows: &'a mut [RowStalls],
+    gaps: &'a mut u64,
+    after_calls: &'a mut FxHashMap<CallId, Vec<(u64, u64)>>,
+}
+
+impl ThreadStalls<'_> {
+    /// Adds a gap that ended with an operation which was launched from `row` at `launch_ns`.
+    #[inline(always)]
+    pub(super) fn add_gap(&mut self, gap: Range<u64>, launch_ns: u64, row: usize) {
+        *self.gaps += 1;
+        let (rows, number) = (&mut *self.rows, *self.gaps);
+        let before_launch = gap.start..launch_ns.max(gap.start).min(gap.end);
+        if before_launch.end < gap.end {
+            rows[self.tree.rows[row].span_row].add(gap.end - before_launch.end, number, gap.end);
+        }
+        // Work that was queued in time was not held up by anything that the thread did.
+        if before_launch.is_empty() {
+            return;
+        }
+        let call = self.history.as_mut().and_then(|history| history.call_before(&before_launch));
+        let is_long = before_launch.end - before_launch.start >= Span::LONG_STALL_NS;
+        match self.history.as_mut().filter(|_| call.is_none() && !is_long) {
+            Some(history) => history.visit(before_launch, &mut |row, ns| {
+                let sums = rows.get_mut(usize::from(row)).filter(|_| ns > 0);
+                sums.into_iter().for_each(|sums| sums.add(ns, number, gap.end));
+            }),
+            None => self.add_before_launch(&gap, before_launch, call),
+        }
+    }
+
+    /// For a gap that is long, that began in a call, or whose thread has no history.
+    #[inline(never)]
+    fn add_before_launch(&mut self, gap: &Range<u64>, time: Range<u64>, call: Option<CallId>) {
+        let (number, mut depth) = (*self.gaps, MAX_DEPTH);
+        let mut visit = |row: u16, ns| {
+            if let Some(sums) = self.rows.get_mut(usize::from(row)).filter(|_| ns > 0) {
+                sums.add(ns, number, gap.end);
+                sums.add_before_launch(ns, number);
+            }
+            depth = depth.min(self.tree.rows.get(usize::from(row)).map_or(0, |row| row.depth));
+        };
+        match &mut self.history {
+            Some(history) => history.visit(time, &mut visit),
+            None => visit_before_first(time, self.forgotten_until_ns, &mut visit),
+        }
+        if let Some(call) = call {
+            let (count, ns) = slot(self.after_calls.entry(call).or_default(), depth);
+            *count += 1;
+            add(ns, gap.end - gap.start);
         }
     }
 }
@@ -96,67 +156,18 @@ impl Stalls {
         self.threads.entry(thread).or_insert_with(|| History::new(self.forgotten_until_ns))
     }
 
-    /// Adds a gap that ended with an operation which `thread` launched from `row` at `launch_ns`.
+    /// For the gaps that end with operations which `thread` launched.
     #[inline(always)]
-    pub(super) fn add_gap(
-        &mut self,
-        gap: Range<u64>,
-        launch_ns: u64,
+    pub(super) fn of_thread<'a>(
+        &'a mut self,
         thread: ThreadId,
-        row: usize,
-        tree: &Tree,
-    ) {
-        let sums = &mut self.sums;
-        slot(&mut sums.rows, tree.rows.len() - 1);
-        sums.gaps += 1;
-        let (rows, number) = (&mut sums.rows[..], sums.gaps);
-        let before_launch = gap.start..launch_ns.max(gap.start).min(gap.end);
-        if before_launch.end < gap.end {
-            rows[tree.rows[row].span_row].add(gap.end - before_launch.end, number, gap.end);
-        }
-        // Work that was queued in time was not held up by anything that the thread did.
-        if before_launch.is_empty() {
-            return;
-        }
-        let mut history = self.threads.get_mut(&thread);
-        let call = history.as_mut().and_then(|history| history.call_before(&before_launch));
-        let is_long = before_launch.end - before_launch.start >= Span::LONG_STALL_NS;
-        if let Some(history) = history.filter(|_| call.is_none() && !is_long) {
-            return history.visit(before_launch, &mut |row, ns| {
-                let sums = rows.get_mut(usize::from(row)).filter(|_| ns > 0);
-                sums.into_iter().for_each(|sums| sums.add(ns, number, gap.end));
-            });
-        }
-        self.add_before_launch(&gap, before_launch, thread, call, tree);
-    }
-
-    /// For a gap that is long, that began in a call, or whose thread has no history.
-    #[inline(never)]
-    fn add_before_launch(
-        &mut self,
-        gap: &Range<u64>,
-        time: Range<u64>,
-        thread: ThreadId,
-        call: Option<CallId>,
-        tree: &Tree,
-    ) {
-        let (StallSums { rows, gaps, after_calls }, mut depth) = (&mut self.sums, MAX_DEPTH);
-        let mut visit = |row: u16, ns| {
-            if let Some(sums) = rows.get_mut(usize::from(row)).filter(|_| ns > 0) {
-                sums.add(ns, *gaps, gap.end);
-                sums.add_before_launch(ns, *gaps);
-            }
-            depth = depth.min(tree.rows.get(usize::from(row)).map_or(0, |row| row.depth));
-        };
-        match self.threads.get_mut(&thread) {
-            Some(history) => history.visit(time, &mut visit),
-            None => visit_before_first(time, self.forgotten_until_ns, &mut visit),
-        }
-        if let Some(call) = call {
-            let (count, ns) = slot(after_calls.entry(call).or_default(), depth);
-            *count += 1;
-            add(ns, gap.end - gap.start);
-        }
+        tree: &'a Tree,
+    ) -> ThreadStalls<'a> {
+        let StallSums { rows, gaps, after_calls } = &mut self.sums;
+        slot(rows, tree.rows.len() - 1);
+        let (history, forgotten_until_ns) =
+            (self.threads.get_mut(&thread), self.forgotten_until_ns);
+        ThreadStalls { history, forgotten_until_ns, tree, rows, gaps, after_calls }
     }
 
     #[inline]

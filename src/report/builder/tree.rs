@@ -70,29 +70,37 @@ type Key = (usize, usize);
 
 const RECENT: usize = 64;
 
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    address: usize,
+    base: u32,
+    row: u32,
+}
+
 /// What is left of one kind's limit, and the rows that were looked up lately.
 #[derive(Clone)]
 struct Paths {
     spare: usize,
     /// In front of `rows`. No path has the address 0.
-    recent: [(Key, usize); RECENT],
+    recent: [Recent; RECENT],
     /// Each path is kept, so that no other gets its address.
     rows: FxHashMap<Key, (usize, Arc<SpanPath>)>,
 }
 
 impl Paths {
     fn new() -> Self {
-        Self { spare: MAX_PATHS, recent: [((0, 0), 0); RECENT], rows: FxHashMap::default() }
+        Self { spare: MAX_PATHS, recent: [Recent::default(); RECENT], rows: FxHashMap::default() }
     }
 
     #[inline(always)]
     fn get(&mut self, base: usize, path: &Arc<SpanPath>) -> Option<usize> {
-        let key = (base, Arc::as_ptr(path).addr());
-        let recent = &mut self.recent[(key.1 >> 4) % RECENT];
-        if recent.0 != key {
-            *recent = (key, self.rows.get(&key)?.0);
+        let address = Arc::as_ptr(path).addr();
+        let recent = &mut self.recent[address / size_of::<Recent>() % RECENT];
+        if recent.address != address || recent.base != base as u32 {
+            let row = self.rows.get(&(base, address))?.0;
+            *recent = Recent { address, base: base as u32, row: row as u32 };
         }
-        Some(recent.1)
+        Some(recent.row as usize)
     }
 
     fn remember(&mut self, base: usize, path: &Arc<SpanPath>, row: usize) -> usize {
@@ -105,7 +113,7 @@ impl Paths {
 
     fn forget(&mut self) {
         self.rows.clear();
-        self.recent.fill(((0, 0), 0));
+        self.recent.fill(Recent::default());
     }
 
     /// Returns whether there was room for another row.
