@@ -130,9 +130,15 @@ void wait_for_reports(void) {
     while (for_roctracer.first || is_telling) pthread_cond_wait(&progressed, &lock);
 }
 
+static bool call_host_function(int64_t value, void *argument) {
+    const struct work *work = argument;
+    return (void)value, work->function(work->argument), false;
+}
+
 static void *run_host_function(void *argument) {
     struct command *command = argument;
-    command->work.function(command->work.argument);
+    // As in HIP, it is a handler of HSA's, so the crate's guard of those has a part in it.
+    hsa_amd_signal_async_handler(1, 0, 0, call_host_function, &command->work);
     pthread_mutex_lock(&lock);
     command->record.end_ns = now_ns(CLOCK_BOOTTIME);
     pthread_cond_signal(&queued);
