@@ -242,10 +242,11 @@ impl Sink for ToInbox {
     }
 
     fn interrupted(&self, why: &str) {
-        status::warn(format!("GPU work is no longer collected: {why}"));
         if let Some(pipeline) = Pipeline::running() {
             pipeline.interruption.get_or_init(|| why.into());
             pipeline.collectors().iter().for_each(|collector| pipeline.update_pauses(collector));
         }
+        // Last, so that a span which ends after the warning is sure to be marked.
+        status::warn(format!("GPU work is no longer collected: {why}"));
     }
 }
