@@ -107,8 +107,11 @@ impl History {
         if steps.len() < MANY { Backlog::Short } else { Backlog::Long }
     }
 
-    /// Gives the waiting steps in exchange for an empty list.
-    pub(crate) fn take(&self, empty: &mut Vec<Step>) {
-        std::mem::swap(empty, &mut lock(&self.steps));
+    /// Replaces `taken` with the waiting steps. The thread gets as much room as it had.
+    pub(crate) fn take(&self, taken: &mut Vec<Step>) {
+        let mut steps = lock(&self.steps);
+        taken.clear();
+        taken.reserve_exact(steps.capacity());
+        std::mem::swap(taken, &mut steps);
     }
 }

@@ -134,6 +134,17 @@ impl HostEvents {
     }
 }
 
+/// Fetches what the coming launches' work will be added to: first a scope, and later its total.
+#[inline(always)]
+pub(super) fn prefetch_spans(events: &[HostEvent]) {
+    let scope_at = |at: usize| match events.get(at)? {
+        HostEvent::Launch(_, launch) => launch.owner.scope(),
+        _ => None,
+    };
+    scope_at(16).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(scope)));
+    scope_at(8).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(&scope.total)));
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -228,9 +228,12 @@ impl Inbox {
         }
     }
 
-    /// Moves everything into the joiner's emptied buffers. Finished work is taken first, so that
+    /// Replaces what the joiner has taken before with all that is new. Finished work is taken first, so that
     /// the launch of each operation is sure to have been taken too.
     pub(super) fn take(&self, Taken { finished: taken, events, spare }: &mut Taken) {
+        // Only a round that has panicked leaves any.
+        taken.ops.clear();
+        events.clear();
         let mut finished = lock(&self.finished);
         std::mem::swap(&mut taken.ops, &mut finished.ops);
         std::mem::swap(&mut taken.ends, &mut finished.ends);

@@ -4,7 +4,7 @@ use std::slice::IterMut;
 use std::sync::{Arc, MutexGuard};
 
 use super::collector::Collector;
-use super::host_events::{Call, HostEvent, Launch};
+use super::host_events::{Call, HostEvent, Launch, prefetch_spans};
 use super::pending::PendingLaunches;
 use super::progress::{Counts, Progress};
 use super::shares::SharedWork;
@@ -12,7 +12,6 @@ use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
 use crate::activity::events::{CallEvent, OpEvent};
 use crate::activity::source::Expect;
-use crate::base::os;
 use crate::base::sync::lock;
 use crate::record::{
     DeviceId, DeviceInfo, Gap, GpuOp, GroupWork, HostCall, Origin, RawOp, Record, SpanEntry,
@@ -418,15 +417,4 @@ fn group_work_of(raw: &RawOp) -> GroupWork {
     let mut sums = WorkSums::default();
     sums.add_op(raw);
     sums.into()
-}
-
-/// Fetches what the coming launches' work will be added to: first a scope, and later its total.
-#[inline(always)]
-fn prefetch_spans(events: &[HostEvent]) {
-    let scope_at = |at: usize| match events.get(at)? {
-        HostEvent::Launch(_, launch) => launch.owner.scope(),
-        _ => None,
-    };
-    scope_at(16).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(scope)));
-    scope_at(8).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(&scope.total)));
 }

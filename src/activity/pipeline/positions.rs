@@ -108,7 +108,6 @@ impl Positions {
                 });
                 rest = &rest[count..];
             }
-            steps.clear();
             is_alive
         });
         if paths.list.len() > MAX_PATHS {
