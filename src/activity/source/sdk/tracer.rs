@@ -10,8 +10,8 @@ use super::external_id::{ExternalId, StreamNumbers};
 use super::reader::RecordReader;
 use crate::activity::source::hip_calls::{Captures, HostCalls, Plan};
 use crate::activity::source::tracer::{End, Expect, Sink, Tracer};
-use crate::base::Error;
 use crate::base::sync::{CachePadded, ForkSafeMutex};
+use crate::base::{Error, os};
 use crate::record::{Coverage, Kinds};
 use crate::sys::tracer::code_ids::code_ids;
 use crate::sys::tracer::functions::Topic;
@@ -215,12 +215,12 @@ impl Client for SinkClient {
         self.reader.lock().kernels.remove_later(id);
     }
 
-    fn is_tracing(&self) -> bool {
-        self.is_tracing.load(Acquire)
+    fn is_tracing(&self) -> &AtomicBool {
+        &self.is_tracing
     }
 
     fn launching(&self, is_copy: bool, stream: Option<usize>) -> u64 {
-        if !self.is_tracing() {
+        if !self.is_tracing.load(Acquire) {
             return UNWANTED_ID;
         }
         let launch = self.next_id();
@@ -243,6 +243,8 @@ impl Client for SinkClient {
             Some(record) => arrived.push(record),
             None => self.sink.lost(1),
         }
+        // The reader's core has had that memory last, and the unlock after a push would wait for it.
+        os::prefetch(arrived.as_ptr_range().end.wrapping_add(2));
     }
 }
 

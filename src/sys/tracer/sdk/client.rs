@@ -1,5 +1,7 @@
 //! The safe side of the SDK's callbacks.
 
+use std::sync::atomic::AtomicBool;
+
 use super::records::{RegisterCounts, Traced};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
@@ -20,7 +22,8 @@ pub(crate) trait Client: Sync {
 
     fn unloaded_kernel(&self, id: u64);
 
-    fn is_tracing(&self) -> bool;
+    /// A flag and no answer, as each launch reads it several times.
+    fn is_tracing(&self) -> &AtomicBool;
 
     /// On the launching thread. The result comes back as the record's external id.
     ///

@@ -86,6 +86,7 @@ pub(super) unsafe fn install(root: *mut c_void, client: &'static dyn Client) {
 }
 
 /// Answers the SDK's request for the id of a kernel or copy. 0 if its launch is unknown.
+#[inline(always)]
 pub(super) fn requested_id(client: &dyn Client, is_copy: bool) -> u64 {
     let queue = THREAD.with(|thread| {
         thread.has_copy_id.set(thread.has_copy_id.get() || is_copy);
@@ -146,7 +147,8 @@ impl Hooks {
                 register.is_some_and(|register| register(hsa, on_packets, address as usize) == 0)
             };
             let slots = Slots::new(SCHEDULING_TIMEOUT);
-            Queue { address, hsa: *hsa, client: self.client, slots, is_intercept_queue }
+            let (client, is_tracing) = (self.client, self.client.is_tracing());
+            Queue { address, hsa: *hsa, client, is_tracing, slots, is_intercept_queue }
         })
     }
 }
@@ -208,7 +210,9 @@ fn reserve(queue: Option<&HsaQueue>, advance: impl FnOnce(u64) -> Range<u64>) {
     const RUNS_KERNELS: u32 = 1;
     let queue = queue.filter(|queue| queue.features & RUNS_KERNELS != 0 && queue.size != 0);
     match hooks().zip(queue).map(|(hooks, queue)| hooks.find_or_add(queue)) {
-        Some(queue) => queue.slots.reserve(queue.thread(), queue.client.is_tracing(), advance),
+        Some(queue) => {
+            queue.slots.reserve(queue.thread(), queue.is_tracing.load(Ordering::Acquire), advance)
+        }
         None => _ = advance(0),
     }
 }
@@ -278,7 +282,7 @@ unsafe extern "C" fn on_packets(
     let (queue, end): (&Queue, _) = (&queue, first_index.saturating_add(count));
     let followed_from = queue.slots.followed_from();
     let is_followed = followed_from < end;
-    if !is_followed && !queue.client.is_tracing() {
+    if !is_followed && !queue.is_tracing.load(Ordering::Acquire) {
         return queue.while_sdk_reads(count, write);
     }
     let kernels_before = || (first_index..followed_from).filter(|&it| queue.packet(it).is_kernel);
@@ -288,7 +292,7 @@ unsafe extern "C" fn on_packets(
     hooks.threads_in_sdk.fetch_sub(1, Ordering::Release);
     if is_followed {
         queue.slots.passed(queue, end);
-        if !queue.client.is_tracing() {
+        if !queue.is_tracing.load(Ordering::Acquire) {
             queue.slots.idle_if_empty();
         }
     }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -38,6 +38,7 @@ pub(super) struct Queue {
     pub(super) address: u64,
     pub(super) hsa: HsaQueue,
     pub(super) client: &'static dyn Client,
+    pub(super) is_tracing: &'static AtomicBool,
     pub(super) slots: Slots,
     pub(super) is_intercept_queue: bool,
 }
@@ -80,13 +81,18 @@ impl Queues {
     }
 
     /// `new` is called once for each queue.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_or_add(&self, hsa: &HsaQueue, new: impl FnOnce(u64) -> Queue) -> Found {
         let address = std::ptr::from_ref(hsa).addr() as u64;
         // HSA can be shut down, and started again, with its queues never destroyed.
         if let Some(queue) = self.find(address).filter(|queue| queue.hsa == *hsa) {
             return queue;
         }
+        self.add(hsa, address, new)
+    }
+
+    #[cold]
+    fn add(&self, hsa: &HsaQueue, address: u64, new: impl FnOnce(u64) -> Queue) -> Found {
         let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         let known = by_key.get(&address).filter(|queue| queue.hsa == *hsa).cloned();
         let queue = known.unwrap_or_else(|| Arc::new(new(address)));

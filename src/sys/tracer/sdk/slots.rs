@@ -10,7 +10,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::base::sync::lock;
@@ -107,6 +107,7 @@ impl Slots {
         self.note(&mut state, thread, slots);
     }
 
+    #[inline(always)]
     fn note(&self, State { reserved, .. }: &mut State, thread: usize, slots: Range<u64>) {
         let slots = slots.start.max(self.followed_from())..slots.end;
         for index in slots.take(MAX_RESERVED) {
@@ -134,6 +135,7 @@ impl Slots {
     /// Notes the caller's kernels as launches, just before it rings the doorbell with `last`.
     ///
     /// Returns the index below which every packet is known to be written.
+    #[inline(always)]
     pub(super) fn ring(&self, caller: &impl Caller, last: u64) -> u64 {
         if self.is_idle.load(Acquire) {
             return 0;
@@ -141,14 +143,16 @@ impl Slots {
         let mut state = lock(&self.state);
         let State { reserved, kernels, late_threads, .. } = &mut *state;
         let thread = caller.thread();
-        reserved.retain(|&(index, owner)| {
+        // Each goes round once, so those that stay keep their order.
+        for _ in 0..reserved.len() {
+            let Some((index, owner)) = reserved.pop_front() else { break };
             // HIP 7 rings with the first index of a batch, not the last.
-            let is_rung = owner == thread && (index <= last || caller.packet(index).is_valid);
-            if is_rung && caller.packet(index).is_kernel {
+            if owner != thread || index > last && !caller.packet(index).is_valid {
+                reserved.push_back((index, owner));
+            } else if caller.packet(index).is_kernel {
                 insert_in_order(kernels, (index, caller.launch()));
             }
-            !is_rung
-        });
+        }
         if let Some(at) = late_threads.iter().position(|&late| late == thread) {
             late_threads.swap_remove(at);
             caller.untraced(caller.launch());
@@ -160,8 +164,21 @@ impl Slots {
     }
 
     /// The launch id of the next kernel, which the SDK is asking about. `None` if it is unknown.
+    #[inline(always)]
     pub(super) fn take_next_kernel(&self, caller: &impl Caller) -> Option<u64> {
         let mut state = lock(&self.state);
+        if state.reserved.is_empty() {
+            return state.kernels.pop_front().map(|(_, id)| id);
+        }
+        self.take_among_reserved(state, caller)
+    }
+
+    #[cold]
+    fn take_among_reserved(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        caller: &impl Caller,
+    ) -> Option<u64> {
         let mut first_wait = None;
         loop {
             let next_kernel = state.kernels.front().map_or(u64::MAX, |&(index, _)| index);
@@ -196,6 +213,7 @@ impl Slots {
     }
 
     /// The SDK has seen every packet below `end`, so a kernel that it did not ask about is untraced.
+    #[inline(always)]
     pub(super) fn passed(&self, caller: &impl Caller, end: u64) {
         let mut state = lock(&self.state);
         while state.reserved.front().is_some_and(|&(index, _)| index < end) {
