@@ -55,9 +55,13 @@ pub(crate) fn file_for(name: &Path) -> Option<PathBuf> {
     files.find(|file| file.ends_with(name) && file.exists())
 }
 
-/// The folders in `LD_LIBRARY_PATH`.
+/// The folders in `LD_LIBRARY_PATH`, read once, as the loader does. Our own thread needs them while
+/// HIP starts, and reading a variable can crash beside the `setenv` calls that AMD's code makes then.
 pub(crate) fn library_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
+    static FOLDERS: once_cell::sync::Lazy<Vec<PathBuf>> = once_cell::sync::Lazy::new(|| {
+        std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
+    });
+    FOLDERS.clone()
 }
 
 /// The libraries that the loader's cache lists.
