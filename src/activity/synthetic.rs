@@ -37,7 +37,7 @@ pub fn launch() -> u64 {
 /// Reports kernels by their launch's id, device (0 or 1), start and end.
 pub fn finish(kernels: impl IntoIterator<Item = (u64, usize, u64, u64)>) {
     static NAMES: Lazy<[Name; 8]> =
-        Lazy::new(|| std::array::from_fn(|n| Name::new(&format!("kernel {n}"))));
+        Lazy::new(|| std::array::from_fn(|n| Name::new(&format!("kernel {n}")).lasting()));
     let ops = kernels.into_iter().map(|(launch, device, start_ns, end_ns)| {
         let name = NAMES[launch as usize % NAMES.len()].clone();
         let op = RawOp::new(OperationKind::Kernel, name, start_ns, end_ns);

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -9,11 +10,17 @@ use crate::base::text;
 
 /// An operation's readable name and the identity of its code. Cheap to clone, hash and compare.
 #[derive(Clone, Debug)]
-pub(crate) struct Name(Arc<Parts>);
+pub(crate) struct Name(Storage);
 
-#[derive(Debug)]
+/// Each begins with the hash.
+#[derive(Clone, Debug)]
+enum Storage {
+    Lasting(u32, &'static Parts),
+    Counted(u32, Arc<Parts>),
+}
+
+#[derive(Clone, Debug)]
 struct Parts {
-    hash: u64,
     code_id: Option<u64>,
     text: Box<str>,
     registers: Option<Registers>,
@@ -32,6 +39,8 @@ pub(crate) struct Registers {
 impl Name {
     /// Template-heavy kernels have names of many kilobytes; longer ones than this are cut.
     const MAX_BYTES: usize = 16 * 1024;
+    /// Of all [lasting](Self::lasting) names together.
+    const MAX_LASTING_BYTES: usize = 1024 * 1024;
 
     pub(crate) fn new(name: &str) -> Self {
         Self::of_parts(text::cut(name, Self::MAX_BYTES), None, None)
@@ -53,26 +62,54 @@ impl Name {
     }
 
     fn of_parts(text: &str, code_id: Option<u64>, registers: Option<Registers>) -> Self {
-        let hash = FxBuildHasher.hash_one((text, code_id));
+        let hash = FxBuildHasher.hash_one((text, code_id)) as u32;
         let is_collective = is_collective(text);
-        Self(Arc::new(Parts { hash, code_id, text: text.into(), registers, is_collective }))
+        let parts = Parts { code_id, text: text.into(), registers, is_collective };
+        Self(Storage::Counted(hash, Arc::new(parts)))
+    }
+
+    /// The same name, never freed if there is room for that, so that its clones change no shared
+    /// count. It suits a name that a live source gives to every operation.
+    pub(crate) fn lasting(self) -> Self {
+        static SPARE_BYTES: AtomicUsize = AtomicUsize::new(Name::MAX_LASTING_BYTES);
+        let take = |spare: usize| spare.checked_sub(size_of::<Parts>() + self.as_str().len());
+        match (SPARE_BYTES.fetch_update(Relaxed, Relaxed, take), self.0) {
+            (Ok(_), Storage::Counted(hash, parts)) => {
+                Self(Storage::Lasting(hash, Box::leak(Arc::unwrap_or_clone(parts).into())))
+            }
+            (_, storage) => Self(storage),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn short_hash(&self) -> u32 {
+        let (Storage::Lasting(hash, _) | Storage::Counted(hash, _)) = self.0;
+        hash
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> &Parts {
+        match &self.0 {
+            Storage::Lasting(_, parts) => parts,
+            Storage::Counted(_, parts) => parts,
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.0.text
+        &self.parts().text
     }
 
     pub(crate) fn code_id(&self) -> Option<u64> {
-        self.0.code_id
+        self.parts().code_id
     }
 
     pub(crate) fn registers(&self) -> Option<Registers> {
-        self.0.registers
+        self.parts().registers
     }
 
     /// Whether it is a kernel that communicates between GPUs.
     pub(crate) fn is_collective(&self) -> bool {
-        self.0.is_collective
+        self.parts().is_collective
     }
 }
 
@@ -92,8 +129,9 @@ impl PartialEq for Name {
         fn has_same_parts(ours: &Parts, theirs: &Parts) -> bool {
             (ours.code_id, &ours.text) == (theirs.code_id, &theirs.text)
         }
-        self.0.hash == other.0.hash
-            && (Arc::ptr_eq(&self.0, &other.0) || has_same_parts(&self.0, &other.0))
+        self.short_hash() == other.short_hash()
+            && (std::ptr::eq(self.parts(), other.parts())
+                || has_same_parts(self.parts(), other.parts()))
     }
 }
 
@@ -101,7 +139,7 @@ impl Eq for Name {}
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0.hash);
+        state.write_u32(self.short_hash());
     }
 }
 

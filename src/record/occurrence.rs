@@ -11,6 +11,7 @@ use super::sums::WorkSums;
 pub(crate) type Field = (Arc<str>, Arc<str>);
 
 /// An occurrence of a span that has ended, with all of its work in. None comes for one that lacks work.
+#[derive(Clone, Copy)]
 pub(crate) struct Occurrence<'a> {
     pub(crate) path: &'a Arc<SpanPath>,
     /// Its number among the occurrences, from 0.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::fields::FieldValues;
 use super::work::ByName;
 use crate::base::sync::lock;
-use crate::record::{Occurrence, OccurrenceWork, SpanPath, Thread};
+use crate::record::{Occurrence, OccurrenceWork, SpanPath};
 
 /// Of each kind. Only a joiner that has been starved for a second or so lets them come to this.
 const MAX_WAITING: usize = 1 << 17;
@@ -27,7 +27,7 @@ pub(crate) struct EndedOccurrence {
     pub(super) path: Arc<SpanPath>,
     pub(crate) since_ns: u64,
     pub(super) index: u64,
-    pub(super) fields: Option<Box<FieldValues>>,
+    pub(super) fields: Option<Arc<FieldValues>>,
     pub(super) cpu_ns: u64,
     pub(super) gpu_ns: u64,
     pub(super) extent_ns: u64,
@@ -53,7 +53,6 @@ impl EndedOccurrence {
 /// An entry whose work another thread launched after it had ended.
 pub(crate) struct CarriedEntry {
     pub(crate) path: Arc<SpanPath>,
-    pub(crate) thread: Arc<Thread>,
     pub(crate) time: Range<u64>,
 }
 

@@ -151,16 +151,16 @@ pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
         if is_out_of_order {
             entered.steps.restart(fast, layer, &entered.frames, ns);
         }
-        Some((frame, is_out_of_order, Arc::clone(entered.thread())))
+        Some((frame, is_out_of_order))
     };
-    let Some((frame, is_out_of_order, thread)) = with(remove)? else {
+    let Some((frame, is_out_of_order)) = with(remove)? else {
         // Under this lock, the other thread is not taking hold of the span, which may close next.
         let _paths = layer.paths.lock();
         let mut exits = MOVED_EXITS.lock();
         MOVED_EXIT_COUNT.store(exits.post(key), Ordering::Release);
         return None;
     };
-    Some(Ended { is_out_of_order, ..frame.end(ns, &thread) })
+    Some(Ended { is_out_of_order, ..frame.end(ns) })
 }
 
 /// If so, a span that closes has no entry left here.

@@ -7,7 +7,7 @@ use tracing::span::Id;
 
 use super::scope::{self, Carried, Scope, ScopeBuilder};
 use super::span_total::SpanTotal;
-use crate::record::{SpanPath, Thread};
+use crate::record::SpanPath;
 use crate::spans::LayerKey;
 
 pub(super) struct Frame {
@@ -41,11 +41,11 @@ pub(crate) struct Ended {
 }
 
 impl Frame {
-    pub(super) fn end(self, end_ns: u64, thread: &Arc<Thread>) -> Ended {
+    pub(super) fn end(self, end_ns: u64) -> Ended {
         let start_ns = self.start_ns;
         let partial = self.state.scope().and_then(|scope| scope.partial_path(start_ns));
         let launched_from = match self.state {
-            State::Scoped(scope) => scope.end_entry(start_ns..end_ns, thread),
+            State::Scoped(scope) => scope.end_entry(start_ns..end_ns),
             State::Outdated(path, total) => {
                 total.cpu_ns.fetch_add(end_ns.saturating_sub(start_ns), Relaxed);
                 Some(path)

@@ -2,6 +2,7 @@
 //!
 //! Its code runs on the program's threads. It uses `events`, `capture`, `spans`, `record` and `base`.
 
+mod added;
 pub(super) mod adopted;
 mod batches;
 mod busy;

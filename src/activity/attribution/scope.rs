@@ -16,7 +16,7 @@ use super::span_total::{Place, SpanTotal};
 use super::work::Work;
 use crate::base::os;
 use crate::base::sync::{ForkSafeMutex, lock};
-use crate::record::{MAX_DEPTH, RawOp, SpanPath, Thread};
+use crate::record::{MAX_DEPTH, RawOp, SpanPath};
 
 /// Whom a launch belongs to.
 #[derive(Clone, Default)]
@@ -78,8 +78,10 @@ pub(crate) struct Scope {
     ended: Mutex<Option<Box<CarriedEntry>>>,
     /// `start_ns` until the thread leaves the span, and then `u64::MAX`.
     pub(super) entered_ns: AtomicU64,
-    /// The subscriber in which this keeps the span open, unless too many are being kept.
-    hold: Option<Dispatch>,
+    /// It keeps the span open, as it does unless too many are being kept.
+    is_held: bool,
+    /// The subscriber. Only the outermost scope that is held has it.
+    dispatch: Option<Dispatch>,
     /// [`Releases`] will let the span close.
     is_hold_taken: AtomicBool,
     /// It is the copy of another, for launches that are no longer waited for.
@@ -103,7 +105,9 @@ impl Scope {
     #[inline(always)]
     pub(crate) fn add_op(&self, raw: &RawOp, watermark_ns: u64) {
         self.total.add_op(raw, watermark_ns);
-        self.entry_total.iter().for_each(|total| total.add_op(raw, watermark_ns));
+        if let Some(total) = &self.entry_total {
+            total.add_op(raw, watermark_ns);
+        }
     }
 
     /// Changes the number of launches whose work this span and those around it lack.
@@ -119,11 +123,7 @@ impl Scope {
     }
 
     /// Returns the path if work has been launched in the entry.
-    pub(super) fn end_entry(
-        &self,
-        time: Range<u64>,
-        thread: &Arc<Thread>,
-    ) -> Option<Arc<SpanPath>> {
+    pub(super) fn end_entry(&self, time: Range<u64>) -> Option<Arc<SpanPath>> {
         self.entered_ns.store(u64::MAX, Relaxed);
         let cpu_ns = time.end.saturating_sub(time.start);
         self.total.cpu_ns.fetch_add(cpu_ns, Relaxed);
@@ -136,8 +136,7 @@ impl Scope {
         if self.is_carried.load(Relaxed) {
             let mut ended = lock(&self.ended);
             if !self.has_launched() {
-                let (path, thread) = (Arc::clone(&self.path), Arc::clone(thread));
-                *ended = Some(Box::new(CarriedEntry { path, thread, time }));
+                *ended = Some(Box::new(CarriedEntry { path: Arc::clone(&self.path), time }));
                 return None;
             }
         }
@@ -181,7 +180,8 @@ impl Scope {
                 is_released: true,
                 has_launched: AtomicBool::new(true),
                 entered_ns: AtomicU64::new(u64::MAX),
-                hold: None,
+                is_held: false,
+                dispatch: None,
                 is_hold_taken: AtomicBool::new(false),
                 without_holds: OnceLock::new(),
                 ..*self
@@ -192,7 +192,23 @@ impl Scope {
 
     /// The span, if an event may name it as its parent.
     pub(crate) fn held_id(&self) -> Option<Id> {
-        self.hold.as_ref().map(|_| self.id.clone())
+        self.is_held.then(|| self.id.clone())
+    }
+
+    /// Passes on the entry's occurrence, and lets the span close.
+    #[inline(never)]
+    fn release(&self) {
+        if let Some(entry) = self.entry_total.as_ref().and_then(|it| it.take_occurrence()) {
+            self.layer.ended.add_occurrence(entry);
+        }
+        let is_holding = self.is_held && !self.is_hold_taken.load(Relaxed);
+        if let Some(dispatch) = self.dispatch().filter(|_| is_holding) {
+            self.layer.events.release_ids(dispatch, std::slice::from_ref(&self.id));
+        }
+    }
+
+    fn dispatch(&self) -> Option<&Dispatch> {
+        self.chain().find_map(|scope| scope.dispatch.as_ref())
     }
 
     pub(crate) fn has_launched(&self) -> bool {
@@ -229,19 +245,23 @@ pub(crate) struct Releases {
 }
 
 impl Releases {
-    #[inline]
-    pub(crate) fn drop_scope(&mut self, scope: Arc<Scope>) {
+    /// If this is the scope's last reference, takes over the release of its span. Returns whether it did.
+    #[inline(always)]
+    pub(crate) fn take_hold(&mut self, scope: &Arc<Scope>) -> bool {
         // Only a report can come by the last reference meanwhile, and it brings no work.
-        let Some(dispatch) = scope.hold.as_ref().filter(|_| Arc::strong_count(&scope) == 1) else {
-            return;
-        };
-        let (layer, _) =
-            self.layer.get_or_insert_with(|| (Arc::clone(&scope.layer), dispatch.clone()));
-        if Arc::ptr_eq(layer, &scope.layer) {
+        if !scope.is_held || Arc::strong_count(scope) > 1 {
+            return false;
+        }
+        if self.layer.is_none() {
+            self.layer = scope.dispatch().map(|it| (Arc::clone(&scope.layer), it.clone()));
+        }
+        let is_ours = self.layer.as_ref().is_some_and(|it| Arc::ptr_eq(&it.0, &scope.layer));
+        if is_ours {
             fence(Acquire);
             scope.is_hold_taken.store(true, Relaxed);
             self.ids.push(scope.id.clone());
         }
+        is_ours
     }
 
     pub(crate) fn send(&mut self) {
@@ -255,18 +275,14 @@ impl Releases {
 /// Closing a span runs the subscriber, so it is left to the event queue, which also puts it after
 /// every event that names the span.
 impl Drop for Scope {
+    #[inline]
     fn drop(&mut self) {
         // In a forked child, a thread that is gone may hold the total's lock.
         if !self.is_released && !self.layer.events.is_forked() {
             self.total.remove_scope();
-            if let Some(entry) = self.entry_total.as_ref().and_then(|it| it.take_occurrence()) {
-                self.layer.ended.add_occurrence(entry);
+            if self.entry_total.is_some() || !*self.is_hold_taken.get_mut() {
+                self.release();
             }
-        }
-        if !*self.is_hold_taken.get_mut()
-            && let Some(dispatch) = self.hold.take()
-        {
-            self.layer.events.release([(dispatch, self.id.clone())]);
         }
     }
 }
@@ -326,10 +342,11 @@ impl ScopeBuilder<'_> {
         if !layer.selection.takes(metadata) {
             return None;
         }
-        let hold = layer.events.reserve_hold().then(|| {
+        let is_held = layer.events.reserve_hold();
+        if is_held {
             self.registry.clone_span(id);
-            self.dispatch.clone()
-        });
+        }
+        let is_outermost_held = is_held && parent.is_none_or(|it| it.dispatch().is_none());
         let total = layer.totals.of(id, metadata, |other| self.registry.span_data(other).is_some());
         let choice = layer.selection.choice_of(id, metadata);
         let has_chosen_entries = choice.is_some() && layer.selection.counts_entries;
@@ -354,7 +371,7 @@ impl ScopeBuilder<'_> {
             entry
         });
         total.add_scope();
-        if hold.is_none() {
+        if !is_held {
             total.is_unheld.store(true, Relaxed);
         }
         Some(Arc::new(Scope {
@@ -373,7 +390,8 @@ impl ScopeBuilder<'_> {
             is_released: false,
             has_launched: AtomicBool::new(false),
             entered_ns: AtomicU64::new(u64::MAX),
-            hold,
+            is_held,
+            dispatch: is_outermost_held.then(|| self.dispatch.clone()),
             is_hold_taken: AtomicBool::new(false),
             without_holds: OnceLock::new(),
         }))

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use tracing::Metadata;
 
+use super::added::Added;
 use super::busy::{Busy, Interval};
 use super::ended::EndedOccurrence;
 use super::fields::FieldValues;
@@ -29,7 +30,7 @@ pub(crate) struct SpanTotal {
     has_long_list: AtomicBool,
     /// The time of its entries in which HIP was called.
     pub(super) cpu_ns: AtomicU64,
-    sums: Mutex<(Sums, Busy)>,
+    added: Mutex<Added>,
     details: OnceLock<Box<Mutex<Details>>>,
 }
 
@@ -88,7 +89,7 @@ impl SpanTotal {
             scopes: AtomicU32::new(0),
             has_long_list: AtomicBool::new(false),
             cpu_ns: AtomicU64::new(0),
-            sums: Mutex::default(),
+            added: Mutex::default(),
             details: OnceLock::new(),
         })
     }
@@ -104,7 +105,8 @@ impl SpanTotal {
     /// No later work is expected to start before `watermark_ns`.
     #[inline]
     pub(crate) fn add(&self, work: &Work, watermark_ns: u64) {
-        let (sums, busy) = &mut *lock(&self.sums);
+        let added = &mut *lock(&self.added);
+        let (sums, busy) = added.expand();
         sums.add(&work.sums);
         self.add_busy(sums, busy, &work.intervals, watermark_ns);
     }
@@ -112,8 +114,16 @@ impl SpanTotal {
     /// The same for one operation.
     #[inline(always)]
     pub(super) fn add_op(&self, raw: &RawOp, watermark_ns: u64) {
-        let (sums, busy) = &mut *lock(&self.sums);
-        if let Some(interval) = sums.add_op(raw) {
+        let added = &mut *lock(&self.added);
+        if !added.keep_if_first(raw) {
+            self.add_later_op(added, raw, watermark_ns);
+        }
+    }
+
+    #[inline(never)]
+    fn add_later_op(&self, added: &mut Added, raw: &RawOp, watermark_ns: u64) {
+        let (sums, busy) = added.expand();
+        if let Some(interval) = sums.add_op(raw, &mut 0) {
             self.add_busy(sums, busy, &[interval], watermark_ns);
         }
     }
@@ -138,13 +148,19 @@ impl SpanTotal {
     pub(super) fn remove_scope(&self) {
         let is_last = self.scopes.fetch_sub(1, AcqRel) == 1;
         if is_last && self.has_long_list.load(Relaxed) {
-            let (_, busy) = &mut *lock(&self.sums);
+            self.free_long_list();
+        }
+    }
+
+    #[inline(never)]
+    fn free_long_list(&self) {
+        lock(&self.added).with_sums(|_, busy| {
             // A scope that is added from now on brings its work after this lock.
             if !self.has_scopes() {
                 busy.sum_all();
                 self.has_long_list.store(false, Relaxed);
             }
-        }
+        });
     }
 
     pub(super) fn has_scopes(&self) -> bool {
@@ -173,30 +189,31 @@ impl SpanTotal {
             self.details().map_or_else(Default::default, |it| {
                 (it.request_path.clone(), it.shared_ns, it.shares_missing, it.shared_estimates)
             });
-        let (sums, busy) = &mut *lock(&self.sums);
-        let lacks_work = sums.lacks_work() || shares_missing > 0;
-        if sums.ops.operations() == 0 && shared_ns.is_none() && !lacks_work {
-            return None;
-        }
-        if sums.lacks_work() {
-            sums.forget_names();
-        }
-        let mut ops = sums.ops;
-        ops.estimates += shared_estimates;
-        Some(TotalEvent {
-            level: *self.metadata.level(),
-            path: self.place.get().map(|place| Arc::clone(&place.path)).or(request_path)?,
-            sums: ops,
-            unanswered: u64::try_from(sums.unanswered).unwrap_or(0),
-            busy_ns: busy.sum_all(),
-            shared_ns,
-            is_incomplete: lacks_work || self.is_partial.load(Relaxed),
-            ops: Vec::new(),
+        lock(&self.added).with_sums(|sums, busy| {
+            let lacks_work = sums.lacks_work() || shares_missing > 0;
+            if sums.ops.operations() == 0 && shared_ns.is_none() && !lacks_work {
+                return None;
+            }
+            if sums.lacks_work() {
+                sums.forget_names();
+            }
+            let mut ops = sums.ops;
+            ops.estimates += shared_estimates;
+            Some(TotalEvent {
+                level: *self.metadata.level(),
+                path: self.place.get().map(|place| Arc::clone(&place.path)).or(request_path)?,
+                sums: ops,
+                unanswered: u64::try_from(sums.unanswered).unwrap_or(0),
+                busy_ns: busy.sum_all(),
+                shared_ns,
+                is_incomplete: lacks_work || self.is_partial.load(Relaxed),
+                ops: Vec::new(),
+            })
         })
     }
 
     pub(crate) fn last_end_ns(&self) -> u64 {
-        lock(&self.sums).0.last_end_ns
+        lock(&self.added).with_sums(|sums, _| sums.last_end_ns)
     }
 
     pub(crate) fn serial(&self) -> u64 {
@@ -210,16 +227,17 @@ impl SpanTotal {
             && !self.is_unheld.load(Relaxed);
         let place = self.place.get().filter(|place| is_whole && !place.has_chosen_entries)?;
         let fields = self.details().map(|details| details.fields.of_occurrence().into());
-        let (sums, _) = &mut *lock(&self.sums);
-        (sums.ops.operations() > 0 && !sums.lacks_work()).then(|| EndedOccurrence {
-            path: Arc::clone(&place.path),
-            since_ns: place.since_ns,
-            index: place.index,
-            fields,
-            cpu_ns: self.cpu_ns.load(Relaxed),
-            gpu_ns: sums.ops.gpu_ns,
-            extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
-            by_name: sums.take_names(),
+        lock(&self.added).with_sums(|sums, _| {
+            (sums.ops.operations() > 0 && !sums.lacks_work()).then(|| EndedOccurrence {
+                path: Arc::clone(&place.path),
+                since_ns: place.since_ns,
+                index: place.index,
+                fields,
+                cpu_ns: self.cpu_ns.load(Relaxed),
+                gpu_ns: sums.ops.gpu_ns,
+                extent_ns: sums.last_end_ns.saturating_sub(sums.first_start_ns),
+                by_name: sums.take_names(),
+            })
         })
     }
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::busy::Interval;
 use crate::record::{Name, NamedWork, OperationKind, RawOp, WorkSums};
-use crate::report::model::OTHER;
+use crate::report::model::{OTHER, add};
 
 /// Names that one span tells apart. Later ones count as `(other)`.
 const MAX_NAMES: usize = 1024;
@@ -17,6 +17,8 @@ const MAX_SEARCHED: usize = 16;
 pub(crate) struct Work {
     pub(crate) sums: Sums,
     pub(super) intervals: Vec<Interval>,
+    /// Where in the sums each name was last, by its hash.
+    guesses: [u16; 32],
 }
 
 /// All that a span adds up but its busy time.
@@ -38,7 +40,8 @@ type Places = FxHashMap<(OperationKind, Name), usize>;
 impl Work {
     #[inline(always)]
     pub(crate) fn add(&mut self, raw: &RawOp) {
-        if let Some(interval) = self.sums.add_op(raw)
+        let guess = &mut self.guesses[raw.name.short_hash() as usize % 32];
+        if let Some(interval) = self.sums.add_op(raw, guess)
             && !self.intervals.last_mut().is_some_and(|last| last.absorb(interval))
         {
             self.intervals.push(interval);
@@ -68,17 +71,24 @@ impl Default for Sums {
 }
 
 impl Sums {
-    /// Returns when it ran, unless its times are impossible.
+    /// Returns when it ran, unless its times are impossible. `guess` is the place of its name.
     #[inline(always)]
-    pub(super) fn add_op(&mut self, raw: &RawOp) -> Option<Interval> {
+    pub(super) fn add_op(&mut self, raw: &RawOp, guess: &mut u16) -> Option<Interval> {
         if !raw.has_good_times() {
             self.has_bad_times = true;
             return None;
         }
+        let &RawOp { kind, ref name, device, start_ns, end_ns, .. } = raw;
         self.ops.add_op(raw);
-        self.extend_to(raw.start_ns, raw.end_ns);
-        self.add_named(raw.kind, &raw.name, 1, raw.duration_ns());
-        Some(Interval { device: raw.device.0, start_ns: raw.start_ns, end_ns: raw.end_ns })
+        self.extend_to(start_ns, end_ns);
+        match self.by_name.get_mut(usize::from(*guess)) {
+            Some(named) if named.name == *name && named.kind == kind => {
+                named.count += 1;
+                add(&mut named.gpu_ns, end_ns - start_ns);
+            }
+            _ => *guess = self.add_named(kind, name, 1, end_ns - start_ns) as u16,
+        }
+        Some(Interval { device: device.0, start_ns, end_ns })
     }
 
     #[inline]
@@ -115,29 +125,31 @@ impl Sums {
         self.last_end_ns = self.last_end_ns.max(end_ns);
     }
 
-    #[inline(always)]
-    fn add_named(&mut self, kind: OperationKind, name: &Name, count: u64, gpu_ns: u64) {
+    /// Returns the name's place.
+    #[inline]
+    fn add_named(&mut self, kind: OperationKind, name: &Name, count: u64, gpu_ns: u64) -> usize {
         let place = match &self.places {
             Some(places) => places.get(&(kind, name.clone())).copied(),
             None => self.by_name.iter().position(|it| it.name == *name && it.kind == kind),
         };
+        let new = || NamedWork { kind, name: name.clone(), count, gpu_ns };
         match place {
             Some(place) => {
                 let named = &mut self.by_name[place];
                 named.count += count;
-                named.gpu_ns = named.gpu_ns.saturating_add(gpu_ns);
+                add(&mut named.gpu_ns, gpu_ns);
             }
-            None if self.by_name.len() < MAX_SEARCHED => {
-                self.by_name.push(NamedWork { kind, name: name.clone(), count, gpu_ns });
-            }
-            None => self.add_to_long_list(NamedWork { kind, name: name.clone(), count, gpu_ns }),
+            None if self.by_name.len() < MAX_SEARCHED => self.by_name.push(new()),
+            None => self.add_to_long_list(new()),
         }
+        place.unwrap_or(self.by_name.len() - 1)
     }
 
     #[cold]
     fn add_to_long_list(&mut self, new: NamedWork) {
         if self.by_name.len() >= MAX_NAMES && new.name.as_str() != OTHER {
-            return self.add_named(new.kind, &Name::new(OTHER), new.count, new.gpu_ns);
+            self.add_named(new.kind, &Name::new(OTHER), new.count, new.gpu_ns);
+            return;
         }
         self.by_name.push(new);
         let places = self.places.get_or_insert_default();

@@ -28,7 +28,7 @@ const MAX_HOLDS: usize = 1 << 16;
 /// After a closing span has waited for the subscriber in vain, none waits for this long.
 const BACK_OFF_NS: u64 = 1_000_000_000;
 
-/// Few enough that a subscriber which is slow to close spans does not look stalled.
+/// Few enough that a flush sees the progress of a subscriber which is slow to close spans.
 const RELEASES_TOGETHER: usize = 16;
 
 /// A reference to a span, which keeps it open.
@@ -267,10 +267,10 @@ impl Delivery {
 
     fn start_worker(self: &Arc<Self>, name: &str) -> std::io::Result<Worker<Item>> {
         let delivery = Arc::clone(self);
-        Worker::start(name, move |items| delivery.deliver_all(items))
+        Worker::start(name, move |items, progress| delivery.deliver_all(items, progress))
     }
 
-    fn deliver_all(&self, items: &mut dyn Iterator<Item = Item>) {
+    fn deliver_all(&self, items: &mut dyn Iterator<Item = Item>, progress: &dyn Fn()) {
         let dispatch = self.dispatch();
         // The registry closes a span's parents through the thread's default subscriber. Setting
         // one slows every thread down, so it is done only where needed.
@@ -278,13 +278,13 @@ impl Delivery {
             |ours: &Dispatch| dispatcher::get_default(|it| is_same_subscriber(it, ours));
         let _default = dispatch.as_ref().filter(|it| !is_default(it)).map(dispatcher::set_default);
         for item in items {
-            if contain(|| self.deliver(dispatch.as_ref(), item)).flatten().is_none() {
+            if contain(|| self.deliver(dispatch.as_ref(), item, progress)).flatten().is_none() {
                 self.dropped.fetch_add(1, Relaxed);
             }
         }
     }
 
-    fn deliver(&self, dispatch: Option<&Dispatch>, item: Item) -> Option<()> {
+    fn deliver(&self, dispatch: Option<&Dispatch>, item: Item, progress: &dyn Fn()) -> Option<()> {
         match item {
             Item::Op(op) => op.send(dispatch?),
             Item::Call(call) => call.send(dispatch?),
@@ -294,7 +294,10 @@ impl Delivery {
                 (self.gave_up_ns.load(Relaxed) < since_ns).then_some(id)
             }),
             Item::Releases(dispatch, ids) => {
-                ids.into_iter().for_each(|id| self.release(&dispatch, id))
+                for id in ids {
+                    self.release(&dispatch, id);
+                    progress();
+                }
             }
         }
         Some(())

@@ -22,7 +22,7 @@ struct Shared<T> {
     thread: AtomicU64,
     queued: AtomicU64,
     done: AtomicU64,
-    /// When it began the item in hand, or 0.
+    /// When it began the item or the part in hand, or 0.
     busy_since_ns: AtomicU64,
 }
 
@@ -33,10 +33,11 @@ struct Queue<T> {
 }
 
 impl<T: Send + 'static> Worker<T> {
-    /// `work` gets the items in batches, and must take all of each.
+    /// `work` gets the items in batches, and must take all of each. After each part of an item that
+    /// has several, it calls the function that it is given, so as not to look stalled.
     pub(super) fn start(
         name: &str,
-        work: impl Fn(&mut dyn Iterator<Item = T>) + Send + 'static,
+        work: impl Fn(&mut dyn Iterator<Item = T>, &dyn Fn()) + Send + 'static,
     ) -> std::io::Result<Self> {
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue {
@@ -109,19 +110,22 @@ impl<T: Send + 'static> Worker<T> {
 }
 
 impl<T> Shared<T> {
-    fn run(&self, work: impl Fn(&mut dyn Iterator<Item = T>)) {
+    fn run(&self, work: impl Fn(&mut dyn Iterator<Item = T>, &dyn Fn())) {
         self.thread.store(thread_number(), Relaxed);
         let mut batch = Vec::new();
         while self.next_batch(&mut batch) {
             let (mut items, mut has_item) = (batch.drain(..), false);
             // An item is done when the next is asked for.
-            work(&mut std::iter::from_fn(|| {
-                self.done.fetch_add(has_item.into(), SeqCst);
-                let item = items.next();
-                has_item = item.is_some();
-                self.busy_since_ns.store(if has_item { os::now_ns() } else { 0 }, Relaxed);
-                item
-            }));
+            work(
+                &mut std::iter::from_fn(|| {
+                    self.done.fetch_add(has_item.into(), SeqCst);
+                    let item = items.next();
+                    has_item = item.is_some();
+                    self.busy_since_ns.store(if has_item { os::now_ns() } else { 0 }, Relaxed);
+                    item
+                }),
+                &|| self.busy_since_ns.store(os::now_ns(), Relaxed),
+            );
         }
     }
 

@@ -9,7 +9,7 @@ use tracing::Metadata;
 use super::progress::Progress;
 use crate::activity::attribution::Owner;
 use crate::base::os;
-use crate::record::{Field, RawCall, SpanPath, Thread};
+use crate::record::{Field, Origin, RawCall, SpanPath, Thread};
 use crate::spans::LayerKey;
 
 /// A call that queued GPU work.
@@ -26,6 +26,14 @@ pub(super) struct Launch {
     pub(super) repeats: u16,
     /// How much later its span's entry ended, if that was the thread's next event and has none of its own.
     pub(super) until_exit_ns: Option<NonZeroU32>,
+}
+
+impl Launch {
+    #[inline(always)]
+    pub(super) fn origin(&self) -> Origin<'_> {
+        let Self { ref owner, ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *self;
+        Origin { path: owner.path(), thread, launch_ns, for_thread: for_thread.into(), is_fused }
+    }
 }
 
 /// A call that blocked, allocated or freed.
@@ -141,8 +149,15 @@ pub(super) fn prefetch_spans(events: &[HostEvent]) {
         HostEvent::Launch(_, launch) => launch.owner.scope(),
         _ => None,
     };
-    scope_at(16).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(scope)));
-    scope_at(8).into_iter().for_each(|scope| os::prefetch(Arc::as_ptr(&scope.total)));
+    scope_at(16).into_iter().for_each(|scope| prefetch_shared(scope));
+    scope_at(8).into_iter().for_each(|scope| prefetch_shared(&scope.total));
+}
+
+#[inline(always)]
+fn prefetch_shared<T>(value: &Arc<T>) {
+    /// The counts lie before the value, and the two seldom begin a cache line.
+    type WithCounts<T> = ([usize; 2], T, [u8; 48]);
+    os::prefetch(Arc::as_ptr(value).wrapping_byte_sub(16).cast::<WithCounts<T>>());
 }
 
 #[cfg(test)]

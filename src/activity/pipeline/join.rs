@@ -59,12 +59,8 @@ impl Joiner {
             }
         }
         let mut batch = JoinBatch::new(collectors, devices, &mut self.buffers, self.watermark_ns);
-        // A launch is taken in when its operation comes up, so that it is still in the cache.
-        let mut unread = events.iter_mut();
-        ops.iter().for_each(|op| batch.add_op(pending, op, &mut unread));
-        unread.for_each(|event| batch.add_host_event(pending, event));
+        batch.add_all(pending, ops, events);
         ops.clear();
-        events.clear();
         for (id, end) in ends.drain(..) {
             if let Some(mut launch) = pending.take(id) {
                 batch.change(&mut launch, |progress| progress.end = Some(end));

@@ -1,12 +1,13 @@
 //! Ties each operation to its launch, and adds it to the totals and to the events that are due.
 
-use std::slice::IterMut;
+use std::slice::Iter;
 use std::sync::{Arc, MutexGuard};
+use std::vec::Drain;
 
 use super::collector::Collector;
 use super::host_events::{Call, HostEvent, Launch, prefetch_spans};
 use super::pending::PendingLaunches;
-use super::progress::{Counts, Progress};
+use super::progress::Progress;
 use super::shares::SharedWork;
 use super::totals::RunningTotals;
 use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
@@ -37,6 +38,15 @@ pub(super) struct Buffers {
     releases: Releases,
 }
 
+impl Buffers {
+    #[inline(always)]
+    fn keep_scope(&mut self, scope: Arc<Scope>) {
+        if !self.past_scopes.last().is_some_and(|last| Arc::ptr_eq(last, &scope)) {
+            self.past_scopes.push(scope);
+        }
+    }
+}
+
 /// One round of joining. Neighbouring operations mostly share a collector and their outer spans, so
 /// it keeps the collector locked and adds up those spans' work until they change.
 pub(super) struct JoinBatch<'a> {
@@ -53,17 +63,8 @@ struct OpenCollector<'a> {
     layer: &'a LayerState,
     totals: MutexGuard<'a, RunningTotals>,
     sends_ops: bool,
-}
-
-impl OpenCollector<'_> {
-    /// Adds the entry that ended right after the launch, if one did.
-    #[inline(always)]
-    fn add_entry_of(&mut self, launch: &Launch, scope: &Scope) {
-        if let Some(ns) = launch.until_exit_ns {
-            let end_ns = launch.at_ns + u64::from(ns.get());
-            self.totals.add_undrawn_entry(&scope.path, &launch.thread, scope.start_ns..end_ns);
-        }
-    }
+    /// Its operations go nowhere but to its report and to their spans' totals.
+    is_plain: bool,
 }
 
 impl<'a> JoinBatch<'a> {
@@ -90,7 +91,10 @@ impl<'a> JoinBatch<'a> {
         self.close_collector();
         self.open = self.collectors.iter().find(|it| it.layer.key == layer).map(|collector| {
             let (layer, totals) = (&*collector.layer, lock(&collector.totals));
-            OpenCollector { layer, totals, sends_ops: layer.events.wants_ops() }
+            let sends_ops = layer.events.wants_ops();
+            let is_alone = self.collectors.len() == 1;
+            let is_plain = is_alone && !sends_ops && !layer.has_shares() && !totals.has_timelines();
+            OpenCollector { layer, totals, sends_ops, is_plain }
         });
     }
 
@@ -124,10 +128,8 @@ impl<'a> JoinBatch<'a> {
     /// Keeps the owner's span open until the totals and events so far have gone out.
     #[inline(always)]
     fn keep_scope_of(&mut self, owner: Owner) {
-        let Owner::Span(scope) = owner else { return };
-        let past = &mut self.buffers.past_scopes;
-        if !past.last().is_some_and(|last| Arc::ptr_eq(last, &scope)) {
-            past.push(scope);
+        if let Owner::Span(scope) = owner {
+            self.buffers.keep_scope(scope);
         }
     }
 
@@ -155,7 +157,7 @@ impl<'a> JoinBatch<'a> {
         self.finish_outer(None);
         self.close_collector();
         let Buffers { past_scopes, releases, .. } = self.buffers;
-        past_scopes.drain(..).for_each(|scope| releases.drop_scope(scope));
+        past_scopes.drain(..).for_each(|scope| _ = releases.take_hold(&scope));
     }
 
     pub(super) fn finish(mut self) {
@@ -169,46 +171,45 @@ impl<'a> JoinBatch<'a> {
         self.buffers.releases.send();
     }
 
-    /// It takes the event's owner, and leaves the rest for the caller to drop.
-    #[inline(always)]
-    pub(super) fn add_host_event(&mut self, pending: &mut PendingLaunches, event: &mut HostEvent) {
+    fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
         match event {
-            HostEvent::Launch(id, launch) => self.hold(pending, *id, launch),
+            HostEvent::Launch(id, launch) => pending.held.insert(id, self.count_new(launch)),
             HostEvent::Partial(layer, path) => {
-                self.open(*layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(path)));
+                self.open(layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(&path)));
             }
             HostEvent::Entry(entry, thread) => {
                 let Some(open) = self.open(entry.layer) else { return };
                 open.totals.add(&Record::Entry(SpanEntry {
                     name: entry.span.name(),
                     launched_from: entry.launched_from.as_ref(),
-                    thread,
-                    time: entry.time.clone(),
+                    thread: &thread,
+                    time: entry.time,
                     is_out_of_order: entry.is_out_of_order,
                     fields: entry.fields.as_deref().map_or(&[], |fields| fields),
                 }));
             }
-            HostEvent::Call(call) => self.add_call(call),
+            HostEvent::Call(call) => self.add_call(*call),
         }
     }
 
-    /// Counts a new launch, and keeps it until its work comes.
-    #[inline(never)]
-    fn hold(&mut self, pending: &mut PendingLaunches, id: u64, launch: &mut Launch) {
-        let mut owner = std::mem::take(&mut launch.owner);
-        match owner.layer().and_then(|layer| self.open(layer.key)) {
+    #[inline(always)]
+    fn count_new(&mut self, mut launch: Launch) -> Launch {
+        match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
             Some(open) => {
                 open.totals.count(None, launch.at_ns, launch.progress.counts());
-                owner.scope().into_iter().for_each(|scope| open.add_entry_of(launch, scope));
+                launch
+                    .owner
+                    .scope()
+                    .into_iter()
+                    .for_each(|it| open.totals.add_entry_of(&launch, it));
             }
-            None => owner = Owner::Nobody,
+            None => launch.owner = Owner::Nobody,
         }
-        pending.held.insert(id, Launch { owner, thread: Arc::clone(&launch.thread), ..*launch });
+        launch
     }
 
     #[inline(never)]
-    fn add_call(&mut self, &mut Call { ref raw, ref mut owner, for_thread }: &mut Call) {
-        let owner = std::mem::take(owner);
+    fn add_call(&mut self, Call { ref raw, owner, for_thread }: Call) {
         let (path, scope) = (owner.path(), owner.scope());
         self.keep_scope_of(owner.clone());
         for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
@@ -234,53 +235,93 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// `events` are the round's that have not been added yet. It adds them up to the operation's launch.
+    /// Takes all of both. A launch is taken in when its operation comes up, so that it is still in the cache.
+    #[inline(never)]
+    pub(super) fn add_all(
+        &mut self,
+        pending: &mut PendingLaunches,
+        ops: &[RawOp],
+        events: &mut Vec<HostEvent>,
+    ) {
+        let (mut ops, mut events) = (ops.iter(), events.drain(..));
+        loop {
+            self.add_usual_ops(&mut ops, &mut events);
+            let Some(raw) = ops.next() else { break };
+            self.add_op(pending, raw, &mut events);
+        }
+        events.for_each(|event| self.add_host_event(pending, event));
+    }
+
+    /// Adds launches for as long as each comes with its only operation, in a span of a plain collector.
     #[inline(always)]
-    pub(super) fn add_op(
+    fn add_usual_ops(&mut self, ops: &mut Iter<'_, RawOp>, events: &mut Drain<'_, HostEvent>) {
+        let Self {
+            open: Some(open @ OpenCollector { is_plain: true, .. }), outer, buffers, ..
+        } = self
+        else {
+            return;
+        };
+        let outer_address = outer.as_ref().map(Arc::as_ptr);
+        while let ([raw, ..], [HostEvent::Launch(id, launch), ..]) =
+            (ops.as_slice(), events.as_slice())
+            && let Owner::Span(scope) = &launch.owner
+            && *id == raw.launch
+            && launch.progress.expect == Expect::One
+            && launch.at_ns >= open.totals.reset_ns
+            && std::ptr::eq(open.layer, &*scope.layer)
+            && scope.parent.as_ref().map(Arc::as_ptr) == outer_address
+            && open.layer.selection.kinds.contains(raw.kind)
+            && raw.has_good_times()
+        {
+            prefetch_spans(events.as_slice());
+            open.totals.add_usual(launch, scope, raw);
+            if outer.is_some() {
+                buffers.outer_work.add(raw);
+            }
+            scope.add_op(raw, self.watermark_ns);
+            ops.next();
+            let Some(HostEvent::Launch(_, Launch { owner: Owner::Span(scope), .. })) =
+                events.next()
+            else {
+                return;
+            };
+            // Dropped here, it releases no span: `outer` keeps its parent.
+            if !buffers.releases.take_hold(&scope) {
+                buffers.keep_scope(scope);
+            }
+        }
+    }
+
+    /// `events` are the round's that have not been added yet. It adds them up to the operation's launch.
+    #[inline(never)]
+    fn add_op(
         &mut self,
         pending: &mut PendingLaunches,
         raw: &RawOp,
-        events: &mut IterMut<'_, HostEvent>,
+        events: &mut Drain<'_, HostEvent>,
     ) {
         if self.buffers.past_scopes.len() >= MAX_PAST_SCOPES {
             self.drop_past_scopes();
         }
-        let mut is_pending = pending.contains(raw.launch);
-        while !is_pending {
+        let mut found = pending.take(raw.launch);
+        while found.is_none() {
             prefetch_spans(events.as_slice());
-            let Some(event) = events.next() else { return self.add_op_of_no_launch(raw) };
-            if let HostEvent::Launch(id, launch) = event
-                && *id == raw.launch
-            {
-                if self.add_usual_op(launch, raw) {
-                    return;
+            match events.next() {
+                Some(HostEvent::Launch(id, launch)) if id == raw.launch => {
+                    found = Some(self.count_new(launch));
                 }
-                is_pending = true;
+                Some(event) => self.add_host_event(pending, event),
+                None => return self.add_op_of_no_launch(raw),
             }
-            self.add_host_event(pending, event);
         }
-        self.add_op_of_pending(pending, raw);
+        if let Some(launch) = found {
+            self.add_op_of(launch, pending, raw);
+        }
     }
 
-    /// Handles the only operation of a new launch, which a span collects. Returns whether it was one.
     #[inline(always)]
-    fn add_usual_op(&mut self, launch: &mut Launch, raw: &RawOp) -> bool {
-        let Owner::Span(scope) = &launch.owner else { return false };
-        if launch.progress.expect != Expect::One || !scope.layer.selection.kinds.contains(raw.kind)
-        {
-            return false;
-        }
-        let Some(open) = self.open(scope.layer.key) else { return false };
-        open.totals.count(None, launch.at_ns, Counts { launches: 1, ..Counts::default() });
-        open.add_entry_of(launch, scope);
-        self.add_collected(&scope.layer, launch, raw);
-        self.keep_scope_of(std::mem::take(&mut launch.owner));
-        true
-    }
-
-    #[inline(never)]
-    fn add_op_of_pending(&mut self, pending: &mut PendingLaunches, raw: &RawOp) {
-        let Some(mut launch) = pending.take(raw.launch) else { return };
+    fn add_op_of(&mut self, mut launch: Launch, pending: &mut PendingLaunches, raw: &RawOp) {
+        let id = raw.launch;
         let is_collected =
             launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
         self.count(&mut launch, |progress| progress.add_op(is_collected));
@@ -291,31 +332,26 @@ impl<'a> JoinBatch<'a> {
         if launch.progress.end.is_some() {
             self.keep_scope_of(launch.owner);
         } else if launch.progress.is_held {
-            pending.held.insert(raw.launch, launch);
+            pending.held.insert(id, launch);
         } else {
-            pending.released.insert(raw.launch, launch);
+            pending.released.insert(id, launch);
         }
     }
 
     #[inline(always)]
     fn add_collected(&mut self, layer: &LayerState, launch: &Launch, raw: &RawOp) {
-        let Launch { ref owner, ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *launch;
-        self.add_gap(Some(layer.key), raw, launch_ns);
-        if let Some(scope) = owner.scope() {
-            scope.add_op(raw, self.watermark_ns);
+        let scope = launch.owner.scope();
+        self.add_gap(Some(layer.key), raw, launch.at_ns);
+        if let Some(scope) = scope {
             self.work_around(scope).into_iter().for_each(|work| work.add(raw));
             if layer.has_shares() {
-                self.share(scope, launch_ns, group_work_of(raw));
+                self.share(scope, launch.at_ns, group_work_of(raw));
             }
         }
-        let origin = Origin {
-            path: owner.path(),
-            thread,
-            launch_ns,
-            for_thread: for_thread.into(),
-            is_fused,
-        };
-        self.collect(layer, raw, Some(origin), owner.scope());
+        self.collect(layer, raw, Some(launch.origin()), scope);
+        if let Some(scope) = scope {
+            scope.add_op(raw, self.watermark_ns);
+        }
     }
 
     #[cold]

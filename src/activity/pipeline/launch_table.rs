@@ -60,12 +60,6 @@ impl<T> LaunchTable<T> {
     }
 
     #[inline]
-    pub(super) fn contains(&self, id: u64) -> bool {
-        self.slots[self.place(id)].as_ref().is_some_and(|(found, _)| *found == id)
-            || self.displaced.contains_key(&id)
-    }
-
-    #[inline]
     pub(super) fn remove(&mut self, id: u64) -> Option<T> {
         let place = self.place(id);
         let launch = match self.slots[place].take_if(|(found, _)| *found == id) {
@@ -111,7 +105,6 @@ mod tests {
                 table.insert(n * stride, n);
                 map.insert(n * stride, n);
                 let id = random.u64(..=n + 5) * stride;
-                assert_eq!(table.contains(id), map.contains_key(&id));
                 assert_eq!(table.remove(id), map.remove(&id));
                 if n % 9000 == 8999 {
                     let taken = BTreeMap::from_iter(table.take_if(|it| it % 50 != 0));

@@ -50,12 +50,6 @@ impl Flush<'_> {
 
 impl PendingLaunches {
     #[inline(always)]
-    pub(super) fn contains(&self, id: u64) -> bool {
-        self.held.len() > 0 && self.held.contains(id)
-            || !self.released.is_empty() && self.released.contains_key(&id)
-    }
-
-    #[inline(always)]
     pub(super) fn take(&mut self, id: u64) -> Option<Launch> {
         let held = if self.held.len() > 0 { self.held.remove(id) } else { None };
         if held.is_some() || self.released.is_empty() { held } else { self.released.remove(&id) }

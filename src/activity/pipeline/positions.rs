@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use tracing::Metadata;
 
 use super::collector::Collector;
@@ -41,14 +40,17 @@ struct FollowedThread {
 #[derive(Default)]
 struct Paths {
     list: Vec<Node>,
-    /// By the parent and the address of the span's metadata.
-    ids: FxHashMap<(PathId, usize), PathId>,
+    outermost: Children,
 }
 
 struct Node {
     path: Arc<SpanPath>,
     exits: u64,
+    children: Children,
 }
+
+/// Each by its span. The frequent ones come first.
+type Children = Vec<(&'static Metadata<'static>, PathId)>;
 
 /// The spans that a thread is in.
 #[derive(Default)]
@@ -123,20 +125,32 @@ fn find(collectors: &[Arc<Collector>], key: Option<LayerKey>) -> Option<&Arc<Col
 
 impl Paths {
     #[inline(always)]
+    fn children(&mut self, parent: PathId) -> &mut Children {
+        self.list.get_mut(parent as usize).map_or(&mut self.outermost, |node| &mut node.children)
+    }
+
+    #[inline(always)]
     fn child(&mut self, parent: PathId, span: &'static Metadata<'static>) -> PathId {
-        let known = self.ids.get(&(parent, std::ptr::from_ref(span).addr())).copied();
-        known.unwrap_or_else(|| self.add_child(parent, span))
+        if parent == UNKNOWN {
+            return UNKNOWN;
+        }
+        let children = self.children(parent);
+        let Some(at) = children.iter().position(|it| std::ptr::eq(it.0, span)) else {
+            return self.add_child(parent, span);
+        };
+        let id = children[at].1;
+        if at > 0 {
+            children.swap(at, at / 2);
+        }
+        id
     }
 
     #[cold]
     fn add_child(&mut self, parent: PathId, span: &'static Metadata<'static>) -> PathId {
-        if parent == UNKNOWN {
-            return UNKNOWN;
-        }
         let (id, outer) = (self.list.len() as PathId, self.list.get(parent as usize));
         let path = SpanPath::new(outer.map(|it| &it.path), span.name());
-        self.list.push(Node { path, exits: 0 });
-        self.ids.insert((parent, std::ptr::from_ref(span).addr()), id);
+        self.list.push(Node { path, exits: 0, children: Vec::new() });
+        self.children(parent).push((span, id));
         id
     }
 
@@ -184,8 +198,8 @@ impl Stack {
 impl Replay<'_> {
     /// Follows at least one of `steps`, and returns how many. Only the first may be a restart.
     fn follow(mut self, steps: &[Step], thread: &Thread) -> usize {
-        let mut count = 0;
-        for step in steps.iter().take(STEPS_TOGETHER) {
+        let (mut count, together) = (0, &steps[..steps.len().min(STEPS_TOGETHER)]);
+        while let Some(step) = together.get(count) {
             match *step {
                 Step::Restart { ns, .. } if count == 0 => self.change_at(ns, NO_SPAN),
                 Step::Restart { .. } => break,
@@ -196,9 +210,10 @@ impl Replay<'_> {
                 }
                 Step::Exit { key, ns, has_launched } => {
                     self.leave_ended(u64::MAX);
-                    if self.stack.levels.last().is_some_and(|top| top.key == key) {
-                        self.leave(ns, has_launched);
+                    if let Some(top) = self.stack.levels.pop_if(|top| top.key == key) {
+                        self.end(top, ns, has_launched);
                     }
+                    count += self.follow_innermost(&together[count + 1..]);
                 }
             }
             count += 1;
@@ -213,14 +228,41 @@ impl Replay<'_> {
         count
     }
 
+    /// Follows the first of `steps` for as long as they are the usual entries: those that launched
+    /// work and have none inside them. Returns how many steps that was.
+    #[inline(never)]
+    fn follow_innermost(&mut self, steps: &[Step]) -> usize {
+        let Stack { levels, parents, changed_ns, .. } = self.stack;
+        let is_usual = |top: &&Level| {
+            top.end_ns == 0 && usize::from(top.depth) < MAX_DEPTH && top.path != UNKNOWN
+        };
+        let Some(&Level { path: outer, .. }) = levels.last().filter(is_usual) else { return 0 };
+        let mut rest = steps;
+        while let &[Step::Enter { key, span, start_ns, end_ns: 0, .. }, exit, ..] = rest
+            && let Step::Exit { key: left, ns, has_launched: true } = exit
+            && left == key
+            && (*changed_ns < start_ns && start_ns < ns)
+            && parents.is_empty()
+            && self.layer.selection.takes(span)
+            && levels.iter().all(|level| level.key != key)
+        {
+            let path = self.paths.child(outer, span);
+            self.paths.list[path as usize].exits += 1;
+            self.changes.push((start_ns, path));
+            self.changes.push((ns, outer));
+            (*changed_ns, rest) = (ns, &rest[2..]);
+        }
+        steps.len() - rest.len()
+    }
+
     #[inline(always)]
     fn enter(&mut self, key: u64, span: &'static Metadata<'static>, start_ns: u64, end_ns: u64) {
         if !self.stack.parents.is_empty() {
             self.push_parents();
         }
         let level = self.level_of(key, span, self.layer.selection.takes(span));
-        self.stack.levels.push(Level { start_ns, end_ns, is_entered: true, ..level });
         self.change_at(start_ns, level.path);
+        self.stack.levels.push(Level { start_ns, end_ns, is_entered: true, ..level });
     }
 
     #[cold]
@@ -252,17 +294,17 @@ impl Replay<'_> {
     /// Leaves the entries that are known to end by `ns`.
     #[inline(always)]
     fn leave_ended(&mut self, ns: u64) {
-        while let Some(top) = self.stack.levels.last().filter(|top| top.end_ns.wrapping_sub(1) < ns)
-        {
-            self.leave(top.end_ns, false);
+        while let Some(top) = self.stack.levels.pop_if(|top| top.end_ns.wrapping_sub(1) < ns) {
+            self.end(top, top.end_ns, false);
         }
     }
 
+    /// Ends an entry that is no longer on the stack.
     #[inline(always)]
-    fn leave(&mut self, ns: u64, has_launched: bool) {
+    fn end(&mut self, level: Level, ns: u64, has_launched: bool) {
         let levels = &mut self.stack.levels;
-        if let Some(Level { path, start_ns, is_named: true, is_entered: true, .. }) = levels.pop()
-            && let Some(Node { path, exits }) = self.paths.list.get_mut(path as usize)
+        if let Level { path, start_ns, is_named: true, is_entered: true, .. } = level
+            && let Some(Node { path, exits, .. }) = self.paths.list.get_mut(path as usize)
         {
             let index = std::mem::replace(exits, *exits + 1);
             if !has_launched && start_ns >= self.totals.reset_ns {
@@ -279,13 +321,12 @@ impl Replay<'_> {
     /// Changes at one time make one position.
     #[inline(always)]
     fn change_at(&mut self, ns: u64, path: PathId) {
-        match self.changes.last_mut() {
-            Some(last) if ns <= last.0 => last.1 = path,
-            _ => {
-                self.stack.changed_ns = self.stack.changed_ns.max(ns);
-                self.changes.push((self.stack.changed_ns, path));
-            }
+        if ns > self.stack.changed_ns {
+            self.stack.changed_ns = ns;
+        } else {
+            self.changes.pop();
         }
+        self.changes.push((self.stack.changed_ns, path));
     }
 }
 

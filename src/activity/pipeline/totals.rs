@@ -1,15 +1,14 @@
 //! One layer's counters, its report in the making and its timelines.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::groups::Unrecorded;
+use super::host_events::Launch;
 use super::progress::Counts;
-use crate::activity::attribution::{CarriedEntry, EndedSpans};
+use crate::activity::attribution::{CarriedEntry, EndedSpans, Scope};
+use crate::base::os;
 use crate::export::Timeline;
-use crate::record::{
-    Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, Record, SpanEntry, SpanPath, Thread,
-};
+use crate::record::{Consumer, DeviceId, DeviceInfo, Gap, GpuOp, Origin, RawOp, Record, SpanPath};
 use crate::report::{Process, ReportBuilder, Stats};
 
 /// Threads that are told apart as sources of unattributed work.
@@ -28,7 +27,6 @@ pub(super) struct RunningTotals {
     /// A batch was shared equally for want of its requests' weights.
     pub(super) has_unweighted_batch: bool,
     devices_described: usize,
-    gpu_ns: u64,
     /// The GPU time that was launched outside all spans, by the thread's name.
     unattributed_ns: Vec<(Box<str>, u64)>,
 }
@@ -45,7 +43,6 @@ impl RunningTotals {
             missed_occurrences: 0,
             has_unweighted_batch: false,
             devices_described: 0,
-            gpu_ns: 0,
             unattributed_ns: Vec::new(),
         }
     }
@@ -78,32 +75,25 @@ impl RunningTotals {
     pub(super) fn add_ended(&mut self, ended: EndedSpans) {
         self.missed_occurrences += ended.missed_occurrences;
         self.builder.add(&Record::MissedEntries { all: 0, with_launches: ended.missed_entries });
-        for occurrence in ended.occurrences.iter().filter(|it| it.since_ns >= self.reset_ns) {
-            self.builder.add(&Record::Occurrence(occurrence.as_record()));
+        for occurrence in &ended.occurrences {
+            // Another core has written them.
+            os::prefetch(std::ptr::from_ref(occurrence).wrapping_add(8));
+            if occurrence.since_ns >= self.reset_ns {
+                self.builder.add_occurrence(|| occurrence.as_record());
+            }
         }
         // A timeline got them as they ended.
-        for CarriedEntry { path, thread, time } in ended.entries {
-            self.add_undrawn_entry(&path, &thread, time);
+        for CarriedEntry { path, time } in ended.entries {
+            self.builder.add_entry(&path, time);
         }
     }
 
-    /// Adds an entry that launched work to the report alone.
+    /// Adds the entry that ended right after the launch, if one did. No timeline has such an entry.
     #[inline(always)]
-    pub(super) fn add_undrawn_entry(
-        &mut self,
-        path: &Arc<SpanPath>,
-        thread: &Thread,
-        time: Range<u64>,
-    ) {
-        self.builder.add(&Record::Entry(SpanEntry {
-            // Only a timeline shows it.
-            name: "",
-            launched_from: Some(path),
-            thread,
-            time,
-            is_out_of_order: false,
-            fields: &[],
-        }));
+    pub(super) fn add_entry_of(&mut self, launch: &Launch, scope: &Scope) {
+        if let Some(ns) = launch.until_exit_ns {
+            self.builder.add_entry(&scope.path, scope.start_ns..launch.at_ns + u64::from(ns.get()));
+        }
     }
 
     /// All work launched before `ns` has been added.
@@ -142,11 +132,24 @@ impl RunningTotals {
         }
         self.builder.add(&Record::Gpu(op));
         self.stats.delivered += 1;
-        self.gpu_ns = self.gpu_ns.saturating_add(raw.duration_ns());
         self.stats.unattributed += u64::from(origin.is_none_or(|origin| origin.path.is_none()));
         if let Some(Origin { path: None, thread, .. }) = origin {
             self.add_unattributed(&thread.name, raw.duration_ns());
         }
+    }
+
+    /// Adds a launch since the reset, with its only operation, which has good times. It skips the timelines.
+    #[inline(always)]
+    pub(super) fn add_usual(&mut self, launch: &Launch, scope: &Scope, raw: &RawOp) {
+        self.stats.launches += 1;
+        self.stats.delivered += 1;
+        self.add_entry_of(launch, scope);
+        let origin = Origin { path: Some(&scope.path), ..launch.origin() };
+        self.builder.add(&Record::Gpu(GpuOp { raw, origin: Some(origin) }));
+    }
+
+    pub(super) fn has_timelines(&self) -> bool {
+        !self.timelines.is_empty()
     }
 
     fn add_unattributed(&mut self, thread: &str, ns: u64) {
@@ -162,7 +165,7 @@ impl RunningTotals {
     pub(super) fn unattributed_threads(&self) -> Vec<&str> {
         let mut threads: Vec<_> = self.unattributed_ns.iter().collect();
         let outside_ns: u128 = threads.iter().map(|&&(_, ns)| u128::from(ns)).sum();
-        threads.retain(|_| 2 * outside_ns > self.gpu_ns.into());
+        threads.retain(|_| 2 * outside_ns > self.builder.gpu_ns());
         threads.sort_by_key(|&&(_, ns)| std::cmp::Reverse(ns));
         threads.into_iter().map(|(name, _)| &**name).collect()
     }

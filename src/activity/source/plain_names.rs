@@ -12,12 +12,13 @@ pub(super) struct PlainNames {
 
 impl Default for PlainNames {
     fn default() -> Self {
+        let name = |text: &str| Name::new(text).lasting();
         let routes = ["host to device", "device to host", "device to device", "host to host"];
         Self {
-            unnamed_kernel: Name::new("unnamed kernel"),
-            fill: Name::new("fill"),
-            copy: Name::new("copy"),
-            directed: routes.map(|route| Name::new(&format!("copy {route}"))),
+            unnamed_kernel: name("unnamed kernel"),
+            fill: name("fill"),
+            copy: name("copy"),
+            directed: routes.map(|route| name(&format!("copy {route}"))),
         }
     }
 }

@@ -31,10 +31,20 @@ impl Default for Period {
 impl Period {
     #[inline]
     pub(super) fn cover(&mut self, time: &Range<u64>) {
-        if time.start < self.first_ns {
-            self.first_ns = time.start;
+        self.begin_by(time.start);
+        self.last_until(time.end);
+    }
+
+    #[inline]
+    pub(super) fn begin_by(&mut self, ns: u64) {
+        if ns < self.first_ns {
+            self.first_ns = ns;
         }
-        self.last_ns = self.last_ns.max(time.end);
+    }
+
+    #[inline]
+    pub(super) fn last_until(&mut self, ns: u64) {
+        self.last_ns = self.last_ns.max(ns);
     }
 
     /// Widens the span's own period, which counts from `start_ns`.

@@ -52,12 +52,15 @@ pub(super) fn visit_before_first(
 /// The last of `positions` that has begun at `ns`. It is mostly at `guess` or soon after.
 #[inline(always)]
 fn position_at(positions: &[(u64, u16)], ns: u64, guess: usize) -> usize {
-    const NEAR: usize = 8;
-    let near = positions.get(guess..guess + NEAR).filter(|near| near[0].0 <= ns);
-    match near.and_then(|near| near[1..].iter().position(|next| next.0 > ns)) {
-        Some(later) => guess + later,
-        None => positions.partition_point(|it| it.0 <= ns).saturating_sub(1),
+    const NEAR: usize = 4;
+    if positions.get(guess).is_some_and(|it| it.0 <= ns) {
+        for at in guess..guess + NEAR {
+            if positions.get(at + 1).is_none_or(|next| next.0 > ns) {
+                return at;
+            }
+        }
     }
+    positions.partition_point(|it| it.0 <= ns).saturating_sub(1)
 }
 
 impl History {
@@ -126,14 +129,31 @@ impl History {
     /// Gives `visit` rows and lengths that add up to `time`, which is not empty. A length may be 0.
     #[inline(always)]
     pub(super) fn visit(&mut self, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
-        let exact_from_ns = self.positions[0].0;
-        if time.start < exact_from_ns {
-            self.visit_condensed(&time, exact_from_ns, visit);
+        match position_at(&self.positions, time.start, self.cursor) {
+            0 => self.visit_from_first(time, visit),
+            at => self.visit_from(at, time, visit),
         }
-        self.visit_positions(time.start.max(exact_from_ns)..time.end, visit);
     }
 
-    #[inline(always)]
+    /// For a time that begins before the second position, and may begin before the first.
+    #[cold]
+    fn visit_from_first(&mut self, time: Range<u64>, mut visit: &mut dyn FnMut(u16, u64)) {
+        let (exact_from_ns, row) = self.positions[0];
+        if time.start < exact_from_ns {
+            self.visit_condensed(&time, exact_from_ns, &mut visit);
+        }
+        let mut from_ns = time.start.max(exact_from_ns);
+        if row == BEFORE_FIRST {
+            let until_ns = self.positions.get(1).map_or(time.end, |next| next.0.min(time.end));
+            visit_before_first(from_ns..until_ns, self.forgotten_until_ns, &mut visit);
+            from_ns = until_ns;
+        }
+        if from_ns < time.end {
+            let at = position_at(&self.positions, from_ns, 0);
+            self.visit_from(at, from_ns..time.end, &mut visit);
+        }
+    }
+
     fn visit_condensed(&self, time: &Range<u64>, until_ns: u64, visit: &mut impl FnMut(u16, u64)) {
         match self.condensed.iter().position(|it| it.from_ns == time.start) {
             Some(first) if time.end >= until_ns => {
@@ -146,24 +166,17 @@ impl History {
         }
     }
 
+    /// `time` begins in the position `at`.
     #[inline(always)]
-    fn visit_positions(&mut self, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
-        if time.is_empty() {
-            return;
+    fn visit_from(&mut self, mut at: usize, time: Range<u64>, visit: &mut impl FnMut(u16, u64)) {
+        let positions = &self.positions[..];
+        let (mut from_ns, mut row) = (time.start, positions[at].1);
+        while let Some(&next) = positions.get(at + 1).filter(|next| next.0 < time.end) {
+            visit(row, next.0 - from_ns);
+            (from_ns, row) = next;
+            at += 1;
         }
-        let (positions, forgotten_until_ns) = (&self.positions[..], self.forgotten_until_ns);
-        let (mut at, mut from_ns) = (position_at(positions, time.start, self.cursor), time.start);
-        loop {
-            let until_ns = positions.get(at + 1).map_or(time.end, |next| next.0.min(time.end));
-            match positions[at].1 {
-                BEFORE_FIRST => visit_before_first(from_ns..until_ns, forgotten_until_ns, visit),
-                row => visit(row, until_ns - from_ns),
-            }
-            if until_ns == time.end {
-                break;
-            }
-            (at, from_ns) = (at + 1, until_ns);
-        }
+        visit(row, time.end - from_ns);
         self.cursor = at;
     }
 
@@ -221,8 +234,10 @@ impl History {
     }
 
     fn extend_last_stretch(&mut self, time: Range<u64>) {
-        if let Some(mut stretch) = self.condensed.pop() {
-            self.visit_positions(time, &mut |row, ns| stretch.add(row, ns));
+        if !time.is_empty()
+            && let Some(mut stretch) = self.condensed.pop()
+        {
+            self.visit(time, &mut |row, ns| stretch.add(row, ns));
             self.condensed.push(stretch);
         }
     }

@@ -19,6 +19,9 @@ mod stalls;
 pub(crate) mod tests;
 mod tree;
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use self::calls::Calls;
 use self::counters::Counters;
 use self::groups::Groups;
@@ -33,7 +36,7 @@ use super::process::Process;
 use super::stats::Stats;
 use crate::record::{
     CallKind, Consumer, Coverage, DeviceId, DeviceInfo, Gap, GpuOp, HostCall, Occurrence, Place,
-    Position, Record, SpanEntry, Thread,
+    Position, Record, SpanEntry, SpanPath, Thread,
 };
 
 /// Further devices count as one unknown device. A machine with its GPUs split as finely as they
@@ -82,13 +85,15 @@ impl Consumer for ReportBuilder {
     #[inline(always)]
     fn add(&mut self, record: &Record<'_>) {
         match record {
-            Record::Gpu(op) => self.add_op(op),
-            Record::Entry(entry) => self.add_entry(entry),
+            Record::Gpu(op) => self.add_op(*op),
+            Record::Entry(SpanEntry { launched_from, time, .. }) => {
+                launched_from.iter().for_each(|path| self.add_entry(path, time.clone()));
+            }
             &Record::Position(Position { thread, from_ns, place }) => {
                 self.add_positions(thread, [(from_ns, place)].into_iter());
             }
             Record::Host(call) => self.add_call(call),
-            Record::Occurrence(occurrence) => self.add_occurrence(occurrence),
+            Record::Occurrence(occurrence) => self.add_occurrence(|| *occurrence),
             Record::Group(field, work) => self.groups.add(field, work),
             Record::Counter(counter) => self.counters.add(self.tree.gpu_row(counter.path), counter),
             Record::Coverage(coverage) => self.coverage = *coverage,
@@ -187,10 +192,15 @@ impl ReportBuilder {
         report
     }
 
+    /// The GPU time so far.
+    pub(crate) fn gpu_ns(&self) -> u128 {
+        self.devices.iter().map(|row| u128::from(row.gpu_ns)).sum()
+    }
+
     #[inline(always)]
-    fn add_op(&mut self, op: &GpuOp<'_>) {
+    fn add_op(&mut self, op: GpuOp<'_>) {
         let mut row = self.tree.gpu_row(op.origin.as_ref().and_then(|origin| origin.path));
-        self.operations.add(row, op);
+        self.operations.add(row, &op);
         if op.raw.captured.is_some() {
             row = self.add_captured(row, op);
         }
@@ -198,21 +208,21 @@ impl ReportBuilder {
         let sums = &mut self.devices[usize::from(device)];
         sums.operations += 1;
         add(&mut sums.gpu_ns, op.raw.duration_ns());
-        self.overlap.add(Interval::of_op(op, row, device), &self.tree);
+        self.overlap.add(Interval::of_op(&op, row, device), &self.tree);
     }
 
     /// Returns the innermost row that has the operation.
     #[inline(never)]
-    fn add_captured(&mut self, span_row: usize, op: &GpuOp<'_>) -> usize {
+    fn add_captured(&mut self, span_row: usize, op: GpuOp<'_>) -> usize {
         let Some(path) = &op.raw.captured else { return span_row };
         let row = self.tree.captured_row(span_row, path);
-        self.captured.add(row, op);
+        self.captured.add(row, &op);
         row
     }
 
     #[inline(always)]
-    fn add_occurrence(&mut self, occurrence: &Occurrence<'_>) {
-        let row = self.tree.any_row(Some(occurrence.path));
+    pub(crate) fn add_occurrence<'a>(&mut self, occurrence: impl Fn() -> Occurrence<'a> + Copy) {
+        let row = self.tree.any_row(Some(occurrence().path));
         self.occurrences.add(row, self.tree.rows[row].kind, occurrence);
     }
 
@@ -224,9 +234,12 @@ impl ReportBuilder {
         self.overlap.add(interval, &self.tree);
     }
 
+    /// Adds an entry that launched work.
     #[inline(always)]
-    fn add_entry(&mut self, SpanEntry { launched_from, time, .. }: &SpanEntry<'_>) {
-        let Some(path) = launched_from.filter(|_| time.end >= self.start_ns) else { return };
+    pub(crate) fn add_entry(&mut self, path: &Arc<SpanPath>, time: Range<u64>) {
+        if time.end < self.start_ns {
+            return;
+        }
         let row = self.tree.gpu_row(Some(path));
         // A row that nested spans share has the time of the inner ones already.
         if !self.tree.shares_parents_row(path, row) {

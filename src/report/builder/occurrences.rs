@@ -71,12 +71,18 @@ impl OccurrenceSums {
     }
 
     #[inline(always)]
-    pub(super) fn add(&mut self, row: usize, kind: RowKind, occurrence: &record::Occurrence<'_>) {
+    pub(super) fn add<'a>(
+        &mut self,
+        row: usize,
+        kind: RowKind,
+        occurrence: impl Fn() -> record::Occurrence<'a> + Copy,
+    ) {
+        let record::Occurrence { quantities, cpu_ns, work, .. } = occurrence();
         let row = slot(&mut self.rows, row).get_or_insert_default();
-        for (name, value) in occurrence.quantities {
+        for (name, value) in quantities {
             row.add_quantity(name, *value);
         }
-        let sums = match &occurrence.work {
+        let sums = match work {
             Some(work) => {
                 row.with_work.gpu.add(work.gpu_ns, occurrence, &mut self.histograms);
                 add(&mut row.with_work.extent_ns, work.extent_ns);
@@ -86,7 +92,7 @@ impl OccurrenceSums {
             None => return,
         };
         sums.count += 1;
-        sums.cpu.add(occurrence.cpu_ns, occurrence, &mut self.histograms);
+        sums.cpu.add(cpu_ns, occurrence, &mut self.histograms);
     }
 
     /// Gives each row's span its occurrences and quantities.
@@ -121,17 +127,22 @@ impl RowSums {
 
 impl Times {
     #[inline(always)]
-    fn add(&mut self, ns: u64, occurrence: &record::Occurrence<'_>, pool: &mut HistogramPool) {
+    fn add<'a>(
+        &mut self,
+        ns: u64,
+        occurrence: impl Fn() -> record::Occurrence<'a>,
+        pool: &mut HistogramPool,
+    ) {
         add(&mut self.sum_ns, ns);
         pool.record(&mut self.histogram, ns);
         if Some(ns) > self.floor_ns {
-            self.add_to_slowest(ns, occurrence);
+            self.add_to_slowest(ns, occurrence());
         }
     }
 
     #[cold]
-    fn add_to_slowest(&mut self, ns: u64, occurrence: &record::Occurrence<'_>) {
-        let &record::Occurrence { index, fields, cpu_ns, work, .. } = occurrence;
+    fn add_to_slowest(&mut self, ns: u64, occurrence: record::Occurrence<'_>) {
+        let record::Occurrence { index, fields, cpu_ns, work, .. } = occurrence;
         let mut kernels: Vec<_> = work.iter().flat_map(|work| work.by_name).collect();
         kernels.sort_by_key(|it| (Reverse(it.gpu_ns), it.name.as_str()));
         let candidate = Candidate {

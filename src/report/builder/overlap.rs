@@ -125,19 +125,28 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    fn sweep(&mut self, intervals: &[Interval], tree: &Tree) {
-        for alike in intervals.chunk_by(|a, b| (a.thread, a.device) == (b.thread, b.device)) {
-            self.sweep_alike(alike, tree);
+    fn sweep(&mut self, mut intervals: &[Interval], tree: &Tree) {
+        while let Some(&Interval { thread, device, .. }) = intervals.first() {
+            intervals = self.sweep_alike(intervals, thread, device, tree);
         }
     }
 
-    /// For intervals of one thread and one device.
+    /// Sweeps the first intervals, for as long as they have this thread and device. Returns the rest.
     #[inline(always)]
-    fn sweep_alike(&mut self, intervals: &[Interval], tree: &Tree) {
-        let Some(&Interval { thread, device, .. }) = intervals.first() else { return };
+    fn sweep_alike<'a>(
+        &mut self,
+        mut intervals: &'a [Interval],
+        thread: ThreadId,
+        device: u8,
+        tree: &Tree,
+    ) -> &'a [Interval] {
         let (time, parents) = (slot(&mut self.devices, device.into()), &tree.parents[..]);
         let mut stalls = self.stalls.of_thread(thread, tree);
-        for &Interval { start_ns, end_ns, launch_ns, row, kind, .. } in intervals {
+        while let [next, rest @ ..] = intervals
+            && (next.thread, next.device) == (thread, device)
+        {
+            let Interval { start_ns, end_ns, launch_ns, row, kind, .. } = *next;
+            intervals = rest;
             let row = usize::from(row);
             let launches_until_ns = &mut self.uncollected_launches_until_ns;
             match kind {
@@ -176,6 +185,7 @@ impl Sums {
             }
             time.until_ns = end_ns.max(time.until_ns);
         }
+        intervals
     }
 
     /// When each device's next gap begins, if it has one now. In order, without repeats.
@@ -241,6 +251,7 @@ impl DeviceTime {
 #[derive(Clone, Default)]
 pub(super) struct Overlap {
     backlog: Vec<Interval>,
+    is_unsorted: bool,
     /// The next sweep waits until the backlog has this length: twice what the last one left, so that a
     /// watermark that stands still does not cost a sort for each operation.
     sweep_at: usize,
@@ -252,6 +263,7 @@ pub(super) struct Overlap {
 impl Overlap {
     #[inline]
     pub(super) fn add(&mut self, interval: Interval, tree: &Tree) {
+        self.is_unsorted |= self.backlog.last().is_some_and(|it| it.start_ns > interval.start_ns);
         self.backlog.push(interval);
         if self.backlog.len() >= self.sweep_at.max(4 * MIN_BACKLOG) {
             self.sweep_settled(MIN_BACKLOG, tree);
@@ -292,6 +304,8 @@ impl Overlap {
 
     fn sort(&mut self) {
         // The stable sort is quick on what queues deliver: long runs that are in order already.
-        self.backlog.sort_by_key(|interval| interval.start_ns);
+        if std::mem::take(&mut self.is_unsorted) {
+            self.backlog.sort_by_key(|interval| interval.start_ns);
+        }
     }
 }

@@ -58,8 +58,9 @@ impl RowStalls {
     fn add(&mut self, ns: u64, gap: u64, end_ns: u64) {
         add(&mut self.ns, ns);
         // Not the whole gap, of which a step after a long start-up has only the end.
-        self.period.cover(&(end_ns.wrapping_sub(ns)..end_ns));
+        self.period.begin_by(end_ns.wrapping_sub(ns));
         if self.last_gap != gap {
+            self.period.last_until(end_ns);
             (self.last_gap, self.gaps) = (gap, self.gaps + 1);
         }
     }
@@ -103,7 +104,7 @@ impl ThreadStalls<'_> {
         let call = self.history.as_mut().and_then(|history| history.call_before(&before_launch));
         let is_long = before_launch.end - before_launch.start >= Span::LONG_STALL_NS;
         match self.history.as_mut().filter(|_| call.is_none() && !is_long) {
-            Some(history) => history.visit(before_launch, &mut |row, ns| {
+            Some(history) => history.visit(before_launch, &mut move |row, ns| {
                 let sums = rows.get_mut(usize::from(row)).filter(|_| ns > 0);
                 sums.into_iter().for_each(|sums| sums.add(ns, number, gap.end));
             }),

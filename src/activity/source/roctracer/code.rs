@@ -48,7 +48,7 @@ impl KernelNames {
         if let Some(&id) = self.modules.get(&module).and_then(|ids| ids.get(symbol)) {
             self.count += 1;
             let symbol = self.symbol(symbol);
-            let name = symbol.name.clone().with_code_id(id);
+            let name = symbol.name.with_code_id(id).lasting();
             symbol.functions.insert(function, Function { name, unseen_on: None });
         } else if let Some(symbol) = self.symbols.get_mut(symbol) {
             // An unloaded function may have had the same address.
@@ -63,7 +63,7 @@ impl KernelNames {
         self.count += 1;
         let Symbol { name, functions, .. } = self.symbol(symbol);
         let number = functions.values().filter(|it| it.unseen_on == Some(node)).count();
-        let name = name.clone().with_code_id(unseen_id(symbol, number));
+        let name = name.with_code_id(unseen_id(symbol, number)).lasting();
         functions.insert(function, Function { name: name.clone(), unseen_on: Some(node) });
         name
     }
@@ -94,7 +94,7 @@ impl KernelNames {
         }
         self.symbols.entry(symbol.into()).or_insert_with(|| {
             let name = Name::of_symbol(symbol);
-            let first_unseen = name.clone().with_code_id(unseen_id(symbol, 0));
+            let first_unseen = name.with_code_id(unseen_id(symbol, 0));
             Symbol { name, first_unseen, functions: FxHashMap::default() }
         })
     }

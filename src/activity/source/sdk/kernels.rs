@@ -71,7 +71,8 @@ impl Kernels {
             let name = Name::of_symbol(symbol);
             let name = code_id.map(|id| name.with_code_id(id)).unwrap_or(name);
             let registers = trusted(*registers, architecture);
-            (OperationKind::Kernel, registers.map(|it| name.with_registers(it)).unwrap_or(name))
+            let name = registers.map(|it| name.with_registers(it)).unwrap_or(name);
+            (OperationKind::Kernel, name.lasting())
         };
         identity
             .get_or_insert_with(|| plain.of_transfer_kernel(symbol).unwrap_or_else(as_kernel))
