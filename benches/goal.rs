@@ -8,7 +8,26 @@ pub fn at_most(what: &str, measured: f64, target: f64, required: f64) -> bool {
     print_row(what, measured, [target, required], |goal| measured <= goal)
 }
 
-/// The same for one that should be high.
+/// A figure of ours, and of the least that any client of the same tracer can do.
+pub struct BesideLeast {
+    pub ours: f64,
+    pub least: f64,
+    /// Ours, with what the least client adds taken off.
+    pub own_part: f64,
+}
+
+/// As [`at_most`]. Where even the least client misses the requirement, our own part must meet it.
+pub fn at_most_if_in_reach(what: &str, figure: BesideLeast, target: f64, required: f64) -> bool {
+    let BesideLeast { ours, least, own_part } = figure;
+    if ours <= required || least <= required {
+        return at_most(what, ours, target, required);
+    }
+    println!("| {what} | {ours:.3} | {target} | {required} | out of reach |");
+    println!("| - the least client | {least:.3} | {target} | {required} | out of reach |");
+    at_most("- without what the least client adds", own_part, target, required)
+}
+
+/// The same as [`at_most`] for a figure that should be high.
 pub fn at_least(what: &str, measured: f64, target: f64, required: f64) -> bool {
     print_row(what, measured, [target, required], |goal| measured >= goal)
 }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use fastrand::Rng;
 use tracing_roctx::ActivityLayer;
 
+use crate::goal::BesideLeast;
 use crate::measure::{median, thread_cpu_ns};
 use crate::subject::{self, Gpu, Setup};
 use crate::{counter, goal};
@@ -67,8 +68,13 @@ pub fn measure(setup: &Setup) -> bool {
     }
     let on = format!("Launch, against a client that only counts: {tracer}");
     let when_off = format!("Launch with collection off, against untraced: {tracer}");
+    let off = BesideLeast {
+        ours: middle(&|[untraced, _, off, ..]| off / untraced),
+        least: middle(&|[untraced, stopped, ..]| stopped / untraced),
+        own_part: middle(&|[untraced, stopped, off, ..]| 1.0 + (off - stopped) / untraced),
+    };
     goal::at_most(&on, middle(&|[_, _, _, counting, ours, ..]| ours / counting), 1.05, 1.1)
-        & goal::at_most(&when_off, middle(&|[untraced, _, off, ..]| off / untraced), 1.0, 1.1)
+        & goal::at_most_if_in_reach(&when_off, off, 1.0, 1.1)
 }
 
 pub fn run(subject: &str) {

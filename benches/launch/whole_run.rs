@@ -2,43 +2,73 @@
 
 use std::time::Instant;
 
+use fastrand::Rng;
 use tracing_roctx::capture::Window;
 use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
+use crate::goal::BesideLeast;
 use crate::measure::median;
 use crate::subject::{self, Gpu, STEP_LAUNCHES, Setup};
 use crate::{counter, goal};
 
-const SUBJECTS: [&str; 6] =
-    ["untraced", "stopped client", "sampled", "counting client", "ActivityLayer", "rocprofv3"];
 const LAUNCHES: u64 = 300_000;
 const SAMPLED_ONE_IN: u64 = 100;
-const RUNS: usize = 5;
+const WHOLE_RUNS: usize = 5;
+/// These differ by less than one run does from the next.
+const SAMPLED_RUNS: usize = 61;
 
 pub fn measure(setup: &Setup) -> bool {
+    let tracer = setup.tracer;
+    let whole = ["untraced", "counting client", "ActivityLayer", "rocprofv3"];
+    let [untraced, counting, ours, theirs] = median_times(setup, whole, WHOLE_RUNS);
+    let part_of_theirs = |seconds: f64| seconds / (theirs - untraced);
+    let added = BesideLeast {
+        ours: part_of_theirs(ours - untraced),
+        least: part_of_theirs(counting - untraced),
+        own_part: part_of_theirs(ours - counting),
+    };
+    let what = format!("Time added to 300,000 launches, against rocprofv3: {tracer}");
+    let is_met = goal::at_most_if_in_reach(&what, added, 0.1, 0.2);
+
+    let sampled = ["untraced", "sampling client", "sampled"];
+    let [untraced, sampling, ours] = median_times(setup, sampled, SAMPLED_RUNS);
+    let sampled = BesideLeast {
+        ours: ours / untraced,
+        least: sampling / untraced,
+        own_part: 1.0 + (ours - sampling) / untraced,
+    };
+    let what = format!("Run with 1 step in 100 sampled, against untraced: {tracer}");
+    is_met & goal::at_most_if_in_reach(&what, sampled, 1.02, 1.1)
+}
+
+/// In seconds. The subjects take turns in a random order.
+fn median_times<const N: usize>(setup: &Setup, subjects: [&str; N], runs: usize) -> [f64; N] {
+    let (mut times, mut random) = (subjects.map(|_| Vec::new()), Rng::with_seed(1));
+    let mut order: [usize; N] = std::array::from_fn(|at| at);
+    for _ in 0..runs {
+        random.shuffle(&mut order);
+        order.iter().for_each(|&at| times[at].push(time(setup, subjects[at])));
+    }
+    let medians = times.map(median);
+    println!("\nTime of a run of {LAUNCHES} launches, {}", setup.tracer);
+    subjects.iter().zip(medians).for_each(|(subject, s)| println!("{s:8.3} s  {subject}"));
+    medians
+}
+
+fn time(setup: &Setup, subject: &str) -> f64 {
     let rocprofv3 = subject::rocm().join("bin/rocprofv3");
     let under_rocprofv3 =
         [rocprofv3.to_str().unwrap(), "--kernel-trace", "--marker-trace", "-d", "out", "--"];
-    let mut times = SUBJECTS.map(|_| Vec::new());
-    for _ in 0..RUNS {
-        for (&subject, times) in SUBJECTS.iter().zip(&mut times) {
-            let wrapper = if subject == "rocprofv3" { &under_rocprofv3[..] } else { &[] };
-            let start = Instant::now();
-            let output = setup.command(wrapper, subject).output().unwrap();
-            times.push(start.elapsed().as_secs_f64());
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        }
+    let wrapper = if subject == "rocprofv3" { &under_rocprofv3[..] } else { &[] };
+    let start = Instant::now();
+    let output = setup.command(wrapper, subject).output().unwrap();
+    let seconds = start.elapsed().as_secs_f64();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    if !wrapper.is_empty() {
         std::fs::remove_dir_all(setup.folder.path().join("out")).expect("rocprofv3's files");
     }
-    let (medians, tracer) = (times.map(median), setup.tracer);
-    let [untraced, _, sampled, _, ours, theirs] = medians;
-    println!("\nTime of a run of {LAUNCHES} launches, {tracer}");
-    SUBJECTS.iter().zip(medians).for_each(|(subject, s)| println!("{s:8.3} s  {subject}"));
-    let added = format!("Time added to 300,000 launches, against rocprofv3: {tracer}");
-    let when_sampled = format!("Run with 1 step in 100 sampled, against untraced: {tracer}");
-    goal::at_most(&added, (ours - untraced) / (theirs - untraced), 0.1, 0.2)
-        & goal::at_most(&when_sampled, sampled / untraced, 1.02, 1.1)
+    seconds
 }
 
 pub fn run(subject: &str) {
@@ -55,10 +85,23 @@ pub fn run(subject: &str) {
     };
     match subject {
         "untraced" => work(),
-        "stopped client" => {
-            let count = counter::start(false);
-            work();
-            assert_eq!(count(), 0);
+        "sampling client" => {
+            let (count, gpu) = (counter::start(false), Gpu::open());
+            for number in 0..LAUNCHES / STEP_LAUNCHES {
+                if number % SAMPLED_ONE_IN != 0 {
+                    gpu.step(number);
+                    continue;
+                }
+                let (expected, start) = (count() + STEP_LAUNCHES, Instant::now());
+                counter::switch(true);
+                gpu.step(number);
+                // HIP reports to roctracer just after the wait, and a stop would lose that.
+                while count() < expected {
+                    assert!(start.elapsed().as_secs() < 10, "{} records of {expected}", count());
+                    std::thread::yield_now();
+                }
+                counter::switch(false);
+            }
         }
         "counting client" => {
             let count = counter::start(true);
