@@ -1,5 +1,8 @@
 //! Reads environment variables. A blank value counts as unset; a bad one gets a warning.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use once_cell::sync::Lazy;
@@ -11,6 +14,10 @@ pub(crate) const ENABLED: bool =
     cfg!(all(target_os = "linux", feature = "enable", not(feature = "disable")));
 
 static MAIN_SWITCH: Lazy<Option<bool>> = Lazy::new(|| switch("TRACING_ROCTX"));
+
+thread_local! {
+    static COPY: OnceCell<BTreeMap<OsString, OsString>> = const { OnceCell::new() };
+}
 
 /// Whether the build or `TRACING_ROCTX=off` says to load nothing and do nothing.
 #[inline]
@@ -32,17 +39,33 @@ pub(crate) fn why_off() -> &'static str {
     }
 }
 
+/// Makes `body`, which is to be a thread of ours, read the variables as they are now.
+///
+/// Such a thread runs while the program starts HIP, and reading a variable can crash beside the
+/// `setenv` calls that AMD's code makes then.
+pub(crate) fn with_copy(body: impl FnOnce()) -> impl FnOnce() {
+    let variables = std::env::vars_os().collect();
+    move || {
+        COPY.with(|copy| _ = copy.set(variables));
+        body();
+    }
+}
+
+/// The value as it is, also if blank.
+pub(crate) fn raw(name: &str) -> Option<OsString> {
+    let copied = COPY.try_with(|copy| Some(copy.get()?.get(OsStr::new(name)).cloned()));
+    copied.ok().flatten().unwrap_or_else(|| std::env::var_os(name))
+}
+
 pub(crate) fn text(name: &str) -> Option<String> {
-    let value = std::env::var_os(name)?;
+    let value = raw(name)?;
     let value = value.to_string_lossy();
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 pub(crate) fn path(name: &str) -> Option<PathBuf> {
-    match std::env::var(name) {
-        Err(std::env::VarError::NotUnicode(raw)) => Some(raw.into()),
-        _ => text(name).map(PathBuf::from),
-    }
+    let unreadable = raw(name).filter(|value| value.to_str().is_none());
+    unreadable.or_else(|| text(name).map(OsString::from)).map(PathBuf::from)
 }
 
 pub(crate) fn switch(name: &str) -> Option<bool> {

@@ -8,7 +8,8 @@ pub(crate) fn hip_ordinal(agent: Agent) -> Result<Option<u32>, Error> {
     let gpus = agent.api.gpus()?;
     let uuids = gpus.iter().map(|gpu| gpu.info(AGENT_UUID).map(String::from));
     let uuids = uuids.collect::<Result<Vec<_>, _>>()?;
-    // Not `env::text`: to HIP a blank value is set, and hides every GPU.
+    // Not from `base::env`: the program may have set it after building the layer. To HIP a blank
+    // value is set, and hides every GPU.
     let setting =
         ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().find_map(std::env::var_os);
     let visible = match setting {

@@ -55,13 +55,9 @@ pub(crate) fn file_for(name: &Path) -> Option<PathBuf> {
     files.find(|file| file.ends_with(name) && file.exists())
 }
 
-/// The folders in `LD_LIBRARY_PATH`, read once, as the loader does. Our own thread needs them while
-/// HIP starts, and reading a variable can crash beside the `setenv` calls that AMD's code makes then.
+/// The folders in `LD_LIBRARY_PATH`.
 pub(crate) fn library_path() -> Vec<PathBuf> {
-    static FOLDERS: once_cell::sync::Lazy<Vec<PathBuf>> = once_cell::sync::Lazy::new(|| {
-        std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
-    });
-    FOLDERS.clone()
+    std::env::split_paths(&env::raw("LD_LIBRARY_PATH").unwrap_or_default()).collect()
 }
 
 /// The libraries that the loader's cache lists.

@@ -10,7 +10,7 @@ use super::shared::Pipeline;
 use super::snapshot;
 use crate::activity::source::Urgency;
 use crate::base::sync::lock;
-use crate::base::{Error, os, status};
+use crate::base::{Error, env, os, status};
 use crate::capture::listeners;
 use crate::sys;
 
@@ -34,7 +34,8 @@ pub(crate) fn start() -> Result<&'static Pipeline, Error> {
         os::with_signals_blocked(|| pipeline.sources.start())?;
         os::at_exit(at_exit);
         *lock(&pipeline.exit_handler) = Some(at_exit);
-        let thread = os::spawn("gpu-join", move || join_for_ever(pipeline)).map_err(no_thread)?;
+        let join = env::with_copy(move || join_for_ever(pipeline));
+        let thread = os::spawn("gpu-join", join).map_err(no_thread)?;
         let _ = pipeline.inbox.joiner.set(thread);
         Ok(())
     });

@@ -100,9 +100,7 @@ pub(crate) fn is_started() -> bool {
 /// It does not count as a user of the runtime: `hsa_init` would deadlock in a tracer's callback
 /// while the runtime shuts down.
 pub(crate) fn started() -> Option<&'static Api> {
-    // No search: that reads variables, which another thread may be setting as it starts the runtime.
-    let bind = || find::exactly(&find::loaded(LIBRARY.stem)?, LIBRARY.visibility, Api::bind).ok();
-    let api = API.get().or_else(|| bind().map(|api| API.get_or_init(|| api)))?;
+    let api = API.get().or_else(|| find::loaded(LIBRARY.stem).and_then(|_| load().ok()))?;
     api.system(SYSTEM_VERSION_MAJOR).is_ok().then_some(api)
 }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::api::{Api, load};
+use super::api::{Api, load, started};
 use super::consts::SYSTEM_TICKS_PER_SECOND;
 use crate::base::{Error, os, sync};
 use crate::sys;
@@ -26,9 +26,19 @@ impl Reference {
         // Profilers must be detected before HSA starts, which can load more libraries.
         sys::tool::signs();
         let api = sys::environment::restoring(load)?;
+        sys::environment::restoring(|| Self::of(api))
+    }
+
+    /// Waits for a thread that is starting the runtime. Unlike [`Self::take`], it leaves the
+    /// environment alone, which that thread may be changing.
+    pub(crate) fn of_started() -> Option<Self> {
+        Self::of(started()?).ok()
+    }
+
+    fn of(api: &'static Api) -> Result<Self, Error> {
         // SAFETY: the call has no preconditions.
         let init = || api.checked(api.hsa_init, |init| unsafe { init() });
-        os::with_signals_blocked(|| sys::environment::restoring(init)).map_err(|error| {
+        os::with_signals_blocked(init).map_err(|error| {
             Error::unavailable(format!("{error} (is there an AMD GPU, and access to /dev/kfd?)"))
         })?;
         let mut taken = Self { api, ticks_per_second: 0, fork_generation: sync::fork_generation() };

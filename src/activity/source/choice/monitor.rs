@@ -32,7 +32,7 @@ impl Monitor {
         }
         // Another thread may be half way through starting HSA. Taking a reference waits for it.
         let is_unseen = || self.is_sdk && !register::has_hsa_reached_sdk();
-        if is_started && is_unseen() && hsa::Reference::take().is_ok() && is_unseen() {
+        if is_started && is_unseen() && hsa::Reference::of_started().is_some() && is_unseen() {
             sink.interrupted(
                 "the HSA runtime started without telling rocprofiler-sdk. \
                  Set TRACING_ROCTX_BACKEND=roctracer",

@@ -7,7 +7,7 @@ use tracing_subscriber::prelude::*;
 use super::rig::*;
 use crate::gpu::{Traced, mapped, wait_until};
 use crate::support::gpu::{self, Events, Gpu, Sim, Source, stand_in_roctracer, stand_in_sdk};
-use crate::support::{Child, required_path};
+use crate::support::{Child, c_library, required_path};
 
 on_every_source!(
     only_one_tracer_and_one_hip_are_loaded,
@@ -20,6 +20,7 @@ on_the_sdk!(
     roctracer_takes_over_where_the_sdk_would_stay_silent,
     a_late_start_with_only_the_sdk_says_to_start_earlier,
     with_two_installs_hip_is_waited_for,
+    our_threads_read_no_variable_while_hip_may_be_starting,
 );
 
 fn only_one_tracer_and_one_hip_are_loaded(source: Source) {
@@ -122,6 +123,30 @@ fn with_two_installs_hip_is_waited_for(source: Source) {
         assert_works_with("roctracer", &traced);
         assert_eq!(mapped("libamdhip64").len(), 1);
     });
+}
+
+/// AMD's code calls `setenv` as HIP starts, which can crash a `getenv` on another thread.
+fn our_threads_read_no_variable_while_hip_may_be_starting(source: Source) {
+    let log = c_library("tests/standins/installs/variables_log.c", "libvariables_log.so", &[]);
+    let decoy = tempfile::tempdir().unwrap();
+    std::fs::create_dir(decoy.path().join("lib")).unwrap();
+    std::fs::write(decoy.path().join("lib/libamdhip64.so.7"), "another HIP").unwrap();
+    let late = as_packaged(source, "late").env("HIP_PATH", decoy.path());
+    for (sim, tracer) in [(as_packaged(source, "early"), "sdk"), (late, "roctracer")] {
+        let logged =
+            sim.under(["sh", "-c", r#"LD_PRELOAD=$0:$LD_PRELOAD exec "$@""#]).under([&log]);
+        let Some(run) = logged.run(|| {
+            let traced = Traced::start();
+            wait_until("a tracer is attached", || status().gpu_source().is_some());
+            assert_works_with(tracer, &traced);
+        }) else {
+            continue;
+        };
+        let read = run.stderr.lines().filter_map(|it| it.strip_prefix("read on our thread: "));
+        // These two are read once a device has finished work, as the program may set them late.
+        let early: Vec<_> = read.filter(|name| !name.ends_with("_VISIBLE_DEVICES")).collect();
+        assert_eq!(early, [""; 0]);
+    }
 }
 
 #[test]
