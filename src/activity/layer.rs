@@ -31,8 +31,8 @@ use crate::spans::idle::{Idle, free_when_idle};
 pub struct ActivityLayer {
     /// `None` if it is idle.
     state: Option<Arc<LayerState>>,
-    /// The state's key, once spans can take the fast path: it knows its subscriber, and has no window
-    /// and no timeline.
+    /// The state's key, once spans can take the fast path: it knows its subscriber, and has no
+    /// timeline. A window's own spans never take it.
     plain: SharedLayerKey,
     /// The same, if it also keeps nothing of a span as that is made.
     plain_when_made: SharedLayerKey,
@@ -72,10 +72,14 @@ impl ActivityLayer {
     {
         let Some(state) = self.state() else { return };
         let span = context.span(id);
-        let unknown = span.as_ref().filter(|_| self.plain.get().is_none());
+        let is_window = span.as_ref().is_some_and(|it| state.selection.is_window(it.metadata()));
+        let unknown = span.as_ref().filter(|_| is_window || self.plain.get().is_none());
         if unknown.is_none_or(|span| self.before_entry(state, id, span.metadata())) {
             let lineage = std::iter::successors(span, |span| span.parent());
             entered::enter(state, id, os::now_ns(), lineage.map(|it| (it.id(), it.metadata())));
+            if is_window {
+                entered::prevent_quick_exit();
+            }
         }
     }
 
@@ -101,14 +105,11 @@ impl ActivityLayer {
             return false;
         }
         update_tracer_if(state.selection.entered(id, metadata));
-        if state.events.is_bound()
-            && state.selection.window().is_none()
-            && !state.options.has_timeline
-        {
+        if state.events.is_bound() && !state.options.has_timeline {
             self.plain.set(state.key);
             let keeps_nothing =
                 state.options.fields.names().next().is_none() && state.options.slow_spans.is_none();
-            if keeps_nothing {
+            if keeps_nothing && state.selection.window().is_none() {
                 self.plain_when_made.set(state.key);
             }
         }
@@ -128,7 +129,8 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let span = attributes.metadata();
-    entered::made(state.key, id, attributes, state.is_timed(span));
+    let is_slow = state.is_timed(span) || state.selection.is_window(span);
+    entered::made(state.key, id, attributes, is_slow);
     update_tracer_if(state.selection.made(id, span));
     lifecycle::record(state, id, span, |it| context.exists(it), |it| attributes.record(it));
 }
@@ -172,13 +174,18 @@ where
         }
         Pipeline::mark_partial(partial.map(|path| (state.key, path)));
     }
-    update_tracer_if(selection.exited(id, span.metadata()));
+    if selection.is_window(span.metadata()) {
+        entered::prevent_quick_close();
+        update_tracer_if(selection.exited(id, span.metadata()));
+    }
 }
 
 #[inline(never)]
 fn close(state: &LayerState, id: Id, find: impl FnOnce(&Id) -> Option<&'static Metadata<'static>>) {
+    let may_be_window =
+        state.selection.window().is_some() && !entered::was_just_exited(state.key, &id);
     entered::close(state.key, &id);
-    if let Some(metadata) = state.selection.window().and_then(|_| find(&id)) {
+    if let Some(metadata) = may_be_window.then(|| find(&id)).flatten() {
         update_tracer_if(state.selection.closed(&id, metadata));
     }
     lifecycle::close(state, &id);

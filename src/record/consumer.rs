@@ -68,7 +68,8 @@ pub(crate) struct GpuOp<'a> {
 pub(crate) struct Origin<'a> {
     /// `None` outside all spans.
     pub(crate) path: Option<&'a Arc<SpanPath>>,
-    pub(crate) thread: &'a Thread,
+    /// A source may leave it out of a launch in a span, unless the consumer is a timeline.
+    pub(crate) thread: Option<&'a Thread>,
     /// 0 if the source does not know it.
     pub(crate) launch_ns: u64,
     /// The id of the thread whose work it is: `thread`, unless that launched it for another.
@@ -81,7 +82,7 @@ pub(crate) struct Origin<'a> {
 impl<'a> Origin<'a> {
     /// A launch that a thread made for itself.
     pub(crate) fn new(path: Option<&'a Arc<SpanPath>>, thread: &'a Thread, launch_ns: u64) -> Self {
-        Self { path, thread, launch_ns, for_thread: thread.id, is_fused: false }
+        Self { path, thread: Some(thread), launch_ns, for_thread: thread.id, is_fused: false }
     }
 }
 

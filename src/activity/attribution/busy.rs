@@ -1,7 +1,5 @@
 //! A span's GPU time with overlap counted once, from intervals that come in any order.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 /// Intervals kept in case a later one overlaps them. Beyond this, the older half is summed for good.
@@ -32,27 +30,61 @@ impl Interval {
 pub(super) struct Busy {
     open: SmallVec<[Interval; 1]>,
     compact_at: usize,
-    summed_ns: u64,
-    /// Per device, where the summed intervals end.
-    summed_until: SmallVec<[(u32, u64); 1]>,
+    summed: Summed,
     is_inexact: bool,
+}
+
+/// The intervals that are no longer kept.
+#[derive(Default)]
+struct Summed {
+    ns: u64,
+    /// Per device, where they end.
+    until: SmallVec<[(u32, u64); 1]>,
+}
+
+/// Mostly one queue has run them, one after the other.
+fn follow_each_other(intervals: &[Interval]) -> bool {
+    intervals.is_sorted_by(|a, b| a.device == b.device && a.end_ns <= b.start_ns)
+}
+
+impl Summed {
+    /// Adds those of some intervals that end by `limit_ns`, and returns how many. They must be of
+    /// one device, in order, and not overlap.
+    fn add(&mut self, intervals: &[Interval], limit_ns: u64) -> usize {
+        let ready = &intervals[..intervals.partition_point(|it| it.end_ns <= limit_ns)];
+        let Some(&Interval { device, end_ns, .. }) = ready.last() else { return 0 };
+        self.ns = self.ns.saturating_add(ready.iter().map(|it| it.end_ns - it.start_ns).sum());
+        match self.until.iter_mut().find(|(other, _)| *other == device) {
+            Some((_, until)) => *until = end_ns.max(*until),
+            None => self.until.push((device, end_ns)),
+        }
+        ready.len()
+    }
 }
 
 impl Busy {
     /// Intervals that end before `watermark_ns` are summed for good: none is expected to start earlier.
     #[inline(always)]
     pub(super) fn add(&mut self, intervals: &[Interval], watermark_ns: u64) {
-        for &(device, until) in &self.summed_until {
+        for &(device, until) in &self.summed.until {
             self.is_inexact |=
                 intervals.iter().any(|new| new.device == device && new.start_ns < until);
         }
         match intervals {
             &[only] => self.open.push(only),
-            _ => self.open.extend_from_slice(intervals),
+            _ => self.add_many(intervals, watermark_ns),
         }
         if self.open.len() >= self.compact_at.max(FIRST_COMPACTION) {
             self.compact(watermark_ns);
         }
+    }
+
+    fn add_many(&mut self, intervals: &[Interval], watermark_ns: u64) {
+        let may_sum = intervals.len() >= FIRST_COMPACTION
+            && self.open.is_empty()
+            && follow_each_other(intervals);
+        let summed = if may_sum { self.summed.add(intervals, watermark_ns) } else { 0 };
+        self.open.extend_from_slice(&intervals[summed..]);
     }
 
     #[cold]
@@ -79,39 +111,20 @@ impl Busy {
     pub(super) fn sum_all(&mut self) -> Option<u64> {
         self.sum_until(u64::MAX);
         (self.open, self.compact_at) = (SmallVec::new(), 0);
-        (!self.is_inexact).then_some(self.summed_ns)
+        (!self.is_inexact).then_some(self.summed.ns)
     }
 
     fn sum_until(&mut self, limit_ns: u64) {
-        // Mostly one queue has run them, one after the other.
-        if self.open.is_sorted_by(|a, b| a.device == b.device && a.end_ns <= b.start_ns) {
-            let count = self.sum_on_device(0..self.open.len(), limit_ns);
+        if follow_each_other(&self.open) {
+            let count = self.summed.add(&self.open, limit_ns);
             return drop(self.open.drain(..count));
         }
         self.open.sort_unstable_by_key(|it| (it.device, it.start_ns));
         self.open.dedup_by(|next, joined| joined.absorb(*next));
-        let mut start = 0;
-        while let Some(&Interval { device, .. }) = self.open.get(start) {
-            let end = self.open.partition_point(|it| it.device <= device);
-            self.sum_on_device(start..end, limit_ns);
-            start = end;
+        for on_device in self.open.chunk_by(|a, b| a.device == b.device) {
+            self.summed.add(on_device, limit_ns);
         }
         self.open.retain(|it| it.end_ns > limit_ns);
-    }
-
-    /// Sums those of some intervals that end by `limit_ns`, and returns how many. They must be of
-    /// one device, in order, and not overlap.
-    fn sum_on_device(&mut self, places: Range<usize>, limit_ns: u64) -> usize {
-        let on_device = &self.open[places];
-        let ready = &on_device[..on_device.partition_point(|it| it.end_ns <= limit_ns)];
-        let Some(&Interval { device, end_ns, .. }) = ready.last() else { return 0 };
-        let ns = ready.iter().map(|it| it.end_ns - it.start_ns).sum();
-        self.summed_ns = self.summed_ns.saturating_add(ns);
-        match self.summed_until.iter_mut().find(|(other, _)| *other == device) {
-            Some((_, until)) => *until = end_ns.max(*until),
-            None => self.summed_until.push((device, end_ns)),
-        }
-        ready.len()
     }
 }
 
@@ -138,6 +151,15 @@ mod tests {
             }
             assert_eq!(busy.sum_all(), Some(covered.len() as u64));
         }
+    }
+
+    #[test]
+    fn a_long_run_is_kept_only_as_far_as_later_work_may_overlap_it() {
+        let mut busy = Busy::default();
+        busy.add(&Vec::from_iter((0..100).map(|n| interval(0, n * 10, n * 10 + 3))), 900);
+        assert_eq!(busy.open.len(), 10);
+        busy.add(&[interval(0, 901, 915)], 900);
+        assert_eq!(busy.sum_all(), Some(300 - 6 + 15));
     }
 
     #[test]

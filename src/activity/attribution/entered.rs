@@ -45,8 +45,8 @@ pub(crate) type Chooser = Rc<dyn Fn(bool) -> Option<Carried>>;
 /// Who makes a call into HIP.
 pub(crate) struct Caller {
     pub(crate) owner: Owner,
-    pub(crate) thread: Arc<Thread>,
-    /// The id of the thread whose work it is.
+    /// The ids of the calling thread, and of the one whose work it is.
+    pub(crate) thread: u64,
     pub(crate) for_thread: u64,
     pub(crate) is_fused: bool,
 }
@@ -70,10 +70,10 @@ fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
     result.ok()?
 }
 
-/// Remembers a span that this thread has made. If it `is_timed`, each of its exits is a slow one.
+/// Remembers a span that this thread has made. If it `is_slow`, it is never entered quickly.
 #[inline(always)]
-pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_timed: bool) {
-    fast_path::note_made(layer_key.key(id), span, is_timed);
+pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_slow: bool) {
+    fast_path::note_made(layer_key.key(id), span, is_slow);
 }
 
 /// Handles the usual entry, of a span that this thread has made lately. Returns whether it was one.
@@ -118,6 +118,16 @@ pub(crate) fn enter(
     });
 }
 
+/// For the thread's innermost entry. Only those that are not frames yet can end quickly.
+pub(crate) fn prevent_quick_exit() {
+    with(|_, _| ());
+}
+
+/// For the span that this thread has just left.
+pub(crate) fn prevent_quick_close() {
+    FAST.with(|fast| fast.just_exited.set(0));
+}
+
 /// Whether a span was left on a thread that had not entered it, since this thread last looked.
 #[inline(always)]
 fn has_moved_exits() -> bool {
@@ -130,12 +140,20 @@ fn has_moved_exits() -> bool {
 pub(crate) fn exit_quickly(layer: &LayerState, layer_key: LayerKey, id: &Id, ns: u64) -> bool {
     let key = layer_key.key(id);
     FAST.with(|fast| fast.just_exited.set(key));
-    fast_path::pop_if(key, ns, |start_ns| layer.pauses.none_since(start_ns))
+    fast_path::pop_if(key, ns, |start_ns| layer.pauses.none_since(start_ns)).is_some()
 }
 
 /// `None` if another thread had entered the span. That thread drops the entry when it next looks.
 pub(crate) fn exit(layer: &LayerState, id: &Id, ns: u64) -> Option<Ended> {
     let key = layer.key.key(id);
+    if let Some(start_ns) = fast_path::pop_if(key, ns, |_| true) {
+        return Some(Ended {
+            start_ns,
+            is_out_of_order: false,
+            launched_from: None,
+            partial: None,
+        });
+    }
     let remove = |entered: &mut Entered, fast: &FastPath| {
         if !fast_path::has_room_for(1) {
             entered.steps.make_room(fast, layer, &entered.frames, ns);
@@ -252,10 +270,10 @@ fn unchanged_caller() -> Option<Caller> {
     unchanged_scope()?;
     let find = |entered: &RefCell<Entered>| {
         let Entered { frames, thread, .. } = &*entered.try_borrow().ok()?;
-        Some((Arc::clone(thread.as_ref()?), Arc::clone(frames.last()?.state.scope()?)))
+        Some((thread.as_ref()?.id, Arc::clone(frames.last()?.state.scope()?)))
     };
     let (thread, scope) = ENTERED.try_with(find).ok()??;
-    Some(Caller { owner: Owner::Span(scope), for_thread: thread.id, thread, is_fused: false })
+    Some(Caller { owner: Owner::Span(scope), for_thread: thread, thread, is_fused: false })
 }
 
 #[inline(never)]
@@ -266,7 +284,7 @@ fn find_caller(is_copy: bool, is_wanted: impl Fn(&LayerState) -> bool) -> Caller
 }
 
 fn chosen_caller(is_copy: bool) -> Option<Caller> {
-    let (chooser, thread) = with(|it, _| (it.chooser.clone(), Arc::clone(it.thread())))?;
+    let (chooser, thread) = with(|it, _| (it.chooser.clone(), it.thread().id))?;
     let Carried { scope, for_thread, is_fused } = crate::sys::contain(|| chooser?(is_copy))??;
     Some(Caller { owner: Owner::Span(scope), thread, for_thread, is_fused })
 }
@@ -274,32 +292,31 @@ fn chosen_caller(is_copy: bool) -> Option<Caller> {
 #[inline]
 fn own_caller(is_wanted: impl Fn(&LayerState) -> bool) -> Caller {
     let found = with(|entered, fast| {
-        let thread = Arc::clone(entered.thread());
-        let adopter = adopted::adopter_of(&thread.name);
+        let (adopter, thread) = (adopted::adopter_of(&entered.thread().name), entered.thread().id);
         entered.apply_moved_exits(fast);
         let top = entered.frames.last().map(|top| &top.state);
         let (for_thread, is_fused) = match (top.and_then(State::carried), &adopter) {
             (Some(carried), _) => (carried.for_thread, carried.is_fused),
             (None, Some(Adopter::One(_, for_thread))) => (*for_thread, false),
-            _ => (thread.id, false),
+            _ => (thread, false),
         };
         let owner = match top.and_then(State::scope) {
             Some(scope) if adopter.is_none() => Some(Owner::Span(Arc::clone(scope))),
             _ => entered.find_owner(fast, adopter, &is_wanted),
         };
         if let Some(layer) = owner.as_ref().and_then(Owner::layer).filter(|it| is_wanted(it)) {
-            entered.steps.send(fast, layer, &entered.frames, &thread);
+            entered.send_steps(fast, layer);
         }
         (owner, thread, for_thread, is_fused)
     });
     let (owner, thread, for_thread, is_fused) = found.unwrap_or_else(|| {
-        let thread = describe_this_thread();
-        (None, Arc::clone(&thread), thread.id, false)
+        let thread = os::thread_id();
+        (None, thread, thread, false)
     });
     let owner = owner.unwrap_or_else(|| {
         let Some(layer) = layer_state::of_this_thread() else { return Owner::Nobody };
         if is_wanted(&layer) {
-            with(|entered, fast| entered.steps.send(fast, &layer, &entered.frames, &thread));
+            with(|entered, fast| entered.send_steps(fast, &layer));
         }
         Owner::NoSpan(layer)
     });
@@ -332,6 +349,12 @@ impl Entered {
     #[inline]
     fn thread(&mut self) -> &Arc<Thread> {
         self.thread.get_or_insert_with(describe_this_thread)
+    }
+
+    #[inline]
+    fn send_steps(&mut self, fast: &FastPath, layer: &LayerState) {
+        let thread = self.thread.get_or_insert_with(describe_this_thread);
+        self.steps.send(fast, layer, &self.frames, thread);
     }
 
     #[inline(always)]

@@ -66,11 +66,11 @@ struct Made {
 
 // The functions for each span reach `FAST` in short closures: a long one would not be inlined.
 
-/// Remembers a span that this thread has made. If it `is_timed`, its entries take the slow path.
+/// Remembers a span that this thread has made. If it `is_slow`, its entries take the slow path.
 #[inline(always)]
-pub(super) fn note_made(key: u64, span: &Attributes<'_>, is_timed: bool) {
+pub(super) fn note_made(key: u64, span: &Attributes<'_>, is_slow: bool) {
     let inside = if span.is_contextual() { FAST.with(|fast| fast.top.get()) } else { FRAMES };
-    let made = Made { key, span: (!is_timed).then_some(span.metadata()), inside };
+    let made = Made { key, span: (!is_slow).then_some(span.metadata()), inside };
     FAST.with(|fast| fast.made[key as usize % MADE].set(made));
 }
 
@@ -108,9 +108,9 @@ pub(super) fn push(key: u64, span: &'static Metadata<'static>, start_ns: u64) {
     log(Step::Enter { key, span, start_ns, end_ns: 0, below });
 }
 
-/// Ends the innermost entry, if it has this key and `may_end` accepts its start.
+/// Ends the innermost entry, if it has this key and `may_end` accepts its start, which it returns.
 #[inline(always)]
-pub(super) fn pop_if(key: u64, end_ns: u64, may_end: impl FnOnce(u64) -> bool) -> bool {
+pub(super) fn pop_if(key: u64, end_ns: u64, may_end: impl FnOnce(u64) -> bool) -> Option<u64> {
     let top = usize::from(FAST.with(|fast| fast.top.get()));
     if top < STEPS
         && let Step::Enter { key: open, span, start_ns, below, .. } =
@@ -122,9 +122,9 @@ pub(super) fn pop_if(key: u64, end_ns: u64, may_end: impl FnOnce(u64) -> bool) -
             fast.steps[top % STEPS].set(Step::Enter { key, span, start_ns, end_ns, below })
         });
         FAST.with(|fast| fast.top.set(below));
-        return true;
+        return Some(start_ns);
     }
-    false
+    None
 }
 
 impl FastPath {

@@ -44,7 +44,7 @@ impl Selection {
 
     /// Whether spans of this callsite are a part of paths.
     pub(crate) fn takes(&self, span: &Metadata<'_>) -> bool {
-        *span.level() <= self.max_level || self.window_of(span).is_some()
+        *span.level() <= self.max_level || self.is_window(span)
     }
 
     /// Whether any launch could count now.
@@ -79,6 +79,11 @@ impl Selection {
 
     pub(crate) fn window(&self) -> Option<&Occurrences> {
         self.plan.as_ref()?.window.as_ref()
+    }
+
+    /// Whether spans of this callsite are the window's occurrences.
+    pub(crate) fn is_window(&self, span: &Metadata<'_>) -> bool {
+        self.window_of(span).is_some()
     }
 
     fn window_of(&self, span: &Metadata<'_>) -> Option<&Occurrences> {

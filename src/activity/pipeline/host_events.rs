@@ -17,7 +17,8 @@ use crate::spans::LayerKey;
 pub(super) struct Launch {
     pub(super) at_ns: u64,
     pub(super) owner: Owner,
-    pub(super) thread: Arc<Thread>,
+    /// Only where it is shown: in a timeline, and for work outside all spans.
+    pub(super) thread: Option<Arc<Thread>>,
     /// Linux's ids have 32 bits, which keeps an event within a cache line.
     pub(super) for_thread: u32,
     pub(super) is_fused: bool,
@@ -32,7 +33,13 @@ impl Launch {
     #[inline(always)]
     pub(super) fn origin(&self) -> Origin<'_> {
         let Self { ref owner, ref thread, at_ns: launch_ns, for_thread, is_fused, .. } = *self;
-        Origin { path: owner.path(), thread, launch_ns, for_thread: for_thread.into(), is_fused }
+        Origin {
+            path: owner.path(),
+            thread: thread.as_deref(),
+            launch_ns,
+            for_thread: for_thread.into(),
+            is_fused,
+        }
     }
 }
 

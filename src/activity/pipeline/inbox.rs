@@ -84,10 +84,12 @@ impl Inbox {
             owner = leave_out(owner, kinds);
         }
         let buffer = self.buffer_for(&owner);
-        LAUNCH_BUFFER.set(
-            (owner.scope().is_some() && for_thread == thread.id && !is_fused).then_some(buffer),
-        );
+        LAUNCH_BUFFER
+            .set((owner.scope().is_some() && for_thread == thread && !is_fused).then_some(buffer));
         let progress = Progress::new(expect);
+        let is_shown =
+            |layer: &Arc<LayerState>| owner.scope().is_none() || layer.options.has_timeline;
+        let thread = owner.layer().is_some_and(is_shown).then(entered::this_thread);
         let launch = Launch {
             at_ns,
             owner,

@@ -61,6 +61,7 @@ impl Joiner {
         let mut batch = JoinBatch::new(collectors, devices, &mut self.buffers, self.watermark_ns);
         batch.add_all(pending, ops, events);
         ops.clear();
+        events.clear();
         for (id, end) in ends.drain(..) {
             if let Some(mut launch) = pending.take(id) {
                 batch.change(&mut launch, |progress| progress.end = Some(end));
@@ -71,7 +72,7 @@ impl Joiner {
         // A review also tells whether the tracer can stop. That of a short list costs little.
         let is_short = pending.held.len() <= if is_wanted { 0 } else { MAX_QUICK_REVIEW };
         if !is_due && flush.is_none() && !pending.is_overfull() && !is_short {
-            batch.finish();
+            batch.finish(self.watermark_ns);
             return (has_news, None);
         }
         let (review, expired) = pending.review(now_ns, flush);
@@ -79,8 +80,8 @@ impl Joiner {
             batch.change(&mut launch, |progress| progress.is_held = false);
             pending.release(id, launch);
         }
-        batch.finish();
         (self.reviewed_ns, self.watermark_ns) = (now_ns, review.oldest_ns.unwrap_or(now_ns));
+        batch.finish(self.watermark_ns);
         for Collector { layer, totals, .. } in collectors.iter().map(|it| &**it) {
             lock(totals).settle(self.watermark_ns);
             if is_due && layer.batches.has_any() {

@@ -1,27 +1,24 @@
 //! Ties each operation to its launch, and adds it to the totals and to the events that are due.
 
-use std::slice::Iter;
+use std::slice::IterMut;
 use std::sync::{Arc, MutexGuard};
-use std::vec::Drain;
 
 use super::collector::Collector;
 use super::host_events::{Call, HostEvent, Launch, prefetch_spans};
+use super::past_scopes::PastScopes;
 use super::pending::PendingLaunches;
 use super::progress::Progress;
 use super::shares::SharedWork;
 use super::totals::RunningTotals;
-use crate::activity::attribution::{LayerState, Owner, Releases, Scope, Work};
+use super::usual::UsualLaunches;
+use crate::activity::attribution::{LayerState, Owner, Scope, Work};
 use crate::activity::events::{CallEvent, OpEvent};
-use crate::activity::source::Expect;
 use crate::base::sync::lock;
 use crate::record::{
     DeviceId, DeviceInfo, Gap, GpuOp, GroupWork, HostCall, Origin, RawOp, Record, SpanEntry,
     SpanPath, WorkSums,
 };
 use crate::spans::LayerKey;
-
-/// So many scopes are dropped together, while they are still in the cache.
-const MAX_PAST_SCOPES: usize = 128;
 
 /// Kept from batch to batch, for their capacity.
 #[derive(Default)]
@@ -33,18 +30,7 @@ pub(super) struct Buffers {
     calls: Vec<CallEvent>,
     /// For all collectors but that of the layer that has the work.
     gaps: Vec<(Option<LayerKey>, Gap)>,
-    /// Dropping a scope releases its span, which must come after the span's totals and events.
-    past_scopes: Vec<Arc<Scope>>,
-    releases: Releases,
-}
-
-impl Buffers {
-    #[inline(always)]
-    fn keep_scope(&mut self, scope: Arc<Scope>) {
-        if !self.past_scopes.last().is_some_and(|last| Arc::ptr_eq(last, &scope)) {
-            self.past_scopes.push(scope);
-        }
-    }
+    past_scopes: PastScopes,
 }
 
 /// One round of joining. Neighbouring operations mostly share a collector and their outer spans, so
@@ -121,7 +107,7 @@ impl<'a> JoinBatch<'a> {
             let work = &mut self.buffers.outer_work;
             outer.totals().for_each(|total| total.add(work, self.watermark_ns));
             work.clear();
-            self.buffers.past_scopes.push(outer);
+            self.buffers.past_scopes.keep(outer);
         }
     }
 
@@ -129,7 +115,7 @@ impl<'a> JoinBatch<'a> {
     #[inline(always)]
     fn keep_scope_of(&mut self, owner: Owner) {
         if let Owner::Span(scope) = owner {
-            self.buffers.keep_scope(scope);
+            self.buffers.past_scopes.keep(scope);
         }
     }
 
@@ -156,11 +142,12 @@ impl<'a> JoinBatch<'a> {
         self.finish_shared();
         self.finish_outer(None);
         self.close_collector();
-        let Buffers { past_scopes, releases, .. } = self.buffers;
-        past_scopes.drain(..).for_each(|scope| _ = releases.take_hold(&scope));
+        self.buffers.past_scopes.drop_kept();
     }
 
-    pub(super) fn finish(mut self) {
+    /// With this batch, all work that was launched before `watermark_ns` is in.
+    pub(super) fn finish(mut self, watermark_ns: u64) {
+        self.watermark_ns = watermark_ns;
         self.drop_past_scopes();
         for (owner, gap) in self.buffers.gaps.drain(..) {
             let record = Record::Gap(gap);
@@ -168,32 +155,34 @@ impl<'a> JoinBatch<'a> {
                 lock(&collector.totals).add(&record);
             }
         }
-        self.buffers.releases.send();
+        self.buffers.past_scopes.release();
     }
 
-    fn add_host_event(&mut self, pending: &mut PendingLaunches, event: HostEvent) {
+    fn add_host_event(&mut self, pending: &mut PendingLaunches, event: &mut HostEvent) {
         match event {
-            HostEvent::Launch(id, launch) => pending.held.insert(id, self.count_new(launch)),
+            HostEvent::Launch(id, launch) => pending.held.insert(*id, self.count_new(launch)),
             HostEvent::Partial(layer, path) => {
-                self.open(layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(&path)));
+                self.open(*layer).into_iter().for_each(|it| it.totals.add(&Record::Partial(path)));
             }
             HostEvent::Entry(entry, thread) => {
                 let Some(open) = self.open(entry.layer) else { return };
                 open.totals.add(&Record::Entry(SpanEntry {
                     name: entry.span.name(),
                     launched_from: entry.launched_from.as_ref(),
-                    thread: &thread,
-                    time: entry.time,
+                    thread,
+                    time: entry.time.clone(),
                     is_out_of_order: entry.is_out_of_order,
                     fields: entry.fields.as_deref().map_or(&[], |fields| fields),
                 }));
             }
-            HostEvent::Call(call) => self.add_call(*call),
+            HostEvent::Call(call) => self.add_call(call),
         }
     }
 
     #[inline(always)]
-    fn count_new(&mut self, mut launch: Launch) -> Launch {
+    fn count_new(&mut self, new: &mut Launch) -> Launch {
+        let (owner, thread) = (std::mem::take(&mut new.owner), new.thread.take());
+        let mut launch = Launch { owner, thread, ..*new };
         match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
             Some(open) => {
                 open.totals.count(None, launch.at_ns, launch.progress.counts());
@@ -209,7 +198,8 @@ impl<'a> JoinBatch<'a> {
     }
 
     #[inline(never)]
-    fn add_call(&mut self, Call { ref raw, owner, for_thread }: Call) {
+    fn add_call(&mut self, &mut Call { ref raw, ref mut owner, for_thread }: &mut Call) {
+        let owner = std::mem::take(owner);
         let (path, scope) = (owner.path(), owner.scope());
         self.keep_scope_of(owner.clone());
         for Collector { layer, .. } in self.collectors.iter().map(|it| &**it) {
@@ -235,61 +225,31 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// Takes all of both. A launch is taken in when its operation comes up, so that it is still in the cache.
+    /// It takes the events' owners. A launch is taken in when its operation comes up, so that it is still in the cache.
     #[inline(never)]
     pub(super) fn add_all(
         &mut self,
         pending: &mut PendingLaunches,
         ops: &[RawOp],
-        events: &mut Vec<HostEvent>,
+        events: &mut [HostEvent],
     ) {
-        let (mut ops, mut events) = (ops.iter(), events.drain(..));
+        let (mut ops, mut events) = (ops.iter(), events.iter_mut());
         loop {
-            self.add_usual_ops(&mut ops, &mut events);
+            if let Some(usual) = self.usual_launches() {
+                usual.add(&mut ops, &mut events);
+            }
             let Some(raw) = ops.next() else { break };
             self.add_op(pending, raw, &mut events);
         }
         events.for_each(|event| self.add_host_event(pending, event));
     }
 
-    /// Adds launches for as long as each comes with its only operation, in a span of a plain collector.
     #[inline(always)]
-    fn add_usual_ops(&mut self, ops: &mut Iter<'_, RawOp>, events: &mut Drain<'_, HostEvent>) {
-        let Self {
-            open: Some(open @ OpenCollector { is_plain: true, .. }), outer, buffers, ..
-        } = self
-        else {
-            return;
-        };
-        let outer_address = outer.as_ref().map(Arc::as_ptr);
-        while let ([raw, ..], [HostEvent::Launch(id, launch), ..]) =
-            (ops.as_slice(), events.as_slice())
-            && let Owner::Span(scope) = &launch.owner
-            && *id == raw.launch
-            && launch.progress.expect == Expect::One
-            && launch.at_ns >= open.totals.reset_ns
-            && std::ptr::eq(open.layer, &*scope.layer)
-            && scope.parent.as_ref().map(Arc::as_ptr) == outer_address
-            && open.layer.selection.kinds.contains(raw.kind)
-            && raw.has_good_times()
-        {
-            prefetch_spans(events.as_slice());
-            open.totals.add_usual(launch, scope, raw);
-            if outer.is_some() {
-                buffers.outer_work.add(raw);
-            }
-            scope.add_op(raw, self.watermark_ns);
-            ops.next();
-            let Some(HostEvent::Launch(_, Launch { owner: Owner::Span(scope), .. })) =
-                events.next()
-            else {
-                return;
-            };
-            // Dropped here, it releases no span: `outer` keeps its parent.
-            if !buffers.releases.take_hold(&scope) {
-                buffers.keep_scope(scope);
-            }
-        }
+    fn usual_launches(&mut self) -> Option<UsualLaunches<'_>> {
+        let OpenCollector { layer, totals, .. } = self.open.as_mut().filter(|it| it.is_plain)?;
+        let Buffers { outer_work, past_scopes, .. } = self.buffers;
+        let (outer, watermark_ns) = (self.outer.as_ref(), self.watermark_ns);
+        Some(UsualLaunches { layer, totals, outer, outer_work, past_scopes, watermark_ns })
     }
 
     /// `events` are the round's that have not been added yet. It adds them up to the operation's launch.
@@ -298,16 +258,16 @@ impl<'a> JoinBatch<'a> {
         &mut self,
         pending: &mut PendingLaunches,
         raw: &RawOp,
-        events: &mut Drain<'_, HostEvent>,
+        events: &mut IterMut<'_, HostEvent>,
     ) {
-        if self.buffers.past_scopes.len() >= MAX_PAST_SCOPES {
+        if self.buffers.past_scopes.has_many() {
             self.drop_past_scopes();
         }
         let mut found = pending.take(raw.launch);
         while found.is_none() {
             prefetch_spans(events.as_slice());
             match events.next() {
-                Some(HostEvent::Launch(id, launch)) if id == raw.launch => {
+                Some(HostEvent::Launch(id, launch)) if *id == raw.launch => {
                     found = Some(self.count_new(launch));
                 }
                 Some(event) => self.add_host_event(pending, event),

@@ -20,6 +20,7 @@ mod launch_table;
 #[cfg(feature = "metrics")]
 pub(super) mod metrics;
 mod notes;
+mod past_scopes;
 mod pending;
 mod positions;
 mod progress;
@@ -28,6 +29,7 @@ mod shares;
 pub(super) mod snapshot;
 pub(super) mod threads;
 mod totals;
+mod usual;
 
 pub(super) use collector::Collector;
 pub(super) use host_events::Entry;

@@ -18,8 +18,8 @@ use crate::sys;
 const POLL: Duration = Duration::from_millis(10);
 /// The first wait while a stop of the tracer is near. Each is twice as long as the last.
 const HURRIED_POLL: Duration = Duration::from_micros(100);
-/// Polling goes on for this long after the last work, which spares a program that works in bursts
-/// the system call that would wake the joiner at each.
+/// While a layer collects, polling goes on for this long after the last work. That spares a program
+/// that works in bursts the system call that would wake the joiner at each.
 const LINGER: Duration = Duration::from_millis(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 const REWRITE_REPORTS_EVERY: Duration = Duration::from_secs(2);
@@ -86,7 +86,7 @@ fn join_for_ever(pipeline: &Pipeline) {
                 pipeline.update_pauses(collector);
             }
         }
-        let may_sleep = last_busy.is_none_or(|time| time.elapsed() > LINGER);
+        let may_sleep = !pipeline.is_wanted() || last_busy.is_none_or(|it| it.elapsed() > LINGER);
         inbox.is_joiner_asleep.store(may_sleep, SeqCst);
         nap = if inbox.is_stop_near.swap(false, SeqCst) { HURRIED_POLL } else { POLL.min(2 * nap) };
         let is_busy = sys::contain(|| poll(pipeline)).unwrap_or(true);

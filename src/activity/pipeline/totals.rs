@@ -133,7 +133,7 @@ impl RunningTotals {
         self.builder.add(&Record::Gpu(op));
         self.stats.delivered += 1;
         self.stats.unattributed += u64::from(origin.is_none_or(|origin| origin.path.is_none()));
-        if let Some(Origin { path: None, thread, .. }) = origin {
+        if let Some(Origin { path: None, thread: Some(thread), .. }) = origin {
             self.add_unattributed(&thread.name, raw.duration_ns());
         }
     }

@@ -4,6 +4,7 @@ use tracing::dispatcher::with_default;
 use tracing::info_span;
 
 use super::*;
+use crate::activity::attribution::LayerState;
 
 #[test]
 fn a_late_record_has_its_path_and_reaches_spans_that_are_still_open() {
@@ -142,6 +143,25 @@ fn a_span_that_closes_during_a_stall_does_not_wait_for_the_subscriber() {
     });
     deliver(&guard);
     assert_eq!(witness.heard().totals[0].path, "kept");
+}
+
+#[test]
+fn a_subscriber_that_is_only_slow_to_close_spans_is_not_stalled() {
+    /// No close is a stall, but those that are released together take longer than one.
+    struct Slow(Arc<LayerState>, Arc<Mutex<Vec<bool>>>);
+    impl<S: Subscriber> Layer<S> for Slow {
+        fn on_close(&self, _: Id, _: Context<'_, S>) {
+            lock(&self.1).push(self.0.events.is_stalled());
+            std::thread::sleep(Duration::from_millis(25));
+        }
+    }
+    let _turn = turn();
+    let ((layer, guard), stalls) = (synthetic::build(ActivityLayer::builder()), Arc::default());
+    let slow = Slow(Arc::clone(&guard.0.0.as_ref().unwrap().layer), Arc::clone(&stalls));
+    let dispatch = Dispatch::new(tracing_subscriber::registry().with(layer).with(slow));
+    with_default(&dispatch, || (0..16).for_each(|_| info_span!("step").in_scope(run_kernel)));
+    deliver(&guard);
+    assert_eq!(*lock(&stalls), [false; 16]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod completeness;
 mod limits;
 mod model;
 mod occurrences;
+mod plain;
 mod repeats;
 mod shares;
 mod stacks;

@@ -64,6 +64,30 @@ fn a_span_that_launches_nothing_gets_its_stall_and_its_occurrences() {
 }
 
 #[test]
+fn spans_that_launch_one_after_another_get_their_own_stalls() {
+    let _turn = turn();
+    let builder = ActivityLayer::builder().with_max_level(Level::INFO);
+    let (dispatch, guard, _) = subscriber(builder);
+    let (mut first, mut second, mut own) = (0, 0, 0);
+    let pause_and_launch = || (pause(), kernel()).0;
+    with_default(&dispatch, || {
+        let step = info_span!("step").entered();
+        kernel();
+        for _ in 0..3 {
+            first += info_span!("first").in_scope(pause_and_launch);
+            own += pause();
+            second += info_span!("second").in_scope(pause_and_launch);
+            own += step.in_scope(pause_and_launch);
+            own += debug_span!("verbose").in_scope(pause_and_launch);
+        }
+    });
+    assert_stalled(
+        &guard.report(),
+        &[("step/first", first), ("step/second", second), ("step", own)],
+    );
+}
+
+#[test]
 fn many_short_spans_between_two_launches_keep_their_time() {
     let _turn = turn();
     let (dispatch, guard, _) = subscriber(ActivityLayer::builder());

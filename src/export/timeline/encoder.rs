@@ -71,9 +71,9 @@ impl Encoder {
         let (track, number) = self.tracks.of_op(out, raw);
         // Perfetto drops an arrow that does not point forward, as where the clocks disagree.
         let latest_ns = raw.start_ns.saturating_sub(1 + event::rounding_ns(raw.start_ns));
-        let launch = origin.filter(|origin| origin.launch_ns != 0).map(|origin| {
-            let (id, track) = (self.tracks.new_id(), self.tracks.of_thread(out, origin.thread));
-            (id, track, origin.launch_ns.min(latest_ns))
+        let launch = origin.filter(|origin| origin.launch_ns != 0).and_then(|origin| {
+            let (id, track) = (self.tracks.new_id(), self.tracks.of_thread(out, origin.thread?));
+            Some((id, track, origin.launch_ns.min(latest_ns)))
         });
         let (name, time) = (self.op_names.of(&raw.name), raw.start_ns..raw.end_ns);
         let path = origin.and_then(|origin| origin.path).map(|path| &**path);

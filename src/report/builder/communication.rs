@@ -50,9 +50,15 @@ impl Communication {
         }
     }
 
+    /// Whether a later kernel could still hide a collective.
+    #[inline]
+    pub(super) fn has_exposed(&self) -> bool {
+        !self.exposed_rows.is_empty()
+    }
+
     #[inline]
     pub(super) fn add_computation(&mut self, time: Range<u64>) {
-        if !self.exposed_rows.is_empty() {
+        if self.has_exposed() {
             self.hide(time.start.max(self.computing_until_ns)..time.end);
         }
         self.computing_until_ns = self.computing_until_ns.max(time.end);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::by_row::slot;
 use super::communication::Communication;
-use super::stalls::{Stalls, ThreadId};
+use super::stalls::{Stalls, ThreadId, ThreadStalls};
 use super::tree::{NO_ROW, ROOT, Tree};
 use crate::record::GpuOp;
 use crate::report::model::add;
@@ -184,6 +184,9 @@ impl Sums {
                 time.add_overlapping(row, end_ns, parents);
             }
             time.until_ns = end_ns.max(time.until_ns);
+            if idle_ns > 0 && thread != NO_THREAD && time.has_only_kernels(*launches_until_ns) {
+                intervals = time.sweep_apart(intervals, (thread, device), &mut stalls);
+            }
         }
         intervals
     }
@@ -202,6 +205,43 @@ impl Sums {
 impl DeviceTime {
     pub(super) fn row(&self, row: usize) -> RowTime {
         self.rows.get(row).copied().unwrap_or_default()
+    }
+
+    /// Whether no collective and no uncollected work bears on the operations to come.
+    #[inline]
+    fn has_only_kernels(&self, uncollected_launches_until_ns: u64) -> bool {
+        !self.communication.has_exposed()
+            && self.uncollected_until_ns <= self.until_ns
+            && uncollected_launches_until_ns <= self.last_launch_ns
+    }
+
+    /// Sweeps the first intervals for as long as each is a kernel after an idle gap, as when a
+    /// thread cannot launch fast enough. Returns the rest.
+    #[inline(never)]
+    fn sweep_apart<'a>(
+        &mut self,
+        intervals: &'a [Interval],
+        (thread, device): (ThreadId, u8),
+        stalls: &mut ThreadStalls<'_>,
+    ) -> &'a [Interval] {
+        let (mut rest, mut until_ns) = (intervals, self.until_ns);
+        while let [next, after @ ..] = rest
+            && (next.thread, next.device, next.kind) == (thread, device, IntervalKind::Computation)
+            && (until_ns < next.start_ns && next.start_ns <= next.end_ns)
+            && let Some(sums) = self.rows.get_mut(usize::from(next.row))
+        {
+            sums.idle_ns += next.start_ns - until_ns;
+            sums.alone_ns += next.end_ns - next.start_ns;
+            self.last_launch_ns = next.launch_ns.max(self.last_launch_ns);
+            stalls.add_gap(until_ns..next.start_ns, next.launch_ns, next.row.into());
+            (rest, until_ns) = (after, next.end_ns);
+        }
+        if let Some(last) = intervals[..intervals.len() - rest.len()].last() {
+            self.communication.add_computation(last.start_ns..until_ns);
+            (self.last_start_ns, self.until_ns) = (last.start_ns, until_ns);
+            self.alone = Some(last.row.into());
+        }
+        rest
     }
 
     /// Splits the time since the last operation ended into uncollected and idle. Returns the idle.

@@ -19,7 +19,7 @@ use tracing_subscriber::{Layer, registry};
 
 /// What the joining thread meets in one round at about 400,000 launches a second.
 const ROUND: u64 = 4_000;
-const SAMPLES: u64 = 25;
+const SAMPLES: u64 = 200;
 const ROUNDS_IN_SAMPLE: u64 = 12;
 /// Growth that still counts as flat.
 const SLACK_MIB: f64 = 8.0;
