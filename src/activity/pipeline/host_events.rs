@@ -156,7 +156,7 @@ pub(super) fn prefetch_spans(events: &[HostEvent]) {
         HostEvent::Launch(_, launch) => launch.owner.scope(),
         _ => None,
     };
-    scope_at(16).into_iter().for_each(|scope| prefetch_shared(scope));
+    scope_at(16).into_iter().for_each(prefetch_shared);
     scope_at(8).into_iter().for_each(|scope| prefetch_shared(&scope.total));
 }
 
