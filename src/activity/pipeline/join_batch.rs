@@ -225,7 +225,8 @@ impl<'a> JoinBatch<'a> {
         }
     }
 
-    /// It takes the events' owners. A launch is taken in when its operation comes up, so that it is still in the cache.
+    /// It takes the events' owners. A launch is taken in when its operation comes up, so that it is
+    /// still in the cache.
     #[inline(never)]
     pub(super) fn add_all(
         &mut self,

@@ -220,6 +220,7 @@ impl ReportBuilder {
         row
     }
 
+    /// It takes a function, as only the few that are among the slowest need to be built whole.
     #[inline(always)]
     pub(crate) fn add_occurrence<'a>(&mut self, occurrence: impl Fn() -> Occurrence<'a> + Copy) {
         let row = self.tree.any_row(Some(occurrence().path));
