@@ -186,11 +186,9 @@ impl<'a> JoinBatch<'a> {
         match launch.owner.layer().and_then(|layer| self.open(layer.key)) {
             Some(open) => {
                 open.totals.count(None, launch.at_ns, launch.progress.counts());
-                launch
-                    .owner
-                    .scope()
-                    .into_iter()
-                    .for_each(|it| open.totals.add_entry_of(&launch, it));
+                if let Some(scope) = launch.owner.scope() {
+                    open.totals.add_entry_of(&launch, scope);
+                }
             }
             None => launch.owner = Owner::Nobody,
         }
@@ -282,7 +280,6 @@ impl<'a> JoinBatch<'a> {
 
     #[inline(always)]
     fn add_op_of(&mut self, mut launch: Launch, pending: &mut PendingLaunches, raw: &RawOp) {
-        let id = raw.launch;
         let is_collected =
             launch.owner.layer().is_some_and(|it| it.selection.kinds.contains(raw.kind));
         self.count(&mut launch, |progress| progress.add_op(is_collected));
@@ -293,9 +290,9 @@ impl<'a> JoinBatch<'a> {
         if launch.progress.end.is_some() {
             self.keep_scope_of(launch.owner);
         } else if launch.progress.is_held {
-            pending.held.insert(id, launch);
+            pending.held.insert(raw.launch, launch);
         } else {
-            pending.released.insert(id, launch);
+            pending.released.insert(raw.launch, launch);
         }
     }
 
@@ -304,15 +301,13 @@ impl<'a> JoinBatch<'a> {
         let scope = launch.owner.scope();
         self.add_gap(Some(layer.key), raw, launch.at_ns);
         if let Some(scope) = scope {
+            scope.add_op(raw, self.watermark_ns);
             self.work_around(scope).into_iter().for_each(|work| work.add(raw));
             if layer.has_shares() {
                 self.share(scope, launch.at_ns, group_work_of(raw));
             }
         }
         self.collect(layer, raw, Some(launch.origin()), scope);
-        if let Some(scope) = scope {
-            scope.add_op(raw, self.watermark_ns);
-        }
     }
 
     #[cold]

@@ -165,7 +165,8 @@ impl RunningTotals {
     pub(super) fn unattributed_threads(&self) -> Vec<&str> {
         let mut threads: Vec<_> = self.unattributed_ns.iter().collect();
         let outside_ns: u128 = threads.iter().map(|&&(_, ns)| u128::from(ns)).sum();
-        threads.retain(|_| 2 * outside_ns > self.builder.gpu_ns());
+        let is_most = 2 * outside_ns > self.builder.gpu_ns();
+        threads.retain(|_| is_most);
         threads.sort_by_key(|&&(_, ns)| std::cmp::Reverse(ns));
         threads.into_iter().map(|(name, _)| &**name).collect()
     }

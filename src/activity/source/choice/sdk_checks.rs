@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use crate::base::env;
 use crate::sys::tracer::sdk::LIBRARY;
 use crate::sys::{self, tool};
 
@@ -31,7 +32,7 @@ pub(super) fn obstacle(folders: &[PathBuf]) -> Option<String> {
 
 /// The value as AMD's libraries read it, which is with its spaces.
 fn variable(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+    Some(env::raw(name)?.to_string_lossy().into_owned())
 }
 
 fn register_switch() -> Option<&'static str> {
