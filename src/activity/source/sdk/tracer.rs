@@ -19,7 +19,7 @@ use crate::sys::tracer::hip::HipCalls;
 use crate::sys::tracer::install::{self, Hip};
 use crate::sys::tracer::register;
 use crate::sys::tracer::sdk::records::{RegisterCounts, Traced};
-use crate::sys::tracer::sdk::{Api, Client, HipClient, Session, UNWANTED_ID};
+use crate::sys::tracer::sdk::{self, Api, Client, HipClient, Session, UNWANTED_ID};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
 /// Records that wait for a flush. More are counted as lost.
@@ -46,7 +46,6 @@ pub(crate) struct Sdk {
 
 struct SinkClient {
     sink: &'static dyn Sink,
-    is_tracing: AtomicBool,
     /// How often tracing has been switched on or off.
     switches: AtomicU64,
     /// The SDK's own ids are shared by all dispatches of one HIP call or roctx range.
@@ -75,7 +74,6 @@ impl Sdk {
             |hip: HipCalls| (HostCalls::new(sink, hip.clone()), Captures::new(sink, hip));
         let client = Box::leak(Box::new(SinkClient {
             sink,
-            is_tracing: AtomicBool::new(false),
             switches: AtomicU64::new(0),
             last_id: AtomicU64::new(0),
             streams: StreamNumbers::default(),
@@ -109,13 +107,13 @@ impl Tracer for Sdk {
     fn start_tracing(&self) -> Result<(), Error> {
         self.client.switches.fetch_add(1, Relaxed);
         self.session.set_started(true)?;
-        self.client.is_tracing.store(true, Release);
+        sdk::set_tracing(true);
         Ok(())
     }
 
     fn stop_tracing(&self) -> Result<bool, Error> {
         // No launch may be announced while the SDK is stopped, as it would never be answered.
-        self.client.is_tracing.store(false, Relaxed);
+        sdk::set_tracing(false);
         self.client.switches.fetch_add(1, Relaxed);
         self.session.set_started(false).map(|()| true)
     }
@@ -215,12 +213,8 @@ impl Client for SinkClient {
         self.reader.lock().kernels.remove_later(id);
     }
 
-    fn is_tracing(&self) -> &AtomicBool {
-        &self.is_tracing
-    }
-
     fn launching(&self, is_copy: bool, stream: Option<usize>) -> u64 {
-        if !self.is_tracing.load(Acquire) {
+        if !sdk::is_tracing() {
             return UNWANTED_ID;
         }
         let launch = self.next_id();
@@ -255,7 +249,7 @@ impl HipClient for SinkClient {
     }
 
     fn entering(&self, call: &WatchedCall<'_>) -> Option<Begun> {
-        let ((host, captures), is_tracing) = (self.watchers()?, self.is_tracing.load(Acquire));
+        let ((host, captures), is_tracing) = (self.watchers()?, sdk::is_tracing());
         if let Topic::Blocking | Topic::Memory = call.function.topic() {
             return host.begin(call, is_tracing);
         }

@@ -1,7 +1,5 @@
 //! The safe side of the SDK's callbacks.
 
-use std::sync::atomic::AtomicBool;
-
 use super::records::{RegisterCounts, Traced};
 use crate::sys::tracer::watched::{Begun, Returned, WatchedCall};
 
@@ -21,9 +19,6 @@ pub(crate) trait Client: Sync {
     fn loaded_kernel(&self, id: u64, code_object: u64, symbol: &[u8], registers: RegisterCounts);
 
     fn unloaded_kernel(&self, id: u64);
-
-    /// A flag and no answer, as each launch reads it several times.
-    fn is_tracing(&self) -> &AtomicBool;
 
     /// On the launching thread. The result comes back as the record's external id.
     ///

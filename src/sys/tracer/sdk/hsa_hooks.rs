@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::client::{Client, UNWANTED_ID};
 use super::hip_hooks::current_stream;
+use super::idle::{self, Epoch};
 use super::queues::{Found, HsaQueue, Queue, Queues};
 use super::slots::{Caller, Packet, Slots};
 use super::table::{Originals, Table};
@@ -24,6 +25,7 @@ const SCHEDULING_TIMEOUT: Duration = Duration::from_secs(2);
 
 // Positions in HSA's core table, and then in its table of AMD's extensions.
 const QUEUE_DESTROY: usize = 9;
+const LOAD_WRITE_INDEX: usize = 14;
 const ASYNC_FUNCTION: usize = 8;
 const INTERCEPT_REGISTER: usize = 38;
 const BATCH_COPY: usize = 78;
@@ -66,6 +68,8 @@ pub(super) unsafe fn install(root: *mut c_void, client: &'static dyn Client) {
         queues: Queues::default(),
         threads_in_sdk: AtomicU32::new(0),
     });
+    // HSA can be started again with its queues never destroyed.
+    idle::forget_all();
     // SAFETY: the root's first pointers are those two tables, and each hook has the type of the
     // functions at its positions, which differ only in memory order.
     unsafe {
@@ -77,6 +81,7 @@ pub(super) unsafe fn install(root: *mut c_void, client: &'static dyn Client) {
         EXTENSIONS.note(extensions, ASYNC_FUNCTION);
         EXTENSIONS.note(extensions, INTERCEPT_REGISTER);
         EXTENSIONS.replace(extensions, BATCH_COPY, batch_copy as _);
+        CORE.note(core, LOAD_WRITE_INDEX);
         CORE.replace(core, QUEUE_DESTROY, destroy_queue as _);
         hook!(store_signal at 41, 42, 102, 103);
         hook!(store_write_index at 15, 16);
@@ -88,22 +93,18 @@ pub(super) unsafe fn install(root: *mut c_void, client: &'static dyn Client) {
 /// Answers the SDK's request for the id of a kernel or copy. 0 if its launch is unknown.
 #[inline(always)]
 pub(super) fn requested_id(client: &dyn Client, is_copy: bool) -> u64 {
-    let queue = THREAD.with(|thread| {
+    THREAD.with(|thread| {
         thread.has_copy_id.set(thread.has_copy_id.get() || is_copy);
-        thread.queue.get().filter(|_| !is_copy)
-    });
-    // SAFETY: the pointer is set only inside `Queue::while_sdk_reads`, which borrows the queue.
-    match queue.map(|queue| unsafe { &*queue }) {
-        Some(_)
-            if THREAD.with(|it| it.unfollowed.replace(it.unfollowed.get().saturating_sub(1)))
-                > 0 =>
-        {
-            UNWANTED_ID
+        if !is_copy && thread.unfollowed.replace(thread.unfollowed.get().saturating_sub(1)) > 0 {
+            return UNWANTED_ID;
         }
-        Some(queue) => queue.slots.take_next_kernel(queue).unwrap_or(0),
-        // A copy engine's work has no packet, and is asked about by the thread that starts it.
-        None => client.launching(is_copy, current_stream()),
-    }
+        // SAFETY: the pointer is set only inside `while_sdk_reads`, which borrows the queue.
+        match thread.queue.get().filter(|_| !is_copy).map(|queue| unsafe { &*queue }) {
+            Some(queue) => queue.slots.take_next_kernel(queue).unwrap_or(0),
+            // A copy engine's work has no packet, and is asked about by the thread that starts it.
+            None => client.launching(is_copy, current_stream()),
+        }
+    })
 }
 
 /// Waits a little for the threads on which the SDK is beginning or ending a record.
@@ -147,23 +148,21 @@ impl Hooks {
                 register.is_some_and(|register| register(hsa, on_packets, address as usize) == 0)
             };
             let slots = Slots::new(SCHEDULING_TIMEOUT);
-            let (client, is_tracing) = (self.client, self.client.is_tracing());
-            Queue { address, hsa: *hsa, client, is_tracing, slots, is_intercept_queue }
+            Queue { address, hsa: *hsa, client: self.client, slots, is_intercept_queue }
         })
     }
 }
 
-impl Queue {
-    /// The SDK's first `unfollowed` requests are for kernels that the slots do not have.
-    #[inline]
-    fn while_sdk_reads(&self, unfollowed: u64, read: impl FnOnce()) {
-        THREAD.with(|thread| {
-            let outer = (thread.queue.replace(Some(self)), thread.unfollowed.replace(unfollowed));
-            read();
-            thread.queue.set(outer.0);
-            thread.unfollowed.set(outer.1);
-        });
-    }
+/// The SDK's first `unfollowed` requests are for kernels that the queue's slots do not have.
+#[inline]
+fn while_sdk_reads(queue: Option<&Queue>, unfollowed: u64, read: impl FnOnce()) {
+    THREAD.with(|thread| {
+        let queue = queue.map(std::ptr::from_ref);
+        let outer = (thread.queue.replace(queue), thread.unfollowed.replace(unfollowed));
+        read();
+        thread.queue.set(outer.0);
+        thread.unfollowed.set(outer.1);
+    });
 }
 
 impl Caller for Queue {
@@ -204,28 +203,50 @@ fn packet_starting_with([kind, _, vendor_format, _, width @ .., _, _]: [u8; 8]) 
     Packet { is_valid: kind != INVALID, is_kernel }
 }
 
-/// Runs `advance` once. It gets the end of the slots so far, and returns those that it reserved.
+/// Runs `advance` once. It returns the slots that it reserved.
 #[inline]
-fn reserve(queue: Option<&HsaQueue>, advance: impl FnOnce(u64) -> Range<u64>) {
+fn reserve(queue: Option<&HsaQueue>, advance: impl FnOnce() -> Range<u64>) {
     const RUNS_KERNELS: u32 = 1;
     let queue = queue.filter(|queue| queue.features & RUNS_KERNELS != 0 && queue.size != 0);
-    match hooks().zip(queue).map(|(hooks, queue)| hooks.find_or_add(queue)) {
-        Some(queue) => {
-            queue.slots.reserve(queue.thread(), queue.is_tracing.load(Ordering::Acquire), advance)
-        }
-        None => _ = advance(0),
+    let Some(queue) = hooks().zip(queue).map(|(hooks, queue)| hooks.find_or_add(queue)) else {
+        advance();
+        return;
+    };
+    let epoch = Epoch::now();
+    if queue.slots.reserve(queue.thread(), epoch.is_tracing(), advance) {
+        idle::remember(queue.address, queue.hsa.doorbell, epoch);
     }
 }
 
+type AddWriteIndex = unsafe extern "C" fn(Option<&HsaQueue>, u64) -> u64;
+
 unsafe extern "C" fn add_write_index<const AT: usize>(queue: Option<&HsaQueue>, count: u64) -> u64 {
-    type Original = unsafe extern "C" fn(Option<&HsaQueue>, u64) -> u64;
+    let address = queue.map_or(0, |queue| std::ptr::from_ref(queue).addr() as u64);
+    // SAFETY: the arguments are the program's own, for this function.
+    let add = move || unsafe { CORE.get::<AddWriteIndex>(AT)(queue, count) };
+    let Some(epoch) = idle::recall(address) else { return add_to_any_queue(queue, count, add) };
+    let first = add();
+    if Epoch::now() != epoch {
+        note_unless_idle(address, first..first.saturating_add(count));
+    }
+    first
+}
+
+#[inline(never)]
+fn add_to_any_queue(queue: Option<&HsaQueue>, count: u64, add: impl FnOnce() -> u64) -> u64 {
     let mut first = 0;
-    reserve(queue, |_| {
-        // SAFETY: the arguments are the program's own, for this function.
-        first = unsafe { CORE.get::<Original>(AT)(queue, count) };
+    reserve(queue, || {
+        first = add();
         first..first.saturating_add(count)
     });
     first
+}
+
+#[cold]
+fn note_unless_idle(address: u64, slots: Range<u64>) {
+    if let Some(queue) = hooks().and_then(|hooks| hooks.queues.find(address)) {
+        queue.slots.note_unless_idle(queue.thread(), slots);
+    }
 }
 
 unsafe extern "C" fn compare_and_swap_write_index<const AT: usize>(
@@ -235,7 +256,7 @@ unsafe extern "C" fn compare_and_swap_write_index<const AT: usize>(
 ) -> u64 {
     type Original = unsafe extern "C" fn(Option<&HsaQueue>, u64, u64) -> u64;
     let mut found = 0;
-    reserve(queue, |_| {
+    reserve(queue, || {
         // SAFETY: the arguments are the program's own, for this function.
         found = unsafe { CORE.get::<Original>(AT)(queue, expected, new) };
         if found == expected { found..new } else { 0..0 }
@@ -245,24 +266,33 @@ unsafe extern "C" fn compare_and_swap_write_index<const AT: usize>(
 
 unsafe extern "C" fn store_write_index<const AT: usize>(queue: Option<&HsaQueue>, new: u64) {
     type Original = unsafe extern "C" fn(Option<&HsaQueue>, u64);
-    reserve(queue, |old| {
-        // SAFETY: the arguments are the program's own, for this function.
-        unsafe { CORE.get::<Original>(AT)(queue, new) };
+    type Load = Option<unsafe extern "C" fn(Option<&HsaQueue>) -> u64>;
+    // SAFETY: those are the functions' types, and the arguments are the program's own.
+    reserve(queue, || unsafe {
+        let old = CORE.get::<Load>(LOAD_WRITE_INDEX).map_or(new, |load| load(queue));
+        CORE.get::<Original>(AT)(queue, new);
         old..new
     });
 }
 
 /// A doorbell is rung by storing to it as to any other signal.
 unsafe extern "C" fn store_signal<const AT: usize>(signal: u64, value: u64) {
+    type Original = unsafe extern "C" fn(u64, u64);
     // SAFETY: the arguments are the program's own, for this function.
-    let store = || unsafe { CORE.get::<unsafe extern "C" fn(u64, u64)>(AT)(signal, value) };
+    let store = |signal, value| unsafe { CORE.get::<Original>(AT)(signal, value) };
+    if idle::recall(signal).is_some() { store(signal, value) } else { ring(signal, value, store) }
+}
+
+#[inline(never)]
+fn ring(signal: u64, value: u64, store: impl FnOnce(u64, u64)) {
+    let store = || store(signal, value);
     let Some(queue) = hooks().and_then(|hooks| hooks.queues.find(signal)) else { return store() };
     let queue: &Queue = &queue;
     let written_end = queue.slots.ring(queue, value);
     if queue.is_intercept_queue {
         store();
     } else {
-        queue.while_sdk_reads(0, store);
+        while_sdk_reads(Some(queue), 0, store);
         queue.slots.passed(queue, written_end);
     }
 }
@@ -276,23 +306,32 @@ unsafe extern "C" fn on_packets(
     write: Writer,
 ) {
     // SAFETY: HSA gave all three for this.
-    let write = || unsafe { write(packets, count) };
+    let write = move || unsafe { write(packets, count) };
+    if idle::recall(address as u64).is_some() {
+        while_sdk_reads(None, count, write);
+    } else {
+        pass_packets(address as u64, first_index, count, write);
+    }
+}
+
+#[inline(never)]
+fn pass_packets(address: u64, first_index: u64, count: u64, write: impl FnOnce()) {
     let Some(hooks) = hooks() else { return write() };
-    let Some(queue) = hooks.queues.find(address as u64) else { return write() };
+    let Some(queue) = hooks.queues.find(address) else { return write() };
     let (queue, end): (&Queue, _) = (&queue, first_index.saturating_add(count));
     let followed_from = queue.slots.followed_from();
     let is_followed = followed_from < end;
-    if !is_followed && !queue.is_tracing.load(Ordering::Acquire) {
-        return queue.while_sdk_reads(count, write);
+    if !is_followed && !idle::is_tracing() {
+        return while_sdk_reads(None, count, write);
     }
     let kernels_before = || (first_index..followed_from).filter(|&it| queue.packet(it).is_kernel);
     let unfollowed = if is_followed { kernels_before().count() as u64 } else { count };
     hooks.threads_in_sdk.fetch_add(1, Ordering::SeqCst);
-    queue.while_sdk_reads(unfollowed, write);
+    while_sdk_reads(Some(queue), unfollowed, write);
     hooks.threads_in_sdk.fetch_sub(1, Ordering::Release);
     if is_followed {
         queue.slots.passed(queue, end);
-        if !queue.is_tracing.load(Ordering::Acquire) {
+        if !idle::is_tracing() {
             queue.slots.idle_if_empty();
         }
     }
@@ -300,6 +339,7 @@ unsafe extern "C" fn on_packets(
 
 unsafe extern "C" fn destroy_queue(address: usize) -> c_int {
     let known = hooks().and_then(|hooks| Some((hooks, hooks.queues.find(address as u64)?)));
+    idle::forget_all();
     // SAFETY: the argument is the program's own, for this function.
     let status =
         unsafe { CORE.get::<unsafe extern "C" fn(usize) -> c_int>(QUEUE_DESTROY)(address) };

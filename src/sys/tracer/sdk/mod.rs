@@ -8,6 +8,7 @@ mod api;
 mod client;
 mod hip_hooks;
 mod hsa_hooks;
+mod idle;
 mod queues;
 pub(crate) mod records;
 mod session;
@@ -16,4 +17,5 @@ mod table;
 
 pub(crate) use api::{Api, LIBRARY};
 pub(crate) use client::{Client, HipClient, UNWANTED_ID};
+pub(crate) use idle::{is_tracing, set_tracing};
 pub(crate) use session::Session;

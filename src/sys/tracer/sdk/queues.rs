@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -38,7 +38,6 @@ pub(super) struct Queue {
     pub(super) address: u64,
     pub(super) hsa: HsaQueue,
     pub(super) client: &'static dyn Client,
-    pub(super) is_tracing: &'static AtomicBool,
     pub(super) slots: Slots,
     pub(super) is_intercept_queue: bool,
 }

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::idle;
 use crate::base::sync::lock;
 
 /// HIP's queues have 16,384 slots, and only a thread that never rings leaves many reserved.
@@ -49,8 +50,6 @@ pub(super) struct Slots {
     is_idle: AtomicBool,
     /// Every slot from this index on is noted, and no earlier one. `u64::MAX` if there is none yet.
     followed_from: AtomicU64,
-    /// The index after the last slot that was reserved.
-    end: AtomicU64,
     /// How long a request waits for a thread that has written its packet but not yet rung.
     ring_timeout: Duration,
 }
@@ -62,6 +61,8 @@ struct State {
     reserved: VecDeque<(u64, usize)>,
     /// The index and launch id of each kernel that the SDK has not asked about yet.
     kernels: VecDeque<(u64, u64)>,
+    /// The index after the last slot that was noted.
+    end: u64,
     /// Threads that lost a kernel to `ring_timeout`, and have not rung since.
     late_threads: Vec<usize>,
     is_request_waiting: bool,
@@ -69,46 +70,49 @@ struct State {
 
 impl Slots {
     pub(super) fn new(ring_timeout: Duration) -> Self {
-        let (state, rung, is_idle, followed_from, end) = Default::default();
-        Self { state, rung, is_idle, followed_from, end, ring_timeout }
+        let (state, rung, is_idle, followed_from) = Default::default();
+        Self { state, rung, is_idle, followed_from, ring_timeout }
     }
 
-    /// `reserve` gets the end of the slots so far, moves the write index, and returns the new slots.
+    /// `reserve` moves the write index, and returns the new slots. Returns whether the queue was idle.
     #[inline]
     pub(super) fn reserve(
         &self,
         thread: usize,
         is_tracing: bool,
-        reserve: impl FnOnce(u64) -> Range<u64>,
-    ) {
-        let reserve = || {
-            let slots = reserve(self.end.load(Relaxed));
-            if !slots.is_empty() {
-                self.end.store(slots.end, Relaxed);
-            }
-            slots
-        };
+        reserve: impl FnOnce() -> Range<u64>,
+    ) -> bool {
         if !is_tracing && self.is_idle.load(SeqCst) {
-            let slots = reserve();
-            // Another thread may have begun to follow the queue, from an earlier slot than these.
-            if !self.is_idle.load(SeqCst) {
-                self.note(&mut lock(&self.state), thread, slots);
-            }
-            return;
+            self.note_unless_idle(thread, reserve());
+            return true;
         }
         let mut state = lock(&self.state);
         if self.is_idle.load(Relaxed) {
             self.is_idle.store(false, SeqCst);
+            idle::forget_all();
         }
         let slots = reserve();
         if self.followed_from() == u64::MAX && !slots.is_empty() {
             self.followed_from.store(slots.start, Release);
         }
         self.note(&mut state, thread, slots);
+        false
+    }
+
+    /// For slots that were reserved after the queue was found idle. Another thread may have begun to
+    /// follow it meanwhile, from an earlier slot than these.
+    #[inline]
+    pub(super) fn note_unless_idle(&self, thread: usize, slots: Range<u64>) {
+        if !self.is_idle.load(SeqCst) {
+            self.note(&mut lock(&self.state), thread, slots);
+        }
     }
 
     #[inline(always)]
-    fn note(&self, State { reserved, .. }: &mut State, thread: usize, slots: Range<u64>) {
+    fn note(&self, State { reserved, end, .. }: &mut State, thread: usize, slots: Range<u64>) {
+        if !slots.is_empty() {
+            *end = slots.end;
+        }
         let slots = slots.start.max(self.followed_from())..slots.end;
         for index in slots.take(MAX_RESERVED) {
             insert_in_order(reserved, (index, thread));
@@ -160,7 +164,7 @@ impl Slots {
         if state.is_request_waiting {
             self.rung.notify_all();
         }
-        state.reserved.front().map_or(self.end.load(Relaxed), |&(index, _)| index)
+        state.reserved.front().map_or(state.end, |&(index, _)| index)
     }
 
     /// The launch id of the next kernel, which the SDK is asking about. `None` if it is unknown.
@@ -274,7 +278,7 @@ mod tests {
     /// A queue in which thread `owners[i]` has reserved slot `i`, and threads 0 to 2.
     fn queue(timeout: Duration, packets: &'static str, owners: &[usize]) -> (Slots, [Thread; 3]) {
         let slots = Slots::new(timeout);
-        owners.iter().for_each(|&owner| slots.reserve(owner, true, |end| end..end + 1));
+        (0..).zip(owners).for_each(|(at, &owner)| _ = slots.reserve(owner, true, || at..at + 1));
         let (launches, untraced) = (Mutex::default, Mutex::default);
         let thread =
             |number| Thread { number, packets, launches: launches(), untraced: untraced() };
@@ -338,13 +342,13 @@ mod tests {
         slots.ring(&one, 0);
         assert_eq!(slots.take_next_kernel(&hsa), Some(101));
         slots.idle_if_empty();
-        slots.reserve(1, false, |end| end..end + 1);
+        assert!(slots.reserve(1, false, || 1..2));
         slots.ring(&one, 1);
         assert_eq!((slots.followed_from(), *lock(&one.launches)), (u64::MAX, 1));
         // Thread 1 finds the queue idle. Thread 2 then takes the slots on both sides of its own.
-        slots.reserve(1, false, |_| {
-            slots.reserve(2, true, |end| end..end + 1);
-            slots.reserve(2, true, |_| 4..5);
+        slots.reserve(1, false, || {
+            slots.reserve(2, true, || 2..3);
+            slots.reserve(2, true, || 4..5);
             3..4
         });
         slots.ring(&two, 4);
@@ -356,7 +360,7 @@ mod tests {
     #[test]
     fn reservations_are_bounded() {
         let slots = Slots::new(FOREVER);
-        (0..3).for_each(|_| slots.reserve(1, true, |end| end..end + (1 << 40)));
+        (0..3).for_each(|n| _ = slots.reserve(1, true, || n << 40..(n + 1) << 40));
         assert_eq!(lock(&slots.state).reserved.len(), MAX_RESERVED);
     }
 }

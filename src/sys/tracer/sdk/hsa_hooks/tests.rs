@@ -1,7 +1,6 @@
 //! The hooks over a made-up HSA, for the calls that HIP 6.3 never makes.
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::*;
@@ -35,11 +34,6 @@ impl Client for Log {
     fn loaded_kernel(&self, _: u64, _: u64, _: &[u8], _: RegisterCounts) {}
     fn unloaded_kernel(&self, _: u64) {}
     fn finished(&self, _: Option<Traced>) {}
-
-    fn is_tracing(&self) -> &AtomicBool {
-        static IS_TRACING: AtomicBool = AtomicBool::new(true);
-        &IS_TRACING
-    }
 
     fn launching(&self, is_copy: bool, _: Option<usize>) -> u64 {
         let mut log = lock(&self.0);
