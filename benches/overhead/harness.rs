@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use tracing::{Span, info, info_span};
+use tracing_roctx::capture::{Capture, Window};
 use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
@@ -61,8 +62,8 @@ fn install_active(layer: RoctxLayer) {
     install(layer);
 }
 
-fn install_activity() {
-    let (layer, guard) = ActivityLayer::new();
+fn install_activity(capture: Capture) {
+    let (layer, guard) = ActivityLayer::builder().with_capture(capture).build();
     std::mem::forget(guard);
     install(layer);
     assert!(!info_span!("probe").is_disabled(), "{}", tracing_roctx::status());
@@ -73,13 +74,16 @@ fn install_activity() {
 pub fn our_subjects() -> Vec<Subject> {
     struct Empty;
     impl Layer<Registry> for Empty {}
-    let subjects: [(_, _, fn()); 6] = [
+    let subjects: [(_, _, fn()); 7] = [
         ("no subscriber", Setting::Bare, || ()),
         ("idle", Setting::Bare, || install(RoctxLayer::new())),
         ("empty layer", Setting::Bare, || install(Empty)),
         ("RoctxLayer", Setting::Roctx, || install_active(RoctxLayer::new())),
         ("with fields", Setting::Roctx, || install_active(RoctxLayer::new().with_fields(true))),
-        ("ActivityLayer", Setting::SimulatedGpu, install_activity),
+        ("ActivityLayer", Setting::SimulatedGpu, || install_activity(Capture::All)),
+        ("between windows", Setting::SimulatedGpu, || {
+            install_activity(Window::new("probe").into())
+        }),
     ];
     subjects.map(|(name, setting, install)| Subject { name, setting, install }).into()
 }

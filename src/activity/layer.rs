@@ -83,6 +83,19 @@ impl ActivityLayer {
         }
     }
 
+    #[inline(never)]
+    fn end_unusual_entry<S>(&self, state: &LayerState, id: &Id, ns: u64, context: Context<'_, S>)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let has_parent = || context.span(id).is_some_and(|span| span.parent().is_some());
+        if self.plain.get().is_none()
+            || !entered::exit_quickly_after_pause(state, id, ns, has_parent)
+        {
+            end_entry(state, id, ns, context);
+        }
+    }
+
     /// Returns whether the layer follows spans.
     fn before_entry(
         &self,
@@ -107,9 +120,7 @@ impl ActivityLayer {
         update_tracer_if(state.selection.entered(id, metadata));
         if state.events.is_bound() && !state.options.has_timeline {
             self.plain.set(state.key);
-            let keeps_nothing =
-                state.options.fields.names().next().is_none() && state.options.slow_spans.is_none();
-            if keeps_nothing && state.selection.window().is_none() {
+            if state.keeps_nothing_of_new_spans && state.selection.window().is_none() {
                 self.plain_when_made.set(state.key);
             }
         }
@@ -129,6 +140,9 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let span = attributes.metadata();
+    if state.keeps_nothing_of_new_spans && state.selection.ignores(span) {
+        return entered::made(state.key, id, attributes, false);
+    }
     let is_slow = state.is_timed(span) || state.selection.is_window(span);
     entered::made(state.key, id, attributes, is_slow);
     update_tracer_if(state.selection.made(id, span));
@@ -150,6 +164,11 @@ where
         && let Some(total) = state.totals.get(id).filter(|_| !state.events.is_forked())
     {
         total.details_or_default().lifetime.1 = end_ns;
+    }
+    if ended.is_none() && !state.pauses.none_since(state.totals.since_ns(id).unwrap_or(end_ns)) {
+        // Another thread had entered the span, and only that one knows when.
+        let total = state.totals.mark_partial(span.scope().map(|span| span.id()));
+        Pipeline::mark_partial(total.and_then(|it| Some((state.key, it.partial_path()?))));
     }
     if let Some((Ended { start_ns, is_out_of_order, launched_from, mut partial }, pipeline)) =
         ended.zip(Pipeline::running())
@@ -181,14 +200,18 @@ where
 }
 
 #[inline(never)]
-fn close(state: &LayerState, id: Id, find: impl FnOnce(&Id) -> Option<&'static Metadata<'static>>) {
+fn close(
+    state: &LayerState,
+    id: &Id,
+    find: impl FnOnce(&Id) -> Option<&'static Metadata<'static>>,
+) {
     let may_be_window =
-        state.selection.window().is_some() && !entered::was_just_exited(state.key, &id);
-    entered::close(state.key, &id);
-    if let Some(metadata) = may_be_window.then(|| find(&id)).flatten() {
-        update_tracer_if(state.selection.closed(&id, metadata));
+        state.selection.window().is_some() && !entered::was_just_exited(state.key, id);
+    entered::close(state.key, id);
+    if let Some(metadata) = may_be_window.then(|| find(id)).flatten() {
+        update_tracer_if(state.selection.closed(id, metadata));
     }
-    lifecycle::close(state, &id);
+    lifecycle::close(state, id);
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
@@ -259,7 +282,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
         let Some(state) = self.state() else { return };
         let ns = os::now_ns();
         if !self.plain.get().is_some_and(|key| entered::exit_quickly(state, key, id, ns)) {
-            end_entry(state, id, ns, context);
+            self.end_unusual_entry(state, id, ns, context);
         }
     }
 
@@ -268,8 +291,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ActivityLayer {
         let Some(state) = self.state() else { return };
         let is_plain = self.plain.get().is_some_and(|key| entered::was_just_exited(key, &id));
         if !is_plain || state.totals.may_have(&id) {
-            close(state, id, move |id| context.metadata(id));
+            close(state, &id, move |id| context.metadata(id));
         }
+        state.totals.unmark(&id);
     }
 
     free_when_idle!();

@@ -45,8 +45,15 @@ impl Occurrences {
     }
 
     /// Only `made` may be given a span that does not match.
+    #[inline]
     pub(crate) fn matches(&self, span: &Metadata<'_>) -> bool {
         self.window.matches(span)
+    }
+
+    /// Whether `made` would do nothing with the span.
+    #[inline]
+    pub(crate) fn ignores(&self, span: &Metadata<'_>) -> bool {
+        self.has_matched.load(Ordering::Relaxed) && !self.matches(span)
     }
 
     /// Returns whether the span is, or may come to be, a chosen occurrence.

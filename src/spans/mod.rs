@@ -185,9 +185,13 @@ impl<T: Default> Default for SpanMap<T> {
 impl<T: Default> SpanMap<T> {
     #[inline]
     pub(crate) fn shard(&self, id: &Id) -> MutexGuard<'_, Shard<T>> {
-        // The registry keeps a generation in the top 13 bits. Without them, a thread's spans keep
-        // to a few warm shards.
-        let place = (id.into_u64() << 13).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        self.0[(place >> (u64::BITS - SHARD_BITS)) as usize].lock()
+        self.0[place_of(id, SHARD_BITS)].lock()
     }
+}
+
+/// A hash of `bits` bits. It leaves out the generation that the registry keeps in an id's top 13 bits,
+/// so that a thread's spans keep to a few warm places.
+#[inline]
+pub(crate) fn place_of(id: &Id, bits: u32) -> usize {
+    ((id.into_u64() << 13).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }

@@ -11,7 +11,7 @@ use tracing::span::{Attributes, Id};
 use tracing_subscriber::Registry;
 
 use super::adopted::{self, Adopter};
-use super::fast_path::{self, FAST, FastPath};
+use super::fast_path::{self, FAST, FastPath, Outer};
 use super::frame::{self, Ended, Frame, State};
 use super::history::Step;
 use super::layer_state::{self, LayerState};
@@ -141,6 +141,37 @@ pub(crate) fn exit_quickly(layer: &LayerState, layer_key: LayerKey, id: &Id, ns:
     let key = layer_key.key(id);
     FAST.with(|fast| fast.just_exited.set(key));
     fast_path::pop_if(key, ns, |start_ns| layer.pauses.none_since(start_ns)).is_some()
+}
+
+/// As [`exit_quickly`] for a span that saw a pause, if it can be marked for that without a lock.
+///
+/// Its work counts in the spans that the thread is in, which are marked as they are left. Only a
+/// path's outermost span brings its parents in, and must mark them too.
+#[inline]
+pub(crate) fn exit_quickly_after_pause(
+    layer: &LayerState,
+    id: &Id,
+    ns: u64,
+    has_parent: impl FnOnce() -> bool,
+) -> bool {
+    let needs_parents = || !is_surely_inside_path(layer) && has_parent();
+    let mark = |_| layer.totals.mark_partial_quickly(id, needs_parents);
+    fast_path::pop_if(layer.key.key(id), ns, mark).is_some()
+}
+
+/// Whether the innermost entry was made inside a span that is a part of the layer's paths.
+#[inline]
+fn is_surely_inside_path(layer: &LayerState) -> bool {
+    let is_ours = |frame: &Frame| frame.layer_key == layer.key;
+    let is_in_our_frame = |entered: &RefCell<Entered>| {
+        entered.try_borrow().is_ok_and(|entered| entered.frames.last().is_some_and(is_ours))
+    };
+    fast_path::outer().is_some_and(|outer| match outer {
+        Outer::Entry(span) => layer.selection.takes(span),
+        Outer::Frames => {
+            layer.selection.takes_every_level() && ENTERED.try_with(is_in_our_frame) == Ok(true)
+        }
+    })
 }
 
 /// `None` if another thread had entered the span. That thread drops the entry when it next looks.

@@ -127,6 +127,23 @@ pub(super) fn pop_if(key: u64, end_ns: u64, may_end: impl FnOnce(u64) -> bool) -
     None
 }
 
+/// What a thread was in as it made an entry.
+pub(super) enum Outer {
+    Entry(&'static Metadata<'static>),
+    Frames,
+}
+
+/// For the innermost entry. `None` if that is in no span, or is a frame itself.
+#[inline]
+pub(super) fn outer() -> Option<Outer> {
+    let step = |at: u8| FAST.with(|fast| fast.steps.get(usize::from(at)).map(Cell::get));
+    let Step::Enter { below, .. } = step(FAST.with(|fast| fast.top.get()))? else { return None };
+    match step(below) {
+        Some(Step::Enter { span, .. }) => Some(Outer::Entry(span)),
+        _ => (below == FRAMES).then_some(Outer::Frames),
+    }
+}
+
 impl FastPath {
     /// Gives the key and start of each open entry, innermost first. Call `set_has_frames` afterwards.
     #[inline]

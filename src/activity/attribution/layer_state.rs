@@ -47,6 +47,8 @@ pub(crate) struct LayerState {
     pub(crate) selection: Selection,
     pub(crate) pauses: Pauses,
     pub(crate) options: LayerOptions,
+    /// The options need neither a span's fields nor the time at which it is made.
+    pub(crate) keeps_nothing_of_new_spans: bool,
     /// Its lock is also held while spans are taken hold of.
     pub(super) paths: ForkSafeMutex<PathTable>,
     pub(crate) totals: SpanTable,
@@ -82,6 +84,8 @@ impl LayerState {
             selection,
             pauses: Pauses::default(),
             refusal: OnceLock::new(),
+            keeps_nothing_of_new_spans: options.fields.names().next().is_none()
+                && options.slow_spans.is_none(),
             options,
             paths: ForkSafeMutex::default(),
             totals: SpanTable::new(),

@@ -14,6 +14,7 @@ mod frame;
 mod history;
 pub(super) mod layer_state;
 pub(super) mod lifecycle;
+mod partial_marks;
 mod paths;
 mod pauses;
 pub(super) mod scope;

@@ -43,8 +43,13 @@ impl Selection {
     }
 
     /// Whether spans of this callsite are a part of paths.
+    #[inline]
     pub(crate) fn takes(&self, span: &Metadata<'_>) -> bool {
         *span.level() <= self.max_level || self.is_window(span)
+    }
+
+    pub(super) fn takes_every_level(&self) -> bool {
+        self.max_level == LevelFilter::TRACE
     }
 
     /// Whether any launch could count now.
@@ -93,6 +98,12 @@ impl Selection {
     /// For the window's span, the occurrence's number if it is chosen.
     pub(crate) fn choice_of(&self, id: &Id, span: &Metadata<'_>) -> Option<Option<u64>> {
         self.window_of(span).map(|window| window.chosen_number(id))
+    }
+
+    /// Whether [`Self::made`] can be spared for this span.
+    #[inline]
+    pub(crate) fn ignores(&self, span: &Metadata<'_>) -> bool {
+        self.window().is_none_or(|window| window.ignores(span))
     }
 
     /// The window opens now, as a chosen span's work may come from a child, with the span itself

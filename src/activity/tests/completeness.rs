@@ -1,7 +1,7 @@
 //! A total that may lack work says so, and a whole one does not.
 
 use tracing::dispatcher::with_default;
-use tracing::{Span, info_span};
+use tracing::{Level, Span, info_span, trace_span};
 
 use super::*;
 use crate::activity::pipeline::Pipeline;
@@ -28,7 +28,7 @@ fn marked_totals(witness: &Witness) -> Vec<String> {
 #[test]
 fn a_span_that_is_collected_in_part_is_marked_however_that_came_about() {
     type Body = fn(&Guard, &Span);
-    let cases: [(&str, Body); 8] = [
+    let cases: [(&str, Body); 13] = [
         ("on half way", |guard, span| {
             guard.set_enabled(false);
             span.in_scope(|| [false, true].map(|on| (guard.set_enabled(on), run_kernel())));
@@ -60,11 +60,56 @@ fn a_span_that_is_collected_in_part_is_marked_however_that_came_about() {
         ("a context", |guard, span| {
             span.in_scope(Context::current).in_scope(|| (run_kernel(), guard.set_enabled(false)));
         }),
+        ("a child alone, inside a span that is too verbose", |guard, span| {
+            span.in_scope(run_kernel);
+            guard.set_enabled(false);
+            trace_span!("poll").in_scope(|| info_span!(parent: span, "child").in_scope(|| ()));
+        }),
+        ("a child that was first entered inside another span", |guard, span| {
+            let child = span.in_scope(|| (run_kernel(), info_span!("child")).1);
+            guard.set_enabled(false);
+            info_span!("other").in_scope(|| child.in_scope(|| ()));
+            child.in_scope(|| ());
+        }),
+        ("an earlier entry on another thread", |guard, span| {
+            guard.set_enabled(false);
+            let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+            let enter = || info_span!("other").in_scope(|| span.in_scope(|| ()));
+            std::thread::scope(|scope| _ = scope.spawn(|| with_default(&dispatch, enter)));
+            guard.set_enabled(true);
+            span.in_scope(run_kernel);
+        }),
+        ("an earlier entry, among more marked spans than have room", |guard, span| {
+            guard.set_enabled(false);
+            let others = Vec::from_iter((0..20_000).map(|_| info_span!("other")));
+            others.iter().chain([span]).for_each(|it| others[0].in_scope(|| it.in_scope(|| ())));
+            drop(others);
+            guard.set_enabled(true);
+            span.in_scope(run_kernel);
+        }),
+        ("an exit on another thread", |guard, span| {
+            let (id, dispatch) = span.with_subscriber(|(id, it)| (id.clone(), it.clone())).unwrap();
+            dispatch.enter(&id);
+            run_kernel();
+            guard.set_enabled(false);
+            guard.set_enabled(true);
+            std::thread::scope(|scope| _ = scope.spawn(|| dispatch.exit(&id)));
+            // The registry keeps the span on this thread's stack until it is left here too.
+            dispatch.downcast_ref::<tracing_subscriber::Registry>().unwrap().exit(&id);
+        }),
     ];
     let _turn = turn();
-    for (case, body) in cases {
-        let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    // A layer's first mark is made differently from its later ones.
+    let settings = [(Level::TRACE, false), (Level::TRACE, true), (Level::INFO, true)];
+    for ((case, body), (level, has_marks)) in
+        cases.into_iter().flat_map(|it| settings.map(|x| (it, x)))
+    {
+        if case.contains("verbose") && level == Level::TRACE {
+            continue;
+        }
+        let (dispatch, guard, witness) = subscriber(ActivityLayer::builder().with_max_level(level));
         with_default(&dispatch, || {
+            _ = has_marks.then(|| info_span!("marked").in_scope(|| drop(capture::exclude())));
             info_span!("before").in_scope(run_kernel);
             body(&guard, &info_span!("part"));
             guard.set_enabled(true);
@@ -74,10 +119,44 @@ fn a_span_that_is_collected_in_part_is_marked_however_that_came_about() {
         assert_eq!(
             (marked_totals(&witness), witness.totals().len()),
             (vec!["part".into()], 3),
-            "{case}"
+            "{case} {level} {has_marks}"
         );
         assert_eq!(marked_rows(&guard.report()), ["part"], "{case}");
     }
+}
+
+#[test]
+fn a_parent_is_marked_through_a_span_that_a_filter_hides() {
+    let _turn = turn();
+    let ((layer, guard), witness) =
+        (synthetic::build(ActivityLayer::builder()), Witness::default());
+    let layer = layer.with_filter(tracing::level_filters::LevelFilter::INFO);
+    let dispatch = Dispatch::new(tracing_subscriber::registry().with(layer).with(witness.clone()));
+    with_default(&dispatch, || {
+        info_span!("marked").in_scope(|| drop(capture::exclude()));
+        let request = info_span!("request");
+        request.in_scope(run_kernel);
+        guard.set_enabled(false);
+        trace_span!(parent: &request, "task").in_scope(|| info_span!("child").in_scope(|| ()));
+    });
+    guard.flush();
+    assert_eq!(marked_totals(&witness), ["request"]);
+}
+
+#[test]
+fn a_mark_ends_with_its_span() {
+    let _turn = turn();
+    let (dispatch, guard, witness) = subscriber(ActivityLayer::builder());
+    with_default(&dispatch, || {
+        guard.set_enabled(false);
+        // The registry gives an id again after 8,192 spans.
+        let id = info_span!("off").entered().id();
+        guard.set_enabled(true);
+        let mut spans = (0..1 << 16).map(|_| info_span!("on"));
+        spans.find(|span| span.id() == id).expect("an id that is used again").in_scope(run_kernel);
+    });
+    guard.flush();
+    assert_eq!(witness.totals(), [("on".into(), false)]);
 }
 
 #[test]
