@@ -32,7 +32,7 @@ pub struct ActivityLayer {
     /// `None` if it is idle.
     state: Option<Arc<LayerState>>,
     /// The state's key, once spans can take the fast path: it knows its subscriber, and has no
-    /// timeline. A window's own spans never take it.
+    /// timeline. Watched spans never take it.
     plain: SharedLayerKey,
     /// The same, if it also keeps nothing of a span as that is made.
     plain_when_made: SharedLayerKey,
@@ -72,12 +72,12 @@ impl ActivityLayer {
     {
         let Some(state) = self.state() else { return };
         let span = context.span(id);
-        let is_window = span.as_ref().is_some_and(|it| state.selection.is_window(it.metadata()));
-        let unknown = span.as_ref().filter(|_| is_window || self.plain.get().is_none());
+        let is_watched = span.as_ref().is_some_and(|it| state.is_watched(it.metadata()));
+        let unknown = span.as_ref().filter(|_| is_watched || self.plain.get().is_none());
         if unknown.is_none_or(|span| self.before_entry(state, id, span.metadata())) {
             let lineage = std::iter::successors(span, |span| span.parent());
             entered::enter(state, id, os::now_ns(), lineage.map(|it| (it.id(), it.metadata())));
-            if is_window {
+            if is_watched {
                 entered::prevent_quick_exit();
             }
         }
@@ -143,8 +143,7 @@ where
     if state.keeps_nothing_of_new_spans && state.selection.ignores(span) {
         return entered::made(state.key, id, attributes, false);
     }
-    let is_slow = state.is_timed(span) || state.selection.is_window(span);
-    entered::made(state.key, id, attributes, is_slow);
+    entered::made(state.key, id, attributes, state.is_watched(span));
     update_tracer_if(state.selection.made(id, span));
     lifecycle::record(state, id, span, |it| context.exists(it), |it| attributes.record(it));
 }
@@ -165,17 +164,17 @@ where
     {
         total.details_or_default().lifetime.1 = end_ns;
     }
+    // The span may have work from before a pause, or get some after it.
+    let mark_partial = || state.totals.mark_partial(span.scope().map(|span| span.id()));
+    // If another thread had entered the span, only that one knows when.
     if ended.is_none() && !state.pauses.none_since(state.totals.since_ns(id).unwrap_or(end_ns)) {
-        // Another thread had entered the span, and only that one knows when.
-        let total = state.totals.mark_partial(span.scope().map(|span| span.id()));
-        Pipeline::mark_partial(total.and_then(|it| Some((state.key, it.partial_path()?))));
+        Pipeline::mark_partial(mark_partial().and_then(|it| Some((state.key, it.partial_path()?))));
     }
     if let Some((Ended { start_ns, is_out_of_order, launched_from, mut partial }, pipeline)) =
         ended.zip(Pipeline::running())
     {
         if !state.pauses.none_since(start_ns) {
-            // The span may have work from before the pause, or get some after it.
-            let total = state.totals.mark_partial(span.scope().map(|span| span.id()));
+            let total = mark_partial();
             partial = partial.or(launched_from.clone()).or_else(|| total?.partial_path());
         }
         let is_drawn = state.options.has_timeline

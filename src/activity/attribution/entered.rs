@@ -70,10 +70,10 @@ fn with<R>(body: impl FnOnce(&mut Entered, &FastPath) -> R) -> Option<R> {
     result.ok()?
 }
 
-/// Remembers a span that this thread has made. If it `is_slow`, it is never entered quickly.
+/// Remembers a span that this thread has made. If it `is_watched`, it is never entered quickly.
 #[inline(always)]
-pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_slow: bool) {
-    fast_path::note_made(layer_key.key(id), span, is_slow);
+pub(crate) fn made(layer_key: LayerKey, id: &Id, span: &Attributes<'_>, is_watched: bool) {
+    fast_path::note_made(layer_key.key(id), span, is_watched);
 }
 
 /// Handles the usual entry, of a span that this thread has made lately. Returns whether it was one.
@@ -100,7 +100,7 @@ pub(crate) fn enter(
     mut lineage: impl Iterator<Item = (Id, &'static Metadata<'static>)>,
 ) {
     let key = layer.key.key(id);
-    let span = lineage.next().map(|(_, span)| span).filter(|span| !layer.is_timed(span));
+    let span = lineage.next().map(|(_, span)| span);
     let parents = if fast_path::is_in_span() { 0 } else { MAX_DEPTH };
     if !fast_path::has_room_for(parents + 1) {
         with(|entered, fast| entered.steps.make_room(fast, layer, &entered.frames, ns));

@@ -66,11 +66,11 @@ struct Made {
 
 // The functions for each span reach `FAST` in short closures: a long one would not be inlined.
 
-/// Remembers a span that this thread has made. If it `is_slow`, its entries take the slow path.
+/// Remembers a span that this thread has made. If it `is_watched`, its entries take the slow path.
 #[inline(always)]
-pub(super) fn note_made(key: u64, span: &Attributes<'_>, is_slow: bool) {
+pub(super) fn note_made(key: u64, span: &Attributes<'_>, is_watched: bool) {
     let inside = if span.is_contextual() { FAST.with(|fast| fast.top.get()) } else { FRAMES };
-    let made = Made { key, span: (!is_slow).then_some(span.metadata()), inside };
+    let made = Made { key, span: (!is_watched).then_some(span.metadata()), inside };
     FAST.with(|fast| fast.made[key as usize % MADE].set(made));
 }
 

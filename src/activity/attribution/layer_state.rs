@@ -147,6 +147,11 @@ impl LayerState {
         self.options.slow_spans.as_ref().is_some_and(|slow| slow.matches(span))
     }
 
+    /// Whether the layer acts on each entry and exit of the span, which so never take the fast path.
+    pub(crate) fn is_watched(&self, span: &Metadata<'_>) -> bool {
+        self.is_timed(span) || self.selection.is_window(span)
+    }
+
     /// Whether work may have to be divided among requests or field values.
     #[inline]
     pub(crate) fn has_shares(&self) -> bool {

@@ -184,7 +184,8 @@ impl Sums {
                 time.add_overlapping(row, end_ns, parents);
             }
             time.until_ns = end_ns.max(time.until_ns);
-            if idle_ns > 0 && thread != NO_THREAD && time.has_only_kernels(*launches_until_ns) {
+            // Idle time shows that no uncollected work bears on the operations to come.
+            if idle_ns > 0 && thread != NO_THREAD && !time.communication.has_exposed() {
                 intervals = time.sweep_apart(intervals, (thread, device), &mut stalls);
             }
         }
@@ -205,14 +206,6 @@ impl Sums {
 impl DeviceTime {
     pub(super) fn row(&self, row: usize) -> RowTime {
         self.rows.get(row).copied().unwrap_or_default()
-    }
-
-    /// Whether no collective and no uncollected work bears on the operations to come.
-    #[inline]
-    fn has_only_kernels(&self, uncollected_launches_until_ns: u64) -> bool {
-        !self.communication.has_exposed()
-            && self.uncollected_until_ns <= self.until_ns
-            && uncollected_launches_until_ns <= self.last_launch_ns
     }
 
     /// Sweeps the first intervals for as long as each is a kernel after an idle gap, as when a

@@ -4,6 +4,7 @@ mod captured;
 mod communication;
 mod gaps;
 mod host_calls;
+mod kernels_apart;
 mod limits;
 mod occurrences;
 mod stalls;
