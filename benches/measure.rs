@@ -8,10 +8,23 @@ pub fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
+/// A ratio is taken within each turn, as the machine's speed drifts by far more than it.
+pub fn median_of<T: Copy>(turns: &[T], figure: impl Fn(T) -> f64) -> f64 {
+    median(turns.iter().copied().map(figure).collect())
+}
+
 pub fn thread_cpu_ns() -> i64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+pub fn other_threads_cpu_ns() -> i64 {
+    read(libc::CLOCK_PROCESS_CPUTIME_ID) - thread_cpu_ns()
+}
+
+fn read(clock: libc::clockid_t) -> i64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is valid.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 

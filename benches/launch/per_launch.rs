@@ -8,7 +8,7 @@ use fastrand::Rng;
 use tracing_roctx::ActivityLayer;
 
 use crate::goal::BesideLeast;
-use crate::measure::{median, thread_cpu_ns};
+use crate::measure::{median_of, thread_cpu_ns};
 use crate::subject::{self, Gpu, Setup};
 use crate::{counter, goal};
 
@@ -56,11 +56,10 @@ fn take_turns(setup: &Setup, random: &mut Rng) -> Vec<Turn> {
     turns.split_off(WARM_UP_BATCHES)
 }
 
-/// A ratio is taken within each turn, as the machine's speed drifts by far more than it.
 pub fn measure(setup: &Setup) -> bool {
     let mut random = Rng::with_seed(1);
     let turns: Vec<Turn> = (0..PROCESSES).flat_map(|_| take_turns(setup, &mut random)).collect();
-    let middle = |figure: &dyn Fn(&Turn) -> f64| median(turns.iter().map(figure).collect());
+    let middle = |figure: &dyn Fn(Turn) -> f64| median_of(&turns, figure);
     let tracer = setup.tracer;
     println!("\nCPU time of a launch, {tracer}");
     for (at, subject) in SUBJECTS.iter().enumerate() {

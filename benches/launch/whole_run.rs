@@ -8,7 +8,7 @@ use tracing_roctx::{ActivityLayer, RoctxLayer};
 use tracing_subscriber::prelude::*;
 
 use crate::goal::BesideLeast;
-use crate::measure::median;
+use crate::measure::median_of;
 use crate::subject::{self, Gpu, STEP_LAUNCHES, Setup};
 use crate::{counter, goal};
 
@@ -21,39 +21,44 @@ const SAMPLED_RUNS: usize = 61;
 pub fn measure(setup: &Setup) -> bool {
     let tracer = setup.tracer;
     let whole = ["untraced", "counting client", "ActivityLayer", "rocprofv3"];
-    let [untraced, counting, ours, theirs] = median_times(setup, whole, WHOLE_RUNS);
-    let part_of_theirs = |seconds: f64| seconds / (theirs - untraced);
+    let turns = take_turns(setup, whole, WHOLE_RUNS);
+    let part_of_theirs = |seconds: fn([f64; 4]) -> f64| {
+        median_of(&turns, |turn @ [untraced, .., theirs]| seconds(turn) / (theirs - untraced))
+    };
     let added = BesideLeast {
-        ours: part_of_theirs(ours - untraced),
-        least: part_of_theirs(counting - untraced),
-        own_part: part_of_theirs(ours - counting),
+        ours: part_of_theirs(|[untraced, _, ours, _]| ours - untraced),
+        least: part_of_theirs(|[untraced, counting, ..]| counting - untraced),
+        own_part: part_of_theirs(|[_, counting, ours, _]| ours - counting),
     };
     let what = format!("Time added to 300,000 launches, against rocprofv3: {tracer}");
     let is_met = goal::at_most_if_in_reach(&what, added, 0.1, 0.2);
 
     let sampled = ["untraced", "sampling client", "sampled"];
-    let [untraced, sampling, ours] = median_times(setup, sampled, SAMPLED_RUNS);
+    let turns = take_turns(setup, sampled, SAMPLED_RUNS);
     let sampled = BesideLeast {
-        ours: ours / untraced,
-        least: sampling / untraced,
-        own_part: 1.0 + (ours - sampling) / untraced,
+        ours: median_of(&turns, |[untraced, _, ours]| ours / untraced),
+        least: median_of(&turns, |[untraced, sampling, _]| sampling / untraced),
+        own_part: median_of(&turns, |[untraced, sampling, ours]| {
+            1.0 + (ours - sampling) / untraced
+        }),
     };
     let what = format!("Run with 1 step in 100 sampled, against untraced: {tracer}");
     is_met & goal::at_most_if_in_reach(&what, sampled, 1.02, 1.1)
 }
 
-/// In seconds. The subjects take turns in a random order.
-fn median_times<const N: usize>(setup: &Setup, subjects: [&str; N], runs: usize) -> [f64; N] {
-    let (mut times, mut random) = (subjects.map(|_| Vec::new()), Rng::with_seed(1));
+/// Each subject's seconds in each turn. Within a turn they run in a random order.
+fn take_turns<const N: usize>(setup: &Setup, subjects: [&str; N], runs: usize) -> Vec<[f64; N]> {
+    let (mut turns, mut random) = (vec![[0.0; N]; runs], Rng::with_seed(1));
     let mut order: [usize; N] = std::array::from_fn(|at| at);
-    for _ in 0..runs {
+    for turn in &mut turns {
         random.shuffle(&mut order);
-        order.iter().for_each(|&at| times[at].push(time(setup, subjects[at])));
+        order.iter().for_each(|&at| turn[at] = time(setup, subjects[at]));
     }
-    let medians = times.map(median);
     println!("\nTime of a run of {LAUNCHES} launches, {}", setup.tracer);
-    subjects.iter().zip(medians).for_each(|(subject, s)| println!("{s:8.3} s  {subject}"));
-    medians
+    for (at, subject) in subjects.iter().enumerate() {
+        println!("{:8.3} s  {subject}", median_of(&turns, |turn| turn[at]));
+    }
+    turns
 }
 
 fn time(setup: &Setup, subject: &str) -> f64 {

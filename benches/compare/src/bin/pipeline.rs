@@ -63,9 +63,12 @@ fn speed() -> bool {
         };
         // The idle gaps are worked out every few rounds, so a sample spans several.
         let sample = |_| (0..ROUNDS_IN_SAMPLE).map(|_| round()).sum::<f64>();
+        let before_ns = measure::other_threads_cpu_ns();
         let ns = measure::median((0..SAMPLES).map(sample).collect());
         let rate = (ROUNDS_IN_SAMPLE * ROUND) as f64 / ns * 1e3;
-        println!("{per_span:3} kernels a span: {rate:.1} million records a second");
+        let spans = SAMPLES * ROUNDS_IN_SAMPLE * ROUND / per_span;
+        let close_ns = (measure::other_threads_cpu_ns() - before_ns) as u64 / spans;
+        println!("{per_span:3} kernels a span: {rate:.1} million records a second; {close_ns} ns to close a span");
         rate
     });
     assert_eq!(guard.stats().delivered, 3 * SAMPLES * ROUNDS_IN_SAMPLE * ROUND);
