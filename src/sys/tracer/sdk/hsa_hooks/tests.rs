@@ -122,8 +122,9 @@ fn tracing_may_begin_at_any_point_of_a_launch_on_an_idle_queue() {
     static QUEUE: LazyLock<HsaQueue> = LazyLock::new(|| queue_of_kernels(8));
     static WRITE_INDEX: AtomicU64 = AtomicU64::new(0);
     static READ_INDEX: AtomicU64 = AtomicU64::new(0);
+    type Work = fn();
     /// What another thread does just before the next reservation, and before the next request.
-    static MEANWHILE: [Mutex<Option<fn()>>; 2] = [const { Mutex::new(None) }; 2];
+    static MEANWHILE: [Mutex<Option<Work>>; 2] = [const { Mutex::new(None) }; 2];
     fn interrupt(at: usize) {
         let work = lock(&MEANWHILE[at]).take();
         work.into_iter().for_each(|work| std::thread::spawn(work).join().unwrap());
