@@ -140,8 +140,9 @@ impl HostEvents {
                 continue;
             };
             for next in repeats.by_ref().take(std::mem::take(&mut launch.repeats).into()) {
-                events
-                    .push(HostEvent::Launch(id, Launch { until_exit_ns: None, ..launch.clone() }));
+                // The time until the exit counts from the first launch, so only that one may have it.
+                let until_exit_ns = launch.until_exit_ns.take();
+                events.push(HostEvent::Launch(id, Launch { until_exit_ns, ..launch.clone() }));
                 (id, launch.at_ns) = next;
             }
             events.push(HostEvent::Launch(id, launch));

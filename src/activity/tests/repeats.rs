@@ -104,3 +104,26 @@ fn an_entry_counts_once_whatever_comes_between_its_last_launch_and_its_end() {
     assert_eq!((step.entries, inner.entries), (5, 1));
     assert!((10_000_000..=elapsed_ns).contains(&step.cpu_ns), "{}", step.cpu_ns);
 }
+
+#[test]
+fn an_entry_ends_when_it_did_however_far_apart_its_launches_were() {
+    let _turn = turn();
+    let (dispatch, guard, _) = subscriber(ActivityLayer::builder());
+    let launch_late = || (std::thread::sleep(Duration::from_millis(2)), run_kernel());
+    let (mut least_ns, mut most_ns) = (0, 0);
+    with_default(&dispatch, || {
+        // The joiner's own round could split one entry's launches, but hardly those of all three.
+        for _ in 0..3 {
+            let (step, before_ns) = (info_span!("step"), now_ns());
+            step.in_scope(|| {
+                let inside_ns = now_ns();
+                _ = [(); 3].map(|()| launch_late());
+                least_ns += now_ns() - inside_ns;
+            });
+            most_ns += now_ns() - before_ns;
+        }
+    });
+    deliver(&guard);
+    let cpu_ns = guard.report().span("step").unwrap().cpu_ns;
+    assert!((least_ns..=most_ns).contains(&cpu_ns), "{cpu_ns} for {least_ns} to {most_ns}");
+}
